@@ -1,0 +1,1 @@
+"""From a `Candidate` to a read-only folder."""

@@ -1,0 +1,133 @@
+"""The options of `bisect run`, checked in one place for the command line and the bot alike."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+
+from torchbisect.errors import BadInput
+from torchbisect.values import Device, Value
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_NUMBER = r"(\d+(?:\.\d+)?)"
+
+
+def parse_duration(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    if not re.fullmatch(rf"(?:{_NUMBER}[smhd])+|{_NUMBER}", text):
+        raise ValueError("give a time such as 90s, 10m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(rf"{_NUMBER}([smhd]?)", text))
+
+
+def parse_size(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    if not (size := re.fullmatch(rf"{_NUMBER} ?([kmgt]?)(?:i?b)?", text.lower())):
+        raise ValueError("give a size such as 500M or 40G")
+    return int(float(size[1]) * _BYTES[size[2]])
+
+
+def _requirement(text: str) -> str:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        raise ValueError("give a requirement such as numpy==1.26.4") from None
+    if requirement.url:
+        raise ValueError("give a name and version, not an address")
+    return str(requirement)
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression ({error})") from None
+    return text
+
+
+def _shaped(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
+Size = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]
+Spec = Annotated[str, AfterValidator(_requirement)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Url = Annotated[str, _shaped(r"https?://\S+", "give an http or https address")]
+Point = Annotated[
+    str,
+    _shaped(r"(?:\w[\w.-]*==)?\w[\w.+!-]*", "give a release, nightly, date or commit, or NAME==VERSION"),
+]
+
+
+class Options(Value):
+    """Each field is the flag of the same name; `with_` is `--with`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    package: Annotated[str, _shaped(r"[A-Za-z0-9][\w.-]*", "give a package's name")] | None = None
+    good: tuple[Point, ...] = ()
+    bad: tuple[Point, ...] = ()
+    with_: tuple[Spec, ...] = ()
+    until: Literal["releases", "nightlies", "commits"] = "commits"
+    repo: tuple[Annotated[str, _shaped(r"[\w.-]+=[^-].*", "give NAME=PATH or NAME=URL")], ...] = ()
+    no_build: bool = False
+    index_url: Url | None = None
+    release_index_url: Url | None = None
+    nightly_index_url: Url | None = None
+    python: Annotated[str, _shaped(r"3\.\d{1,2}", "give a version such as 3.11")] | None = None
+    device: Device | None = None
+    cuda: Annotated[str, _shaped(r"cu\d{2,3}|\d{1,2}\.\d", "give a variant such as cu126")] | None = None
+    env: tuple[Annotated[str, _shaped(r"[A-Za-z_]\w*=[^\0]*", "give NAME=VALUE")], ...] = ()
+    script: Path | None = None
+    cmd: str | None = None
+    test: str | None = None
+    match: Regex | None = None
+    metric: Regex | None = None
+    timeout: Duration | None = None
+    budget: Duration | None = None
+    runs: Annotated[int, Field(ge=1)] | None = None
+    jobs: Annotated[int, Field(ge=1)] = 1
+    cache_dir: Path | None = None
+    cache_size: Size | None = None
+    memory: Size | None = None
+    base_image: str | None = None
+    before: Path | None = None
+    before_on: tuple[Spec, ...] = ()
+    no_upstream: bool = False
+    sandbox: Literal["auto", "docker", "none"] = "auto"
+    profile: tuple[Path, ...] = ()
+    ray: str | None = None
+    allow_package: tuple[str, ...] = ()
+    """Glob patterns. When any is given, a report may only bring in the packages that match."""
+
+
+def flag_of(field: str) -> str:
+    return "--" + field.rstrip("_").replace("_", "-")
+
+
+def parse_options(values: dict[str, Any]) -> Options:
+    """Checked options, or `BadInput` naming the first flag that is wrong."""
+    try:
+        options = Options.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        advice = first["msg"].removeprefix("Value error, ")
+        flag = flag_of(str(first["loc"][0]))
+        raise BadInput(f"{flag} cannot be {first['input']!r}: {advice[0].lower()}{advice[1:]}.") from None
+    for rivals in (("script", "cmd", "test"), ("match", "metric")):
+        given = [flag_of(field) for field in rivals if getattr(options, field) is not None]
+        if len(given) > 1:
+            raise BadInput(f"{' and '.join(given)} cannot be used together.")
+    if bool(options.before) != bool(options.before_on):
+        raise BadInput("--before and --before-on go together: name the file and the versions it runs on.")
+    return options

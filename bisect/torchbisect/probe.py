@@ -1,0 +1,124 @@
+"""What to run (`Probe`) and what happened (`Run`). Neither knows good from bad."""
+
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from torchbisect.values import Device, Raised, Value
+
+SCRIPT = "repro.py"
+
+
+class Source(Value):
+    """Where one package of a candidate comes from.
+
+    `version` names a wheel. An overlay lays `commit`'s Python files over that wheel, a revert undoes
+    `commit`'s Python changes on it, and a build compiles `commit` in its place.
+    """
+
+    package: str
+    version: str
+    via: Literal["wheel", "overlay", "revert", "build"] = "wheel"
+    commit: str | None = None
+
+
+class Candidate(Value):
+    """An environment, described so that any machine can make it."""
+
+    python: str
+    sources: tuple[Source, ...]
+    as_of: date
+    """Everything that `sources` and `forced` leave open is resolved as of this day."""
+    requirements: tuple[str, ...] = ()
+    """Further packages, which must fit the sources' metadata."""
+    forced: tuple[str, ...] = ()
+    """Requirements that override the sources' metadata."""
+    variant: str = "cpu"
+
+    def source(self, package: str) -> Source | None:
+        return next((source for source in self.sources if source.package == package), None)
+
+    def using(self, source: Source) -> "Candidate":
+        """This candidate with `source` in place of its package's present source, or added."""
+        sources = {each.package: each for each in self.sources} | {source.package: source}
+        return self.but(sources=tuple(sources.values()))
+
+
+class Environment(Value):
+    """A candidate made real: a virtual environment that a sandbox must treat as read-only."""
+
+    root: Path
+    """Holds `pyvenv.cfg`, `bin/python` and `site_packages`."""
+    site_packages: Path
+    mounts: tuple[Path, ...]
+    """Every folder that must be visible, at these same paths: `root` and the interpreter's prefix."""
+
+
+class Step(Value):
+    candidate: Candidate
+    command: tuple[str, ...] = ("python", SCRIPT)
+    variables: dict[str, str] = {}
+
+
+class Probe(Value):
+    """Steps that run in turn in one fresh working folder, which starts with `files`."""
+
+    steps: tuple[Step, ...]
+    files: dict[str, str]
+    device: Device = "cpu"
+    seed: int = 0
+    """Given to `random`, numpy and torch as each is imported, and to PYTHONHASHSEED."""
+    attempt: int = 0
+    timeout: float = 300.0
+    """Seconds allowed to each step."""
+    watch_handlers: bool = False
+    """Record the exceptions that the script's own `except` clauses catch."""
+    trace: bool = False
+    """Record `Run.trace`. It is slow, so timings of such a run mean nothing."""
+    exclusive: bool = False
+    """A timing probe: nothing else of ours may run on the machine meanwhile."""
+
+
+class Trace(Value):
+    """What the last step executed."""
+
+    script_lines: tuple[int, ...] = ()
+    functions: tuple[tuple[str, str], ...] = ()
+    """(path under site-packages, function name), module bodies left out."""
+    operators: tuple[str, ...] = ()
+    """Names of the native functions of installed packages that were called."""
+
+
+Ending = Literal[
+    "exit", "signal", "timeout", "memory", "output", "processes", "disk", "device", "unavailable"
+]
+"""How a run ended: by itself (`exit`, `signal`), at one of the sandbox's limits, because the device
+does not work in this environment, or before it began because the candidate cannot be had."""
+
+
+class Run(Value):
+    """What happened in the last step that ran. Paths read `site-packages/...` or as in `Probe.files`."""
+
+    ending: Ending = "exit"
+    detail: str = ""
+    """One sentence on an ending other than `exit` or `signal`."""
+    step: int = 0
+    """Less than the last step's index when an earlier step failed."""
+    exit_code: int | None = 0
+    signal: str | None = None
+    raised: tuple[Raised, ...] = ()
+    """The uncaught exception, then its causes, innermost last. Under a test runner, the first failure."""
+    caught: tuple[Raised, ...] = ()
+    warnings: tuple[Raised, ...] = ()
+    stdout: str = ""
+    stderr: str = ""
+    """Long output keeps its beginning and its end."""
+    seconds: float = 0.0
+    work_seconds: float | None = None
+    """Time in the script, apart from start-up and its imports."""
+    peak_memory: int | None = None
+    """Bytes of peak resident memory beyond what the imports took."""
+    peak_gpu_memory: int | None = None
+    trace: Trace | None = None
+    imported: tuple[str, ...] = ()
+    """Python files under site-packages that were imported. Untrusted, and not journalled."""

@@ -1,0 +1,82 @@
+"""What is special to a package, as data. A package with no profile gets the defaults."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from packaging.utils import canonicalize_name
+from pydantic import ConfigDict, ValidationError
+
+from torchbisect.errors import BadInput
+from torchbisect.profiles.build import BuildProfile
+from torchbisect.values import Value
+
+
+class Profile(Value):
+    """The keys are explained in docs/profiles.md. Path patterns are `fnmatch`'s: `*` crosses folders."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    modules: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    repository: str | None = None
+    branches: tuple[str, ...] = ("main", "master")
+    release_index: str | None = None
+    nightly_index: str | None = None
+    candidate_index: str | None = None
+    nightly_order: Literal["date", "version"] = "date"
+    oldest: str | None = None
+    companion: str | None = None
+    undeclared: tuple[str, ...] = ()
+    commits_may_import: tuple[str, ...] = ()
+    swappable: tuple[str, ...] = ()
+    swappable_on_gpu: tuple[str, ...] = ()
+    from_own_index: tuple[str, ...] = ()
+    native_paths: tuple[str, ...] = ()
+    inert_paths: tuple[str, ...] = ()
+    pin_files: dict[str, str] = {}
+    build: BuildProfile = BuildProfile()
+
+    @property
+    def import_names(self) -> tuple[str, ...]:
+        return self.modules or (self.name.replace("-", "_"),)
+
+
+class Profiles:
+    """The shipped profiles, and the user's files laid over them."""
+
+    def __init__(self, files: Iterable[Path] = ()) -> None:
+        self.known = {profile.name: profile for profile in (*_shipped(), *map(_load, files))}
+
+    def __getitem__(self, package: str) -> Profile:
+        name = self.resolve(package)
+        return self.known.get(name) or Profile(name=name)
+
+    def resolve(self, name: str) -> str:
+        """The package that people mean by `name`, such as torch for "PyTorch"."""
+        name = canonicalize_name(name)
+        if name in self.known:
+            return name
+        return next((each.name for each in self.known.values() if name in each.aliases), name)
+
+
+@cache
+def _shipped() -> tuple[Profile, ...]:
+    return tuple(_load(path) for path in sorted(Path(__file__).parent.glob("*.yaml")))
+
+
+def _load(path: Path) -> Profile:
+    try:
+        profile = Profile.model_validate(yaml.safe_load(path.read_bytes()))
+    except OSError as error:
+        raise BadInput(f"The profile {path} cannot be read: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise BadInput(f"The profile {path} is not YAML: {' '.join(str(error).split())}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"])) or "its top level"
+        raise BadInput(f"The profile {path} is wrong at {key}: {first['msg']}.") from None
+    return profile.but(name=canonicalize_name(profile.name))

@@ -1,0 +1,12 @@
+name: torchvision
+repository: https://github.com/pytorch/vision
+release_index: https://download.pytorch.org/whl
+candidate_index: https://download.pytorch.org/whl/test
+nightly_index: https://download.pytorch.org/whl/nightly
+nightly_order: version
+oldest: 0.2.0
+companion: torch
+commits_may_import: [requests, six, typing-extensions]
+swappable: [numpy, pillow]
+native_paths: [torchvision/csrc/*]
+inert_paths: [android/*, ios/*, gallery/*, references/*, packaging/*, scripts/*]

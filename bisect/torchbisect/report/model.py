@@ -1,0 +1,83 @@
+"""What a report says."""
+
+from typing import Literal
+
+from torchbisect.probe import SCRIPT
+from torchbisect.values import Frame, Hardware, Raised, Value
+
+SymptomKind = Literal["exception", "crash", "wrong-result", "hang", "slow", "memory", "warning", "none"]
+
+
+class Repro(Value):
+    """One plausible script, ready to be saved as `repro.py`."""
+
+    script: str
+    edits: tuple[str, ...] = ()
+    """Every change made to the reporter's text, such as "added import torch"."""
+    command: tuple[str, ...] = ("python", SCRIPT)
+    variables: dict[str, str] = {}
+    packages: tuple[str, ...] = ()
+    """Normalised names of the distributions that the script and its command need, torch included."""
+    requirements: tuple[str, ...] = ()
+    """Name-and-version requirements from a PEP 723 header; never URLs or paths."""
+
+
+class Stated(Value):
+    """Output as the reporter gives it: a pasted block, an inline span, or the values in a sentence."""
+
+    text: str
+    place: Literal["anywhere", "first", "last"] = "anywhere"
+    """`last` for "the last number should be ...", and likewise `first`."""
+
+
+class Symptom(Value):
+    kind: SymptomKind = "none"
+    raised: Raised | None = None
+    """The last exception shown (also when a failed comparison makes the kind `wrong-result`), or the
+    warning when the kind is `warning`."""
+    signal: str | None = None
+    """For a crash, such as SIGSEGV, when the report tells which."""
+    actual: tuple[Stated, ...] = ()
+    expected: tuple[Stated, ...] = ()
+    intermittent: bool = False
+    factor: float | None = None
+    """How many times slower or larger the reporter says it became."""
+
+
+class Sighting(Value):
+    """The frames that one person pasted, with the versions that person claims to have run."""
+
+    author: str
+    by_reporter: bool
+    frames: tuple[Frame, ...]
+    claimed: dict[str, str] = {}
+    raised: bool = True
+    """False when the frames come from warnings, so that the last one is not where anything failed."""
+
+
+class Report(Value):
+    """Package names are normalised. Versions are as written, less `v` and `+local`."""
+
+    title: str = ""
+    repros: tuple[Repro, ...] = ()
+    """Likeliest first. Empty when there is nothing to run."""
+    missing: tuple[str, ...] = ()
+    """With nothing to run, the one thing that is missing, as a noun phrase."""
+    links: tuple[str, ...] = ()
+    """Gists and attached Python files that may hold the script."""
+    bad: dict[str, str] = {}
+    good: dict[str, str] = {}
+    """`bad` and `good` hold the packages that have a profile."""
+    built_from: dict[str, str] = {}
+    """The commit, perhaps abbreviated, of a package in `bad` that was built from source."""
+    pins: dict[str, str] = {}
+    """The reporter's versions of all other packages."""
+    python: str | None = None
+    device: Literal["cpu", "cuda", "mps", "other"] = "cpu"
+    variant: str | None = None
+    """The reporter's build of torch, such as `cpu` or `cu121`."""
+    hardware: Hardware = Hardware()
+    symptom: Symptom = Symptom()
+    sightings: tuple[Sighting, ...] = ()
+    fetched: bool = False
+    """Some of the text came over the network, so it may only run in a container unless the user insists."""

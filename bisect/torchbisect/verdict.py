@@ -1,0 +1,136 @@
+"""The answer. `Verdict.to_json` is the stored format, version 1: keys may be added, never changed."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from torchbisect.values import Hardware, Result, Value
+
+SCHEMA = 1
+Change = Literal["regression", "fixed", "never-worked"]
+Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
+
+
+class Commit(Value):
+    hash: str
+    subject: str = ""
+    author: str = ""
+    date: str = ""
+    pull_request: int | None = None
+    first_release: str | None = None
+    picked_from: str | None = None
+    """The commit on the main branch of which this one is a cherry-pick."""
+
+
+class Tally(Value):
+    """Of `runs` runs that could be judged, `failures` showed the reported failure."""
+
+    label: str
+    failures: int
+    runs: int
+
+
+class Finding(Value):
+    package: str
+    change: Change
+    releases: tuple[str | None, str] | None = None
+    nightlies: tuple[str, str] | None = None
+    commit: str | None = None
+    """Set only when runs proved it, against its parent or by undoing it."""
+    evidence: Literal["parent", "revert", "range"] = "range"
+    suspects: tuple[str, ...] = ()
+    between: tuple[str | None, str] | None = None
+    """The narrowest labels known, of whatever kind (release, nightly, variant), for headlines."""
+    commit_range: tuple[str, str] | None = None
+    """With no `commit`: the change came after the first of these and no later than the second."""
+    proved_by: Literal["overlay", "revert", "build"] | None = None
+    commits: dict[str, Commit] = {}
+    """Details of `commit` and `suspects`, by hash."""
+    repository: str | None = None
+    """The project's web address, under which `/commit/HASH` and `/pull/N` are found."""
+    counts: tuple[Tally, Tally] | None = None
+    """The failing side, then the passing side, of the narrowest boundary."""
+    held: dict[str, str] = {}
+    """Packages kept at one version while this one moved."""
+    notes: tuple[str, ...] = ()
+
+
+class ProbeRecord(Value):
+    """One run, judged. A package that is not a plain wheel has its commit as its version."""
+
+    packages: dict[str, str]
+    via: Literal["wheel", "overlay", "build"]
+    result: Result
+    reason: str = ""
+    python: str = ""
+    stage: str = ""
+    seconds: float = 0.0
+    reverted: bool = False
+    """The commit in `packages` was undone on a wheel, not laid over it."""
+
+
+class Mark(Value):
+    """A version that was tried, and how it came out."""
+
+    package: str
+    version: str
+    result: Result
+    reason: str = ""
+    nightly: bool = False
+
+
+class Progress(Value):
+    stage: str
+    doing: str = ""
+    steps_left: int | None = None
+
+
+class Verdict(Value):
+    """Every string may hold text from a report, a run or a commit message: renderers must escape it."""
+
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    probes: tuple[ProbeRecord, ...] = ()
+    reported: dict[str, str] = {}
+    """The versions on which the report was tried."""
+    reproduced: bool = False
+    newest: tuple[Mark, ...] = ()
+    """The newest release, then the newest nightly, as far as they were tried."""
+    tried: tuple[Mark, ...] = ()
+    """Releases and nightlies that ran, package by package and oldest first."""
+    unsupported: str | None = None
+    """A sentence, when the reported packages were never meant to go together."""
+    matched: str | None = None
+    """The failure that counted as the bug."""
+    only_a_change: bool = False
+    """Nothing said what is right, so the findings show a change in output and not a fault."""
+    reason: str | None = None
+    """A sentence on why the status is not `found`."""
+    missing: tuple[str, ...] = ()
+    needs_device: str | None = None
+    """The device that the repro needs and this machine lacks."""
+    stopped: str | None = None
+    """Why the investigation ended early (budget, signal, fault). The same command resumes it."""
+    notes: tuple[str, ...] = ()
+    script: str | None = None
+    edits: tuple[str, ...] = ()
+    environment: dict[str, str] = {}
+    """Python and every package of the run on the reported versions."""
+    sandbox: str | None = None
+    machine: Hardware | None = None
+    differences: tuple[str, ...] = ()
+    """How this machine differs from the reporter's, a phrase each."""
+    command: str | None = None
+    """The command line that repeats this investigation."""
+    next_flags: tuple[str, ...] = ()
+    """Flags (`--good=VERSION`) that would take an unfinished answer further; capitals are for the user."""
+    progress: Progress | None = None
+    """Set while the investigation is still going."""
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=2)
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.status in ("found", "not-reproduced") else 1

@@ -1,0 +1,1 @@
+"""The GitHub bot behind `bisect-bot`. It has no public Python interface."""

@@ -1,0 +1,28 @@
+import functools
+import os
+
+import pytest
+
+os.environ["BISECT_NO_UPSTREAM"] = "1"
+
+
+@functools.cache
+def why_no_engine():
+    import docker
+
+    try:
+        client = docker.from_env()
+        client.ping()
+    except Exception:
+        return "no Docker engine answers"
+    base = os.environ.get("BISECT_BASE_IMAGE")
+    if not base or not client.images.list(base):
+        return "BISECT_BASE_IMAGE does not name an image in the engine (.ci/run makes one)"
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("engine") and (reason := why_no_engine()):
+        if os.environ.get("BISECT_REQUIRE_ENGINE"):
+            pytest.fail(f"an engine test may not be skipped here: {reason}")
+        pytest.skip(reason)
