@@ -1,0 +1,98 @@
+"""The images that probes and builds run in: found in the engine, pulled, or built on first use."""
+
+import io
+import os
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from docker import DockerClient
+from docker.errors import APIError, BuildError, DockerException, ImageNotFound
+
+from torchbisect.errors import Fault
+from torchbisect.values import digest
+
+DOCKERFILES = Path(__file__).parent.parent / "images"
+DEFAULT_BASE = "debian:bookworm-slim"
+REGISTRY_VARIABLE = "BISECT_IMAGE_REGISTRY"
+
+
+def recipe(name: str) -> str:
+    return (DOCKERFILES / f"{name}.Dockerfile").read_text(encoding="utf-8")
+
+
+def published_tag(registry: str, name: str) -> str:
+    """Named after its Dockerfile, so that no release of the package pulls another's image."""
+    return f"{registry.rstrip('/').lower()}/torchbisect-{name}:{digest(recipe(name))}"
+
+
+def reason_of(error: Exception) -> str:
+    """The engine's own words on one line, without the request that the SDK puts before them."""
+    text = error.explanation if isinstance(error, APIError) and error.explanation else str(error)
+    return " ".join(str(text).split())[:300].rstrip(".")
+
+
+class Images:
+    def __init__(self, client: DockerClient, base_image: str | None, upstream: bool) -> None:
+        self.client = client
+        self._base_image = base_image
+        self._upstream = upstream
+        self._tags: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def ensure(self, name: str) -> str:
+        """The tag of `images/NAME.Dockerfile`'s image, which is in the engine when this returns."""
+        with self._lock:
+            if name not in self._tags:
+                try:
+                    self._tags[name] = self._published(name) or self._built(name)
+                except (APIError, BuildError) as error:
+                    raise Fault(f"The {name} image could not be built: {reason_of(error)}.") from None
+                except (DockerException, OSError):
+                    raise Fault(
+                        f"The Docker engine stopped answering while the {name} image was made."
+                    ) from None
+            return self._tags[name]
+
+    def _published(self, name: str) -> str | None:
+        registry = os.environ.get(REGISTRY_VARIABLE)
+        if not registry or self._base_image:
+            return None
+        tag = published_tag(registry, name)
+        if self._upstream and not self._id(tag):
+            with suppress(APIError):
+                self.client.images.pull(tag)
+        return tag if self._id(tag) else None
+
+    def _built(self, name: str) -> str:
+        text = recipe(name)
+        own_default = re.search(r"^ARG BASE=(\S+)", text, re.MULTILINE)
+        base = self._base_image or (own_default[1] if own_default else DEFAULT_BASE)
+        base_id = self._id(base) or self._pull(base)
+        tag = f"torchbisect-{name}:{digest(text, base_id)}"
+        if not self._id(tag):
+            self.client.images.build(
+                fileobj=io.BytesIO(text.encode()), tag=tag, buildargs={"BASE": base}, rm=True, forcerm=True
+            )
+        return tag
+
+    def _pull(self, base: str) -> str:
+        if not self._upstream:
+            raise Fault(
+                f"The base image {base} is not in the Docker engine and --no-upstream forbids pulling it: "
+                "name one that is with --base-image."
+            )
+        try:
+            return str(self.client.images.pull(base).id)
+        except APIError as error:
+            raise Fault(
+                f"The base image {base} could not be pulled ({reason_of(error)}): "
+                "name another with --base-image."
+            ) from None
+
+    def _id(self, reference: str) -> str | None:
+        try:
+            return self.client.images.get(reference).id
+        except ImageNotFound:
+            return None
