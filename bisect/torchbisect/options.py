@@ -1,5 +1,6 @@
 """The options of `bisect run`, checked in one place for the command line and the bot alike."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -131,3 +132,14 @@ def parse_options(values: dict[str, Any]) -> Options:
     if bool(options.before) != bool(options.before_on):
         raise BadInput("--before and --before-on go together: name the file and the versions it runs on.")
     return options
+
+
+def with_environment(options: Options) -> Options:
+    """Fill what the flags leave open from the `BISECT_*` variables."""
+    values = options.model_dump(exclude_defaults=True)
+    for field in ("base_image", "cache_dir", "cache_size"):
+        if text := os.environ.get(f"BISECT_{field.upper()}"):
+            values.setdefault(field, text)
+    if os.environ.get("BISECT_NO_UPSTREAM", "").lower() not in ("", "0", "false", "no"):
+        values["no_upstream"] = True
+    return parse_options(values)

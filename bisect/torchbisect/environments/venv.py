@@ -1,0 +1,111 @@
+"""Environments as hard links into a store that holds each wheel once."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from torchbisect.cache import Cache
+from torchbisect.environments.conda import conda_prefix, python_spec
+from torchbisect.environments.uv import Locked, Uv
+from torchbisect.probe import Environment
+from torchbisect.values import digest
+
+UNPACKED_PER_PACKED = 3
+ASSUMED_WHEEL_BYTES = 2**20
+PARALLEL_DOWNLOADS = 6
+
+
+def wheel_entry(wheel: Locked) -> str:
+    return f"wheels/{wheel.name}-{digest(wheel.identity, None if wheel.sha256 else wheel.url)}"
+
+
+@contextmanager
+def held_wheels(uv: Uv, wheels: Sequence[Locked], python: str) -> Iterator[list[Path]]:
+    """Hold each wheel's unpacked folder, fetching side by side those that the cache lacks."""
+    with ExitStack() as held:
+
+        def hold(wheel: Locked) -> Path:
+            estimate = (wheel.size or ASSUMED_WHEEL_BYTES) * UNPACKED_PER_PACKED
+            entry = uv.cache.entry(
+                wheel_entry(wheel), lambda at: uv.unpack(wheel, python, at), estimate=estimate
+            )
+            return held.enter_context(entry)
+
+        # What is already here is held first, or making room for the rest could evict it.
+        folders = {wheel: hold(wheel) for wheel in wheels if uv.cache.has(wheel_entry(wheel))}
+        absent = sorted(
+            (wheel for wheel in wheels if wheel not in folders), key=lambda wheel: -(wheel.size or 0)
+        )
+        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+            folders |= zip(absent, pool.map(hold, absent), strict=True)
+        yield [folders[wheel] for wheel in wheels]
+
+
+@contextmanager
+def held_interpreter(cache: Cache, python: str, *, host_will_do: bool) -> Iterator[Path]:
+    """The prefix of a Python. The host's own cannot be mounted, as it needs the host's libraries."""
+    host = Path(sys.base_prefix)
+    if (
+        host_will_do
+        and python == "{}.{}".format(*sys.version_info)
+        and (host / f"bin/python{python}").exists()
+    ):
+        yield host
+    else:
+        with conda_prefix(cache, [python_spec(python)]) as prefix:
+            yield prefix
+
+
+def environment_at(root: Path, prefix: Path, python: str) -> Environment:
+    return Environment(
+        root=root, site_packages=root / f"lib/python{python}/site-packages", mounts=(root, prefix)
+    )
+
+
+def assemble(root: Path, prefix: Path, python: str, folders: Sequence[Path]) -> Environment:
+    """Make a virtual environment at `root`. Its files are shared: unlink one before writing it."""
+    environment = environment_at(root, prefix, python)
+    environment.site_packages.mkdir(parents=True)
+    (root / "bin").mkdir()
+    (root / "lib64").symlink_to("lib")
+    (root / "pyvenv.cfg").write_text(f"home = {prefix / 'bin'}\ninclude-system-site-packages = false\n")
+    for name in ("python", "python3", f"python{python}"):
+        (root / "bin" / name).symlink_to(prefix / f"bin/python{python}")
+    for folder in folders:
+        _link_tree(str(folder), str(environment.site_packages), leave_out="bin")
+        for script in (folder / "bin").glob("*"):
+            _place_script(script, root / "bin" / script.name)
+    return environment
+
+
+def _link_tree(source: str, target: str, leave_out: str = "") -> None:
+    os.makedirs(target, exist_ok=True)
+    with os.scandir(source) as entries:
+        for entry in entries:
+            if entry.name == leave_out:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                _link_tree(entry.path, f"{target}/{entry.name}")
+                continue
+            try:
+                os.link(entry.path, f"{target}/{entry.name}", follow_symlinks=False)
+            except FileExistsError:
+                continue  # namespace packages ship the same __init__.py several times
+
+
+def _place_script(script: Path, target: Path) -> None:
+    if not script.is_file() or target.is_symlink() or target.exists():
+        return
+    with script.open("rb") as file:
+        is_script = file.read(2) == b"#!"
+    if not is_script:
+        os.link(script, target)
+        return
+    # uv wrote the host's interpreter into the first line, or into an `exec` line when its path is long.
+    host = rb"\A#!(?:.*python.*\n|/bin/sh\n'''exec' .*\n' '''\n)"
+    target.write_bytes(re.sub(host, b"#!/usr/bin/env python\n", script.read_bytes()))
+    target.chmod(0o755)
