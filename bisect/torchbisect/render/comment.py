@@ -1,0 +1,126 @@
+"""A verdict in GitHub's Markdown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from torchbisect.render import wording
+from torchbisect.render.summary import answer, headline
+from torchbisect.render.text import code, fenced, inline, prose
+from torchbisect.verdict import Verdict
+
+_SQUARES = {"good": "🟩", "bad": "🟥", "skip": "⬜"}
+
+
+def markdown(
+    verdict: Verdict, *, limit: int = 65_000, next_command: Callable[[Sequence[str]], str] | None = None
+) -> str:
+    """At most `limit` bytes, and so characters however they are counted. Folded parts shrink first."""
+    ending = []
+    if (flags := wording.next_step(verdict)) is not None:
+        command = next_command(flags) if next_command else wording.command_with(verdict, flags)
+        ending = [f"{wording.next_label(verdict)}:\n\n{fenced(command, most=4000)}"]
+    blocks = list(_open_part(verdict))
+    room = limit
+    while room >= 100:
+        if text := _within(limit, [*blocks, *_folded_part(verdict, room), *ending]):
+            return text
+        room = room * 2 // 3
+    # Whole blocks go, since a cut could fall inside a code span and set its text free.
+    for kept in range(len(blocks), 0, -1):
+        if text := _within(limit, [*blocks[:kept], *ending]):
+            return text
+    return _within(limit, [code(headline(verdict), max(limit // 5, 1))])
+
+
+def _within(limit: int, blocks: Sequence[str]) -> str:
+    text = "\n\n".join(blocks) + "\n"
+    return text if len(text.encode()) <= limit else ""
+
+
+def _open_part(verdict: Verdict) -> Iterator[str]:
+    yield f"### {inline(answer(verdict))}"
+    if verdict.progress:
+        count = len(verdict.probes)
+        yield f"{count} run{'s' * (count != 1)} so far. Now at {prose(wording.doing(verdict.progress))}"
+    yield from map(prose, wording.remarks(verdict))
+    for finding in verdict.findings:
+        yield f"**{prose(wording.title(finding, verdict))}**"
+        if facts := wording.facts(finding):
+            yield "\n".join(f"- {inline(fact)}" for fact in facts)
+    if verdict.matched:
+        yield f"What counted as the failure:\n\n{fenced(verdict.matched, most=1500)}"
+    if strips := wording.strips(verdict):
+        rows = [
+            (prose(name), " ".join(f"{_SQUARES[result]}&nbsp;{prose(text)}" for result, text in stretches))
+            for name, stretches in strips.items()
+        ]
+        results = {mark.result for mark in verdict.tried}
+        key = ", ".join(
+            f"{_SQUARES[result]} {word}" for result, word in wording.OUTCOMES.items() if result in results
+        )
+        yield _table(("Package", f"Versions tried ({key})"), rows)
+    if setting := wording.setting(verdict):
+        yield " ".join(map(prose, setting))
+    if verdict.notes:
+        yield "\n".join(f"- {prose(note)}" for note in verdict.notes[:20])
+
+
+def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
+    """`room` is roughly the characters that each fold may take."""
+    for finding in verdict.findings:
+        if suspects := [each for each in finding.suspects if each != finding.commit]:
+            shown = suspects[: min(room // 300 + 1, 20)]
+            lines = [f"1. {inline(wording.describe(finding, each))}" for each in shown]
+            intro = f"Guesses in {prose(finding.package)}, likeliest first. No run has proved any of them."
+            yield _fold(f"Unproved suspects ({len(suspects)})", intro, "\n".join(lines))
+    if verdict.progress:
+        return
+    if verdict.script:
+        edits = "\n".join(f"- {prose(edit)}" for edit in verdict.edits[: room // 100 + 1])
+        intro = f"Changed from the report:\n\n{edits}" if edits else ""
+        yield _fold("Script", intro, fenced(verdict.script, "python", room))
+    if verdict.environment:
+        lines = [f"{name} {version}" for name, version in verdict.environment.items()]
+        yield _fold("Environment", fenced("\n".join(lines), most=room))
+    if verdict.probes:
+        yield _fold(f"Every run ({len(verdict.probes)})", *_runs(verdict, room))
+    if verdict.command:
+        yield _fold("Repeat this", fenced(verdict.command, "sh", 4000))
+
+
+def _runs(verdict: Verdict, room: int) -> list[str]:
+    rows = []
+    for probe, alike in groupby(verdict.probes, lambda probe: probe.but(seconds=0.0)):
+        seconds = [each.seconds for each in alike]
+        times = f", {len(seconds)} times" if len(seconds) > 1 else ""
+        row = (
+            prose(probe.stage),
+            prose(wording.probed(probe)),
+            prose(probe.python),
+            f"{_SQUARES[probe.result]}&nbsp;{wording.OUTCOMES[probe.result]}{times}",
+            f"{sum(seconds):.1f}",
+            code(probe.reason, 160),
+        )
+        rows.append((len(seconds), row))
+    # The last runs are those that decided, so the first go when there is no room for all.
+    kept: list[Sequence[str]] = []
+    left_out = len(verdict.probes)
+    for count, row in reversed(rows):
+        if (room := room - sum(map(len, row))) < 0:
+            break
+        kept.insert(0, row)
+        left_out -= count
+    note = f"The first {left_out} are left out here; the JSON verdict has all." if left_out else ""
+    return [note, _table(("Stage", "Packages", "Python", "Result", "Seconds", "Why"), kept)]
+
+
+def _fold(summary: str, *blocks: str) -> str:
+    return "\n\n".join([f"<details><summary>{summary}</summary>", *filter(None, blocks), "</details>"])
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    # Cells are split before code spans are read, and parsers disagree on a bar that follows a backslash.
+    def cell(text: str) -> str:
+        return text.replace("\\|", "\\ |").replace("|", "\\|")
+
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in (head, ["---"] * len(head), *rows))

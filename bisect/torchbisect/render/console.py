@@ -1,0 +1,137 @@
+"""A verdict, and the progress toward it, in a terminal or a log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.live import Live
+from rich.padding import Padding
+from rich.segment import Segment
+from rich.spinner import Spinner
+from rich.style import Style
+from rich.text import Text
+
+from torchbisect.render import wording
+from torchbisect.render.summary import headline
+from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
+from torchbisect.verdict import ProbeRecord, Verdict
+
+_COLOURS = {"good": "green", "bad": "red", "skip": "yellow"}
+
+
+@dataclass(frozen=True)
+class _Wrapped:
+    """Wrapping can bring `::` to the start of a line, where a runner would read it as a command."""
+
+    inner: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for line in console.render_lines(self.inner, options, pad=False):
+            if "".join(segment.text for segment in line).lstrip().startswith("::"):
+                yield Segment(">")
+            yield from line
+            yield Segment.line()
+
+
+@dataclass(frozen=True)
+class _Unbroken:
+    """A command that still runs when it is copied from a narrow terminal."""
+
+    command: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        command = plain(self.command)
+        if len(command) + 2 <= options.max_width or "\n" in command or "::" in command:
+            yield _Wrapped(Text(f"  {command}", "bold"))
+            return
+        # A backslash and a line break vanish in a shell, except between single quotes.
+        width, line, quoted = max(options.max_width - 4, 10), "", False
+        for character in command:
+            if len(line) >= width and not line.endswith("\\"):
+                yield Text(line + ("'\\" if quoted else "\\"), "bold")
+                line = "'" * quoted
+            line += character
+            quoted ^= character == "'"
+        yield Text(line, "bold")
+
+
+def terminal(verdict: Verdict) -> RenderableType:
+    parts: list[RenderableType] = [Text(headline(verdict), "bold")]
+    if verdict.progress:
+        parts.append(Text(one_line(wording.doing(verdict.progress))))
+    parts += [Text(one_line(remark, 2000)) for remark in wording.remarks(verdict)]
+    for finding in verdict.findings:
+        parts += ["", Text(one_line(wording.title(finding, verdict)), "bold")]
+        lines = wording.facts(finding)
+        if suspects := [each for each in finding.suspects if each != finding.commit]:
+            lines.append(("Unproved suspects, likeliest first:",))
+            lines += [("- ", *wording.describe(finding, each)) for each in suspects[:5]]
+        parts += [_indented(_styled(line)) for line in lines]
+    if verdict.matched:
+        parts += [
+            "",
+            "What counted as the failure:",
+            _indented(Text(plain(shorten(verdict.matched, 1500)), "red")),
+        ]
+    if strips := wording.strips(verdict):
+        parts += ["", "Versions tried:"]
+    for name, stretches in strips.items():
+        marks = [
+            Text(f"{wording.OUTCOMES[result]} {one_line(text)}", _COLOURS[result])
+            for result, text in stretches
+        ]
+        parts.append(_indented(Text.assemble(f"{one_line(name)}: ", Text(" | ").join(marks))))
+    edits = [f"Edits to the script: {'; '.join(verdict.edits)}."] if verdict.edits else []
+    if asides := [*wording.setting(verdict), *edits, *verdict.notes]:
+        parts += ["", *(Text(one_line(aside, 2000), "dim") for aside in asides)]
+    if (flags := wording.next_step(verdict)) is None:
+        return _Wrapped(Group(*parts))
+    parts += ["", f"{wording.next_label(verdict)}:"]
+    return Group(_Wrapped(Group(*parts)), _Unbroken(wording.command_with(verdict, flags)))
+
+
+def probe_line(probe: ProbeRecord) -> Text:
+    stage = f"{one_line(probe.stage)}: " if probe.stage else ""
+    reason = f"  {one_line(probe.reason, 200)}" if probe.reason and probe.result == "skip" else ""
+    return Text.assemble(
+        (f"{probe.result:<4}", _COLOURS[probe.result]),
+        f"  {stage}{one_line(wording.probed(probe))}",
+        (f"  {probe.seconds:.1f}s{reason}", "dim"),
+    )
+
+
+@contextmanager
+def progress_display(console: Console | None = None) -> Iterator[Callable[[Verdict], None]]:
+    """A line on standard error for each new run and, on a terminal, a live one for what comes next."""
+    console = console or Console(stderr=True)
+    spinner = Spinner("dots", Text("Starting"))
+    shown = 0
+
+    def show(verdict: Verdict) -> None:
+        nonlocal shown
+        for probe in verdict.probes[shown:]:
+            console.print(probe_line(probe), soft_wrap=True)
+        shown = max(shown, len(verdict.probes))
+        if verdict.progress:
+            spinner.update(text=Text(one_line(wording.doing(verdict.progress))))
+
+    if not console.is_terminal:
+        yield show
+        return
+    with Live(
+        _Wrapped(spinner), console=console, transient=True, redirect_stdout=False, refresh_per_second=8
+    ):
+        yield show
+
+
+def _indented(text: Text) -> Padding:
+    return Padding(text, (0, 0, 0, 2), expand=False)
+
+
+def _styled(line: Line) -> Text:
+    text = Text(flat(line))
+    for part in line:
+        if isinstance(part, Code) and part.url:
+            text.highlight_words([one_line(part.text)], Style(color="cyan", link=part.url))
+    return text

@@ -1,0 +1,139 @@
+"""The answer in one line: whether it still fails, and where it broke."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from torchbisect.render.text import Code, Line, flat
+from torchbisect.verdict import Finding, Mark, Verdict
+
+
+def headline(verdict: Verdict) -> str:
+    return flat(answer(verdict))
+
+
+def answer(verdict: Verdict) -> Line:
+    if verdict.progress:
+        return sentence([("Still bisecting",), *_changes(verdict)])
+    if verdict.needs_device and not verdict.reproduced:
+        return (f"Not run: this needs {_device(verdict.needs_device)}, which this machine lacks.",)
+    if verdict.status == "no-repro":
+        return (
+            f"Nothing to run. Missing: {listed(verdict.missing)}." if verdict.missing else "Nothing to run.",
+        )
+    if verdict.status == "not-reproduced":
+        return sentence([(_not_reproduced(verdict),)])
+    clauses = [*_today(verdict), *_changes(verdict)]
+    if not any(finding.change != "fixed" for finding in verdict.findings) and verdict.status != "found":
+        if verdict.stopped:
+            clauses.append(
+                ("stopped before finding where it broke",) if clauses else ("Stopped with no answer",)
+            )
+        else:
+            clauses.append(("where it broke is not known",) if clauses else ("Inconclusive",))
+    elif verdict.stopped:
+        clauses.append(("stopped before the end",))
+    return sentence(clauses or [("Reproduced",)])
+
+
+def sentence(clauses: Iterable[Line]) -> Line:
+    parts = [part for clause in clauses for part in ("; ", *clause)]
+    return (*parts[1:], ".")
+
+
+def listed(items: Iterable[str], last: str = "and") -> str:
+    *others, final = list(items) or [""]
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def short(version: str) -> str:
+    return version[:7] if re.fullmatch(r"[0-9a-f]{40}", version) else version
+
+
+def versions(packages: Mapping[str, str]) -> str:
+    return " + ".join(f"{name} {short(version)}" for name, version in packages.items())
+
+
+def span(finding: Finding) -> tuple[str | None, str] | None:
+    """The boundary as people know it. Releases, where both ends are known, say more than two nightlies."""
+    if finding.releases and finding.releases[0]:
+        return finding.releases
+    return finding.between or finding.nightlies or finding.releases
+
+
+def commit_link(finding: Finding, commit: str) -> Code:
+    home = repository(finding)
+    linkable = home and re.fullmatch(r"[0-9a-f]{7,64}", commit)
+    return Code(short(commit), f"{home}/commit/{commit}" if linkable else None)
+
+
+def repository(finding: Finding) -> str | None:
+    home = (finding.repository or "").rstrip("/").removesuffix(".git")
+    return home if re.fullmatch(r"https?://[\w.-]+(?::\d+)?(?:/[\w.~-]+)*", home, re.ASCII) else None
+
+
+def change(finding: Finding, only_a_change: bool) -> str:
+    """Such as "torchvision broke between 0.4.2 and 0.5.0"."""
+    before, after = span(finding) or (None, None)
+    if finding.change == "never-worked":
+        return f"no working {finding.package} was found" + (f", back to {short(after)}" if after else "")
+    if only_a_change:
+        verb = "changed the output" + " again" * (finding.change == "fixed")
+    else:
+        verb = "broke" if finding.change == "regression" else "cured it"
+    if before and after:
+        return f"{finding.package} {verb} between {short(before)} and {short(after)}"
+    return f"{finding.package} {verb}" + (f" by {short(after)}" if after else "")
+
+
+def _today(verdict: Verdict) -> list[Line]:
+    judged = [mark for mark in verdict.newest if mark.result != "skip"]
+    failing = listed(_build(mark) for mark in judged if mark.result == "bad")
+    passing = listed(_build(mark) for mark in judged if mark.result == "good")
+    cures = [_cure(finding) for finding in verdict.findings if finding.change == "fixed"]
+    cure: Line = tuple(part for each in cures for part in (" and ", *each))[1:]
+    if verdict.only_a_change:
+        return [("The output changed, which may not be a fault",)]
+    if judged and judged[-1].result == "bad":
+        if cure:
+            return [("Fixed in ", *cure, f", but fails on {failing}")]
+        return [(f"Passes on {passing}, but fails on {failing}" if passing else f"Still fails on {failing}",)]
+    remains = f", still fails on {failing}" if failing else ""
+    if cure:
+        return [("Fixed in ", *cure, remains)]
+    if passing:
+        return [(f"{'Already fixed: passes' if verdict.reproduced else 'Passes'} on {passing}{remains}",)]
+    if verdict.reproduced:
+        return [(f"Reproduced on {versions(verdict.reported)}" if verdict.reported else "Reproduced",)]
+    return []
+
+
+def _changes(verdict: Verdict) -> list[Line]:
+    clauses: list[Line] = []
+    for finding in verdict.findings:
+        if finding.change != "fixed" or verdict.only_a_change or verdict.progress:
+            at = (", at ", commit_link(finding, finding.commit)) if finding.commit else ()
+            clauses.append((change(finding, verdict.only_a_change), *at))
+    if verdict.unsupported:
+        clauses.append(("the reported versions are an unsupported pair",))
+    return clauses
+
+
+def _cure(finding: Finding) -> Line:
+    ends = span(finding)
+    name = f"{finding.package} {short(ends[1])}" if ends else finding.package
+    return (f"{name} by ", commit_link(finding, finding.commit)) if finding.commit else (name,)
+
+
+def _not_reproduced(verdict: Verdict) -> str:
+    newer = [mark for mark in verdict.newest if verdict.reported.get(mark.package) != mark.version]
+    passing = [versions(verdict.reported)] if verdict.reported else []
+    passing += [_build(mark) for mark in newer if mark.result == "good"]
+    return f"Does not reproduce on {listed(passing, 'or')}" if passing else "Does not reproduce"
+
+
+def _build(mark: Mark) -> str:
+    return f"{mark.package} {'nightly ' * mark.nightly}{short(mark.version)}"
+
+
+def _device(name: str) -> str:
+    return {"cuda": "a CUDA GPU", "mps": "an Apple GPU (MPS)", "other": "an accelerator"}.get(name, name)

@@ -1,0 +1,109 @@
+"""Keeps untrusted text as text: in a terminal, in a job log and in GitHub's Markdown."""
+
+import re
+from dataclasses import dataclass
+
+_ESCAPE_SEQUENCE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"
+    r"|(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c\n]*(?:\x07|\x1b\\|\x9c)?"
+    r"|\x1b[ -/]*[0-~]"
+)
+_LINE_BREAK = re.compile(r"\r\n|[\r\x85\u2028\u2029]")
+# Besides control characters: marks that reorder or hide text, and halves of pairs that UTF-8 cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\ud800-\udfff]"
+)
+_LEADING_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+# Words in which neither Markdown nor GitHub's later passes (mentions, links, emoji, math) find anything.
+_HARMLESS = re.compile(r"""[("']*(?:[^\W_]+(?:[-.,'+/][^\W_]+)*%?)?[)"'.,;:?!…]*""")
+_LINKED = re.compile(r"(?i)www\.|(?<![\w.])[0-9a-f]{7,40}\b|[a-z]-\d+\b(?!\.\d)")
+_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:)]*)(?!\S)|\S+")
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text to be shown literally, as a link when `url` is given."""
+
+    text: str
+    url: str | None = None
+
+
+Line = tuple[str | Code, ...]
+"""A sentence that each renderer escapes and styles in its own way."""
+
+
+def plain(text: str) -> str:
+    """Text with no escape sequence, control character or command to an Actions runner."""
+    text = _UNPRINTABLE.sub("", _LINE_BREAK.sub("\n", _ESCAPE_SEQUENCE.sub("", text)))
+    return _LEADING_COMMAND.sub(r"\1: ", text).replace("##[", "## [")
+
+
+def one_line(text: str, most: int = 600) -> str:
+    text = " ".join(plain(text).split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def shorten(text: str, most: int) -> str:
+    """The beginning and the end of a long text."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-(most // 2) :]}"
+
+
+def code(text: str, most: int = 600) -> str:
+    """A Markdown code span."""
+    if not (text := one_line(text, most)):
+        return ""
+    ticks = "`" * (_longest_run(text) + 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str, language: str = "text", most: int = 20_000) -> str:
+    # A fence cannot outgrow the text's share, however long a run of backticks the text holds.
+    text = re.sub("`{40}(?=`)", r"\g<0> ", plain(shorten(plain(text), most))).strip("\n")
+    fence = "`" * max(3, _longest_run(text) + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def prose(text: str, most: int = 600) -> str:
+    """A sentence as Markdown. Any word that could mean something to GitHub goes in a code span.
+
+    Backslashes would not do: mentions and references are found after Markdown has removed them.
+    """
+
+    def word(found: re.Match[str]) -> str:
+        if found[1]:
+            return code(found[1]) + found[2]
+        opens_list = found.start() == 0 and re.fullmatch(r"\d+[.)]", found[0])
+        if _HARMLESS.fullmatch(found[0]) and not _LINKED.search(found[0]) and not opens_list:
+            return found[0]
+        core = found[0].rstrip(".,;:") if not opens_list else found[0]
+        before = ""
+        if core.startswith("(") and core.count("(") > core.count(")"):
+            before, core = "(", core[1:]
+        elif core.endswith(")") and core.count(")") > core.count("("):
+            core = core[:-1]
+        return before + code(core) + found[0][len(before + core) :]
+
+    return _WORD.sub(word, one_line(text, most))
+
+
+def inline(line: Line) -> str:
+    """A `Line` as Markdown."""
+    written = ""
+    for part in line:
+        if isinstance(part, Code):
+            piece = f"[{code(part.text)}]({part.url})" if part.url else code(part.text)
+        else:
+            piece = " " * part.startswith(" ") + prose(part) + " " * (part.endswith(" ") and part != " ")
+        # Two code spans that touch would read as one longer delimiter.
+        written += " " * (written.endswith("`") and piece.startswith("`")) + piece
+    return written
+
+
+def flat(line: Line) -> str:
+    return one_line("".join(part.text if isinstance(part, Code) else part for part in line), 2000)
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
