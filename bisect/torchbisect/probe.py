@@ -4,7 +4,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from torchbisect.values import Device, Raised, Value
+from torchbisect.values import Device, Frame, Raised, Value
 
 SCRIPT = "repro.py"
 
@@ -108,6 +108,8 @@ class Run(Value):
     signal: str | None = None
     raised: tuple[Raised, ...] = ()
     """The uncaught exception, then its causes, innermost last. Under a test runner, the first failure."""
+    stack: tuple[Frame, ...] = ()
+    """Where Python was at a fatal signal or a timeout, outermost first, if that is known."""
     caught: tuple[Raised, ...] = ()
     warnings: tuple[Raised, ...] = ()
     stdout: str = ""

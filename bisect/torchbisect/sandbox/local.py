@@ -1,0 +1,90 @@
+"""Probes as local processes. This keeps runs apart and tidy; it does not contain hostile code."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from torchbisect.cache import remove_tree
+from torchbisect.errors import Fault, Stopped
+from torchbisect.probe import Environment, Probe, Run
+from torchbisect.sandbox.job import BOOTSTRAP, SYSTEM_PATH, Job, converse
+from torchbisect.sandbox.limits import Limits
+from torchbisect.sandbox.reply import last_words, read_reply
+
+# multiprocessing makes sockets under TMPDIR, and a socket's whole path must fit in 108 bytes.
+LONGEST_SCRATCH = 48
+
+
+class LocalSandbox:
+    kind: Literal["docker", "none"] = "none"
+    images = None
+
+    def __init__(self, limits: Limits, scratch: Path, stop: threading.Event) -> None:
+        scratch = scratch.resolve()
+        self._scratch = scratch if len(bytes(scratch)) <= LONGEST_SCRATCH else Path(tempfile.gettempdir())
+        self._limits = limits
+        self._stop = stop
+
+    def run(self, probe: Probe, environments: Sequence[Environment], gpu: str | None = None) -> Run:
+        if self._stop.is_set():
+            raise Stopped
+        top = self._scratch.resolve() / f"probe-{secrets.token_hex(6)}"
+        job = Job(probe, environments, self._limits, str(top), variables=_host_variables(probe, gpu))
+        try:
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            reply = self._supervise(job)
+        except OSError as error:
+            raise Fault(f"The probe could not be started: {error.strerror}.") from None
+        finally:
+            remove_tree(top)
+        if run := read_reply(reply or b"", job):
+            return run
+        raise Fault(f"The probe ended without a result: {last_words(reply or b'') or 'it was killed'}.")
+
+    def _supervise(self, job: Job) -> bytes | None:
+        message = job.encode()
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                end = theirs.fileno()
+                supervisor = subprocess.Popen(
+                    [sys.executable, *BOOTSTRAP],
+                    stdin=end,
+                    stdout=end,
+                    stderr=end,
+                    # Some builds of Python cannot start without it.
+                    env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                    start_new_session=True,
+                )
+            try:
+                return converse(ours, message, job.seconds, self._stop)
+            finally:
+                ours.close()
+                with suppress(subprocess.TimeoutExpired):
+                    supervisor.wait(10)
+                supervisor.kill()
+                supervisor.wait()
+
+
+def _host_variables(probe: Probe, gpu: str | None) -> dict[str, str]:
+    # Not the user's whole PATH: a `pytest` or `torchrun` found there would test another environment.
+    compiler = shutil.which("g++", path=SYSTEM_PATH) or shutil.which("g++")
+    folders = [*SYSTEM_PATH.split(":"), *([os.path.dirname(compiler)] if compiler else [])]
+    variables = {"PATH": ":".join(dict.fromkeys(folders))}
+    if probe.device == "cpu":
+        return variables | {"CUDA_VISIBLE_DEVICES": ""}
+    for name in ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"):
+        if name in os.environ:
+            variables[name] = os.environ[name]
+    # Numbered as nvidia-smi and the engine number them.
+    variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return variables if gpu is None else variables | {"CUDA_VISIBLE_DEVICES": gpu}
