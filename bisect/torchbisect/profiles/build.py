@@ -1,11 +1,50 @@
-"""The `build` section of a profile."""
+"""The `build` section of a profile. The keys are explained in docs/builds.md."""
+
+from datetime import date
+from typing import Self
 
 from pydantic import ConfigDict
 
 from torchbisect.values import Value
 
 
-class BuildProfile(Value):
-    model_config = ConfigDict(extra="forbid")
+class Era(Value):
+    """Settings laid over the others for searches from `since` up to, but not including, `before`."""
 
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    since: date = date.min
+    before: date = date.max
+    compiler: str | None = None
     variables: dict[str, str] = {}
+    requires: tuple[str, ...] = ()
+
+
+class BuildProfile(Value):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    command: str | None = None
+    compiler: str | None = None
+    variables: dict[str, str] = {}
+    requires: tuple[str, ...] = ()
+    skip_submodules: tuple[str, ...] = ()
+    placeholders: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    eras: tuple[Era, ...] = ()
+    cpu_minutes: float | None = None
+    gigabytes: float = 0.25
+
+    def as_of(self, day: date) -> Self:
+        """What decides the wheel on `day`: eras are applied, and the figures for estimates are left out."""
+        compiler, variables, requires = self.compiler, self.variables, self.requires
+        for era in self.eras:
+            if era.since <= day < era.before:
+                compiler = era.compiler or compiler
+                variables = variables | era.variables
+                requires += era.requires
+        return type(self)(
+            **self.model_dump(include={"command", "skip_submodules", "placeholders", "keep"}),
+            compiler=compiler,
+            variables=variables,
+            requires=requires,
+        )

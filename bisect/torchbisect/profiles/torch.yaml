@@ -31,3 +31,65 @@ pin_files:
   .ci/docker/ci_commit_pins/triton.txt: triton
   .ci/docker/triton_version.txt: triton
   .github/ci_commit_pins/triton.txt: triton
+build:
+  cpu_minutes: 90
+  gigabytes: 8
+  requires: [cmake, ninja, numpy, pyyaml, requests, six, typing-extensions]
+  variables:
+    BUILD_TEST: 0
+    BUILD_CAFFE2: 0
+    BUILD_CAFFE2_OPS: 0
+    USE_CUDA: 0
+    USE_ROCM: 0
+    USE_XPU: 0
+    USE_DISTRIBUTED: 0
+    USE_NCCL: 0
+    USE_MKLDNN: 0
+    USE_FBGEMM: 0
+    USE_NNPACK: 0
+    USE_QNNPACK: 0
+    # With every such back end off, configuring tries to download psimd. This one is the smallest.
+    USE_PYTORCH_QNNPACK: 1
+    USE_XNNPACK: 0
+    USE_KINETO: 0
+    USE_NUMA: 0
+    USE_FLASH_ATTENTION: 0
+    USE_MEM_EFF_ATTENTION: 0
+    # A search waits for the compiler, not for the result. torch still optimises its CPU kernels.
+    CMAKE_CXX_FLAGS_RELEASE: -O0 -DNDEBUG
+    CMAKE_C_FLAGS_RELEASE: -O1 -DNDEBUG
+  eras:
+    - before: 2019-11-01
+      variables: {USE_QNNPACK: 1}
+    # The C++ ABI of the published wheels, so that a companion's wheel loads beside the build.
+    - before: 2025-04-01
+      variables: {_GLIBCXX_USE_CXX11_ABI: 0, CXXFLAGS: -D_GLIBCXX_USE_CXX11_ABI=0}
+    - since: 2024-01-01
+      requires: [packaging]
+  keep: [build/*, torch/csrc/*]
+  skip_submodules:
+    - android/*
+    - third_party/NNPACK
+    - third_party/XNNPACK
+    - third_party/aiter
+    - third_party/composable_kernel
+    - third_party/cub
+    - third_party/cudnn_frontend
+    - third_party/cutlass
+    - third_party/flash-attention
+    - third_party/gemmlowp/*
+    - third_party/gloo
+    - third_party/ideep
+    - third_party/ios-cmake
+    - third_party/nccl/*
+    - third_party/neon2sse
+    - third_party/onnx-tensorrt
+    - third_party/python-*
+    - third_party/tbb
+    - third_party/zstd
+    - third_party/fbgemm/*
+    - third_party/onnx/*
+    - third_party/protobuf/*
+    - third_party/pybind11/*
+  # setup.py looks for these in submodules that the build never uses.
+  placeholders: [CMakeLists.txt, Makefile]

@@ -10,3 +10,7 @@ commits_may_import: [requests, six, typing-extensions]
 swappable: [numpy, pillow]
 native_paths: [torchvision/csrc/*]
 inert_paths: [android/*, ios/*, gallery/*, references/*, packaging/*, scripts/*]
+build:
+  cpu_minutes: 8
+  gigabytes: 1
+  requires: [ninja, numpy, six]
