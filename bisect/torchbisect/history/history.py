@@ -1,0 +1,134 @@
+"""One package's history, open for questions. Safe to share between threads."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+
+from torchbisect.cache import Cache
+from torchbisect.history import ranking, testfiles
+from torchbisect.history.clone import open_repository
+from torchbisect.history.clues import Clues
+from torchbisect.history.kinship import Kinship, Relation
+from torchbisect.history.layout import Effect, Layout
+from torchbisect.history.line import Entry, MainLine, first_parents, utc_day
+from torchbisect.history.overlay import Overlays
+from torchbisect.history.placing import Placement, Placer
+from torchbisect.history.releases import first_release
+from torchbisect.history.repository import Repository
+from torchbisect.profiles import Profile
+from torchbisect.verdict import Commit
+
+
+class History:
+    def __init__(self, repository: Repository, profile: Profile) -> None:
+        self._repository, self._profile = repository, profile
+        self._line = MainLine(repository, profile.branches)
+        self._kinship = Kinship(repository, self._line.tip)
+        self._overlays = Overlays(repository, self._line, profile)
+        self._described: dict[str, Commit] = {}
+        self.git_dir = repository.git_dir
+        """A bare repository in the cache, from which work trees may be made."""
+        self.origin = repository.origin
+        """The URL or path that the history came from, less any credentials."""
+        self.tip = self._line.tip
+
+    def resolve(self, ref: str) -> str | None:
+        return (
+            self._repository.obtain(ref)
+            if re.fullmatch("[0-9a-f]{40}", ref)
+            else self._repository.resolve(ref)
+        )
+
+    def day(self, commit: str) -> date:
+        """When it landed, in UTC."""
+        return utc_day(self._kinship.message(commit).committed)
+
+    def parent(self, commit: str) -> str | None:
+        return self._repository.parent(commit)
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self._repository.is_ancestor(older, newer)
+
+    def shift(self, commit: str, count: int) -> str:
+        """`count` commits later along main, or earlier if negative, stopping at its ends."""
+        return self._line.shift(commit, count)
+
+    def describe(self, commit: str) -> Commit:
+        if commit not in self._described:
+            message = self._kinship.message(commit)
+            original = self._kinship.original(message)
+            landed = self._kinship.message(original) if original else message
+            landings = [message.hash, landed.hash, *self._kinship.picks(landed)]
+            self._described[commit] = Commit(
+                hash=message.hash,
+                subject=message.subject,
+                author=message.author,
+                date=utc_day(message.committed).isoformat(),
+                pull_request=message.pull_request,
+                first_release=first_release(self._repository, self._profile, landings),
+                picked_from=original,
+            )
+        return self._described[commit]
+
+    def relatives(self, commit: str) -> list[tuple[Relation, Commit]]:
+        found = self._kinship.relatives(self._kinship.message(commit))
+        return [(relation, self.describe(other)) for relation, other in found]
+
+    def place(self, version: str, day: date, site_packages: Path) -> Placement | None:
+        """Where the wheel installed there, published on `day`, lies. None if the clone does not cover it."""
+        return Placer(self._repository, self._line, self._profile).place(version, day, site_packages)
+
+    def between(self, old: str, new: str) -> list[Entry]:
+        """The commits after `old` up to `new` by first parent, oldest first."""
+        links = first_parents(self._repository, f"{old}..{new}")
+        layout = Layout.at(self._repository, self._profile, old, new)
+        steps = self._repository.changes((link.hash, link.parent) for link in links)
+        entries = []
+        for link, (_, changes) in zip(links, steps, strict=True):
+            effect = Effect.NONE
+            for change in changes:
+                effect |= layout.effect(change.path, change.mode)
+            python, native, pin = (each in effect for each in (Effect.PYTHON, Effect.NATIVE, Effect.PIN))
+            entries.append(
+                Entry(hash=link.hash, parent=link.parent, day=link.day, python=python, native=native, pin=pin)
+            )
+        return entries
+
+    def pins(self, commit: str) -> dict[str, str]:
+        """Versions by package, from the profile's `pin_files`. A file that pins a hash says nothing."""
+        packages = self._profile.pin_files
+        files = self._repository.files(commit, list(packages)) if packages else {}
+        contents = self._repository.blobs(file.blob for file in files.values())
+        found = {}
+        for path in files.keys() & packages.keys():
+            stated = rf"^(?:{re.escape(packages[path])}\s*==\s*|v)?(\d+\.\d[\w.]*)\s*(?:[;#].*)?$"
+            text = contents.get(files[path].blob, b"").decode(errors="replace")
+            if version := re.search(stated, text, re.MULTILINE | re.IGNORECASE):
+                found[path] = version[1]
+        return {package: found[path] for path, package in packages.items() if path in found}
+
+    def lay(self, commit: str, site_packages: Path, base: str | None) -> None:
+        """Give the installed wheel this commit's Python and data files. `base` is the wheel's own commit."""
+        self._overlays.lay(commit, site_packages, base)
+
+    def undo(self, commit: str, site_packages: Path) -> None:
+        """Take this commit's Python changes out of the installed wheel: all of them, or none."""
+        self._overlays.undo(commit, site_packages)
+
+    def tests(self, commit: str, test_id: str) -> dict[str, str]:
+        """Text by path: the file of the test `path::name`, and the helpers that it may import."""
+        layout = Layout.at(self._repository, self._profile, commit)
+        return testfiles.collect(self._repository, layout, commit, test_id)
+
+    def rank(self, entries: Sequence[Entry], clues: Clues) -> list[float]:
+        """A score for each entry, comparable only within this call. Zero means no sign of guilt."""
+        return ranking.rank(self._repository, self._profile, entries, clues)
+
+
+@contextmanager
+def open_history(profile: Profile, where: str | None, cache: Cache, *, upstream: bool) -> Iterator[History]:
+    """`where` is a clone's path or a URL. Without it the profile's repository is used, if `upstream`."""
+    with open_repository(profile, where, cache, upstream=upstream) as repository:
+        yield History(repository, profile)
