@@ -73,7 +73,7 @@ class _Search:
             return self._bisect(sum(not point.failures for point in evidence.points))
         if belief.chances[belief.leader] >= WORTH_CONFIRMING and not evidence.openings(belief.leader):
             return self._conclude(belief.leader)
-        return self._ask(split_belief(self.line.axis, evidence, belief, self.workers), belief.leader)
+        return self._ask(split_belief(evidence, belief, self.workers), belief.leader)
 
     def _unrun_ends(self) -> list[int]:
         if self.line.trust_ends:
@@ -89,7 +89,7 @@ class _Search:
         """Plain bisection, which no search beats while every result can be believed."""
         if not self.evidence.openings(segment):
             return self._conclude(segment)
-        picks = split_segment(self.line.axis, self.evidence, segment, self.workers)
+        picks = split_segment(self.evidence, segment, self.workers)
         at_stake = sum(map(self.line.axis.cost, picks))
         # Before a costly step, rerun a side if a wrong result there would waste more than a run costs.
         chances = self.belief.chances

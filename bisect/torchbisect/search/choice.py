@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
 
-from torchbisect.search.axis import Axis
 from torchbisect.search.belief import Belief
 from torchbisect.search.evidence import Evidence
 
@@ -28,8 +27,9 @@ def bits_per_run(belief: Belief, bad: float = 0.5) -> float:
     return max(entropy(fails) - noise, 0.0)
 
 
-def split_segment(axis: Axis, evidence: Evidence, segment: int, workers: int) -> list[int]:
+def split_segment(evidence: Evidence, segment: int, workers: int) -> list[int]:
     """Untried points that divide one segment evenly, taking every result at its word."""
+    axis = evidence.axis
     low, high = evidence.bounds(segment)
     whole = axis.mass(low, high)
     openings = evidence.openings(segment)
@@ -46,18 +46,19 @@ def split_segment(axis: Axis, evidence: Evidence, segment: int, workers: int) ->
         if not options:
             break
         value, low = max(options)
+        # A pick that has little of the segment left to divide is worth that much less.
         values[low] = value * min(1.0, 2 * share * rest / whole * (workers + 1))
     floor = max(values.values()) * POOR_VALUE
     return [at for at, value in values.items() if value >= floor]
 
 
-def split_belief(axis: Axis, evidence: Evidence, belief: Belief, workers: int) -> list[int]:
+def split_belief(evidence: Evidence, belief: Belief, workers: int) -> list[int]:
     """Points, new or already run, that divide the belief when any one result may mislead."""
     below = [0.0, *accumulate(belief.chances)]
     ran = {point.position for point in evidence.points}
     picks: list[tuple[float, int]] = []
     for worker in range(1, workers + 1):
-        value, at = max(_options(axis, evidence, belief, below, worker / (workers + 1)))
+        value, at = max(_options(evidence, belief, below, worker / (workers + 1)))
         if at in ran or all(at != other for _, other in picks):
             picks.append((value, at))
     floor = max(picks)[0] * POOR_VALUE
@@ -65,12 +66,13 @@ def split_belief(axis: Axis, evidence: Evidence, belief: Belief, workers: int) -
 
 
 def _options(
-    axis: Axis, evidence: Evidence, belief: Belief, below: list[float], share: float
+    evidence: Evidence, belief: Belief, below: list[float], share: float
 ) -> Iterator[tuple[float, int]]:
     """(bits per cost, position) near `share` of the belief. Beyond a point that ran, nothing beats it."""
     # A pass says less than a failure, so the best probe is a little likelier to be good than bad.
     target = share * (1 - 0.25 * math.sqrt(max(1 - belief.bad_rate, 0.0)))
     segment = bisect_left(below, target, 1, len(below) - 1) - 1
+    axis = evidence.axis
     low, high = evidence.bounds(segment)
     if segment > 0:
         yield bits_per_run(belief, _centred(below[segment], share)), low

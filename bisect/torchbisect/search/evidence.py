@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from torchbisect.search.axis import Axis
 from torchbisect.search.model import Line, Observation
 from torchbisect.search.rates import passes_needed
 
 STUCK = 8
 """Skips in a row after which a point that once ran is given up. Otherwise it would be asked for ever."""
-SHORT_STRETCH = 12
-"""Up to this many untestable points are all tried."""
-SAMPLES = 8
-"""A longer stretch is sampled until no untried part is more than this fraction of it."""
+COSTLY = 100
+"""From this cost on, a point is as good as a build."""
+NEGLIGIBLE = 3
+"""Once a stretch is known to be untestable, so few points between two skips are not worth a sample."""
 
 
 class Point(NamedTuple):
@@ -40,6 +41,7 @@ class Opening(NamedTuple):
 class Evidence:
     """The points that ran divide the positions into segments: segment `i` ends at `points[i]`."""
 
+    axis: Axis
     points: list[Point]
     skips: list[int]
     first: int
@@ -68,10 +70,13 @@ class Evidence:
         found = []
         if (room := skips[0] - low) > 1:
             found.append(Opening(low + 1, skips[0] - min(stride, room // 2), 0.7))
-        ignored = 0 if span <= SHORT_STRETCH else span // SAMPLES
+        # A few skips in a row may be chance. After that many, the stretch is sampled in so many parts.
+        many, parts = (8, 4) if min(map(self.axis.cost, skips)) >= COSTLY else (12, 16)
+        ignored = 0 if len(skips) < many else max(span // parts, NEGLIGIBLE)
         for left, right in pairwise(skips):
             if (untried := right - left - 1) > ignored:
-                found.append(Opening(left + 1 + untried // 3, right - 1 - untried // 3, 0.2))
+                middle = (left + right) // 2
+                found.append(Opening(middle, middle, 0.4 * (untried / span) ** 2))
         if (room := high - skips[-1]) > 1:
             found.append(Opening(skips[-1] + min(stride, room // 2), high - 1, 0.7))
         return found
@@ -118,7 +123,7 @@ def tally(line: Line, observations: Iterable[Observation]) -> Evidence:
             points.append(Point(flip(index), failures, passes))
         else:
             skips.append(flip(index))
-    return Evidence(points, skips, 0, line.size - 1)
+    return Evidence(line.axis, points, skips, 0, line.size - 1)
 
 
 def last_change(line: Line, evidence: Evidence) -> Evidence:
