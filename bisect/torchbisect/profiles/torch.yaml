@@ -48,8 +48,7 @@ build:
     USE_FBGEMM: 0
     USE_NNPACK: 0
     USE_QNNPACK: 0
-    # With every such back end off, configuring tries to download psimd. This one is the smallest.
-    USE_PYTORCH_QNNPACK: 1
+    USE_PYTORCH_QNNPACK: 0
     USE_XNNPACK: 0
     USE_KINETO: 0
     USE_NUMA: 0
@@ -59,7 +58,8 @@ build:
     CMAKE_CXX_FLAGS_RELEASE: -O0 -DNDEBUG
     CMAKE_C_FLAGS_RELEASE: -O1 -DNDEBUG
   eras:
-    - before: 2019-11-01
+    # With every such back end off, configuring tries to download psimd. This one is the smallest.
+    - before: 2024-07-01
       variables: {USE_QNNPACK: 1}
     # The C++ ABI of the published wheels, so that a companion's wheel loads beside the build.
     - before: 2025-04-01
