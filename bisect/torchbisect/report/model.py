@@ -63,11 +63,17 @@ class Report(Value):
     """Likeliest first. Empty when there is nothing to run."""
     missing: tuple[str, ...] = ()
     """With nothing to run, the one thing that is missing, as a noun phrase."""
+    awaiting_files: tuple[Repro, ...] = ()
+    """Scripts that lack nothing but a data file. They can run when `--before` writes that file."""
     links: tuple[str, ...] = ()
     """Gists and attached Python files that may hold the script."""
     bad: dict[str, str] = {}
     good: dict[str, str] = {}
-    """`bad` and `good` hold the packages that have a profile."""
+    """`bad` and `good` hold the packages that have a profile, and any other package that the script
+    imports and of which the report says that a version fails or works."""
+    installed: dict[str, str] = {}
+    """The versions of `bad`'s packages that the reporter had together, where the report lists them.
+    `bad` holds each package's earliest failing version, and those need not make a pair."""
     built_from: dict[str, str] = {}
     """The commit, perhaps abbreviated, of a package in `bad` that was built from source."""
     pins: dict[str, str] = {}

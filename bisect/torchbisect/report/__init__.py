@@ -1,0 +1,20 @@
+"""From the text of a bug report to a `Report`: script, versions, device and symptom."""
+
+from torchbisect.report.model import Report, Repro
+from torchbisect.report.reader import read_script, read_text, read_thread, with_script
+from torchbisect.report.sources import follow_links, read_source
+from torchbisect.report.summary import extract_json
+from torchbisect.report.thread import Post
+
+__all__ = [
+    "Post",
+    "Report",
+    "Repro",
+    "extract_json",
+    "follow_links",
+    "read_script",
+    "read_source",
+    "read_text",
+    "read_thread",
+    "with_script",
+]

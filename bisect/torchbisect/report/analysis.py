@@ -1,0 +1,160 @@
+"""What a piece of Python defines, lacks and does, from its syntax alone."""
+
+import ast
+import re
+from functools import cached_property
+
+from pyflakes import checker, messages
+
+from torchbisect.report import modules, syntax
+
+_READERS = re.compile(
+    r"(?:^|\.)(?:open|load|loadtxt|genfromtxt|fromfile|imread|load_file|load_image|load_library|from_file|listdir"
+    r"|read_(?:image|video|file|csv|parquet|json|pickle)|decode_image|ImageFolder|DatasetFolder|VideoReader"
+    r"|VideoCapture|InferenceSession|load_from_checkpoint|_load_for_lite_interpreter|CocoDetection)$"
+)
+_WRITERS = re.compile(
+    r"save|write|dump|export|mkdir|makedirs|urlretrieve|download|to_csv|tofile|touch|system", re.I
+)
+_PLACEHOLDER = re.compile(r"path[/_]to[/_]|<[\w ]+>$|/your[/_]", re.I)
+_OUT_OF_PLACE = (
+    messages.ReturnOutsideFunction,
+    messages.YieldOutsideFunction,
+    messages.ContinueOutsideLoop,
+    messages.BreakOutsideLoop,
+)
+
+
+class Code:
+    def __init__(self, text: str, tree: ast.Module) -> None:
+        self.text, self.tree = text, tree
+
+    @classmethod
+    def of(cls, text: str) -> "Code | None":
+        tree = syntax.parse(text)
+        return cls(text, tree) if tree else None
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
+    @cached_property
+    def calls(self) -> list[tuple[str, ast.Call]]:
+        return [(syntax.dotted(node.func), node) for node in self.nodes if isinstance(node, ast.Call)]
+
+    @cached_property
+    def _checked(self) -> checker.Checker | None:
+        try:
+            return checker.Checker(syntax.parse(self.text), withDoctest=False)
+        except Exception:  # Trees too deep for it, and whatever else a stranger's text can bring about.
+            return None
+
+    @cached_property
+    def undefined(self) -> list[str]:
+        found = self._checked.messages if self._checked else []
+        names = [each.message_args[0] for each in found if isinstance(each, messages.UndefinedName)]
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def is_excerpt(self) -> bool:
+        """Lines from inside a function or loop, or with parts left out."""
+        if self._checked is None or any(isinstance(each, _OUT_OF_PLACE) for each in self._checked.messages):
+            return True
+        values = [node.value for node in self.nodes if isinstance(node, ast.Assign)]
+        values += [call.args[-1] for _, call in self.calls if call.args]
+        return any(isinstance(value, ast.Constant) and value.value is ... for value in values)
+
+    @cached_property
+    def defined(self) -> set[str]:
+        """Names bound at the top level, other than by imports."""
+        names, pending = set(), list[ast.AST](self.tree.body)
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                names.add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                names.add(node.id)
+            elif not isinstance(node, ast.comprehension):
+                pending += ast.iter_child_nodes(node)
+        return names
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """For each imported name, a statement that imports it."""
+        found = {}
+        for node in self.nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                origin = (
+                    f"from {'.' * node.level}{node.module or ''} " if isinstance(node, ast.ImportFrom) else ""
+                )
+                for alias in node.names:
+                    rename = f" as {alias.asname}" if alias.asname else ""
+                    found[alias.asname or alias.name.partition(".")[0]] = (
+                        f"{origin}import {alias.name}{rename}"
+                    )
+        return found
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Top-level modules from outside the standard library; "." for a relative import."""
+        names = []
+        for node in self.nodes:
+            if isinstance(node, ast.Import):
+                names += [alias.name.partition(".")[0] for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                names.append("." if node.level else (node.module or "").partition(".")[0])
+        return [name for name in dict.fromkeys(names) if name not in modules.STANDARD]
+
+    @cached_property
+    def only_imports(self) -> bool:
+        return all(isinstance(node, ast.Import | ast.ImportFrom) for node in self.tree.body)
+
+    @cached_property
+    def acts(self) -> bool:
+        """Running it does more than import, define and name constants."""
+        for node in self.tree.body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                if any("script" in syntax.dotted(each) for each in node.decorator_list):
+                    return True
+            elif any(isinstance(each, ast.Call | ast.Assert | ast.Attribute) for each in ast.walk(node)):
+                return True
+        return False
+
+    @cached_property
+    def missing_file(self) -> str | None:
+        """A file that it reads and never writes."""
+        constants = {
+            syntax.dotted(node.targets[0]): node.value.value
+            for node in self.nodes
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
+        }
+        read, writes = [], False
+        for name, call in self.calls:
+            given = [*call.args, *(keyword.value for keyword in call.keywords)]
+            texts = [
+                each.value if isinstance(each, ast.Constant) else constants.get(syntax.dotted(each))
+                for each in given
+            ]
+            opened_to_write = name.endswith("open") and any(
+                re.fullmatch(r"[wax]b?\+?", str(t)) for t in texts[1:]
+            )
+            if opened_to_write or _WRITERS.search(name.rpartition(".")[2]):
+                writes = writes or not read
+            elif texts and isinstance(path := texts[0], str) and _reads(name, path):
+                read.append(path)
+        if writes or not read:
+            return None
+        written = (ast.unparse(call) for name, call in self.calls if _WRITERS.search(name.rpartition(".")[2]))
+        return None if any(read[0] in text for text in written) else read[0]
+
+
+def _reads(function: str, path: str) -> bool:
+    if (
+        path.startswith(("/proc/", "/dev/", "/sys/", "http"))
+        or "hub." in function
+        or "cpp_extension" in function
+    ):
+        return False
+    if function.endswith("from_pretrained"):
+        return path.startswith((".", "/")) or bool(_PLACEHOLDER.search(path))
+    return bool(_READERS.search(function) or _PLACEHOLDER.match(path.lstrip("/")))

@@ -1,0 +1,105 @@
+"""Sentences, and whether their words speak of something working or failing."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+Side = Literal["good", "bad"]
+
+SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)([^`\n]{1,2000})\1")
+_LINK = re.compile(r"!?\[([^\[\]\n]{0,200})\]\([^()\s]{0,500}\)|<img\b[^<>]{0,500}>|https?://\S+")
+_STOP = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!\bvs)(?<!\.\.)[.!?\u3002]+[)\"*]{0,2}\s+")
+_LONGEST = 1000
+
+_GOOD = (
+    r"work(?:s|ed|ing)?(?! around| on (?:a|the|my|it)\b)|fine|ok(?:ay)?|good|pass(?:es|ed|ing)?(?! (?:a|an|the|in a|it)\b)"
+    r"|green|correct(?:ly)?|right(?! now| after| before| away)|succe(?:eds?|eded|ss|ssful|ssfully)|as expected"
+    r"|fix(?:es|ed)|(?:to|will|would) fix|(?:re)?solve[sd]?|cure[sd]|repaired|go(?:es)? away|went away|gone"
+    r"|disappear(?:s|ed)?|go(?:es)? through|went through|fast(?:er)?|quick|unaffected|normal(?:ly)?|clean(?:ly)?"
+    r"|properly|silent|quiet|healthy|happy|finishe[sd]|completes|helps?|helped|used to(?! build| compile)|perfect(?:ly)?"
+    r"|expected (?:result|output|value|answer)s?|\u2705|\u2714|\u2713|正常"
+)
+_BAD = (
+    r"fail(?:s|ed|ing|ures?)?|br(?:eaks?|oke|oken|eaking)|crash(?:es|ed|ing)?|seg ?fault\w*|\w*errors?|\w*exceptions?"
+    r"|bad|red|wrong(?:ly)?|incorrect(?:ly)?|bug(?:s|gy)?|regress\w+|slow(?:er|down|s|ly)?|hang(?:s|ing)?|hung"
+    r"|rais(?:es?|ed|ing)|throws?|threw|dies|died|abort(?:s|ed)?|leak(?:s|ed|ing)?|problems?|issues?|trouble"
+    r"|reproduc(?:es?|ed|ible)|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present"
+    r"|warn(?:s|ings?)?|nans?|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
+    r"|(?:see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it|that)\b(?! right)"
+    r"|seen|observed|same (?:thing|result|behaviou?r|here|story|on|with|in)|\u274c|\u2717|\u2718|报错"
+)
+_CUE = re.compile(rf"(?<![A-Za-z0-9_.])(?:(?P<good>{_GOOD})|(?P<bad>{_BAD}))(?![A-Za-z0-9_])", re.I)
+_NEGATION = re.compile(
+    r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt|cant|fails? to)"
+    r"|n't)(?: +(?!but|and)[\w'-]+){0,3} +$",
+    re.I,
+)
+_CURE = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help", re.I)
+
+
+class Cue(NamedTuple):
+    start: int
+    end: int
+    side: Side
+    cure: bool
+    """It speaks of the problem's end, which outweighs the words that name the problem."""
+
+
+def opposite(side: Side) -> Side:
+    return "bad" if side == "good" else "good"
+
+
+def negated(text: str, at: int) -> bool:
+    return bool(_NEGATION.search(text, max(0, at - 45), at))
+
+
+def cues(text: str) -> list[Cue]:
+    found = []
+    for each in _CUE.finditer(text):
+        side: Side = "good" if each["good"] else "bad"
+        side = opposite(side) if negated(text, each.start()) else side
+        found.append(Cue(each.start(), each.end(), side, bool(_CURE.search(each[0]))))
+    return found
+
+
+def side_of(text: str) -> Side | None:
+    """What the words say as a whole; None when they say nothing or both."""
+    found = cues(SPAN.sub("it", text))
+    sides = {cue.side for cue in [cue for cue in found if cue.cure] or found}
+    return sides.pop() if len(sides) == 1 else None
+
+
+def sentences(text: str) -> Iterator[str]:
+    """Less links. A line break ends a sentence unless the text was only wrapped there."""
+    for line in _unwrapped(_LINK.sub(lambda link: link[1] or "", text)):
+        masked = SPAN.sub(lambda span: "x" * len(span[0]), line)
+        start = 0
+        for end in [*(stop.end() for stop in _STOP.finditer(masked)), len(line)]:
+            for at in range(start, end, _LONGEST):
+                if sentence := line[at : min(end, at + _LONGEST)].strip():
+                    yield sentence
+            start = end
+
+
+def _unwrapped(text: str) -> list[str]:
+    lines: list[list[str]] = []
+    for line in text.split("\n"):
+        last = lines[-1][-1] if lines else ""
+        if (
+            len(last) > 55
+            and re.search(r"[a-z,]$", last)
+            and re.match(r"[a-z\d`]", line)
+            and ": " not in line[:30]
+        ):
+            lines[-1].append(line)
+        else:
+            lines.append([line])
+    return [" ".join(parts) for parts in lines]
+
+
+def last_sentence(text: str) -> str:
+    return ["", *sentences(text)][-1]
+
+
+def first_sentence(text: str) -> str:
+    return next(sentences(text), "")

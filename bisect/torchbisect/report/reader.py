@@ -1,0 +1,161 @@
+"""Puts the parts of a report together. Nothing here runs code or touches the network."""
+
+import re
+from collections.abc import Sequence
+
+from torchbisect.profiles import Profiles
+from torchbisect.report import finishing, machine, modules
+from torchbisect.report.analysis import Code
+from torchbisect.report.model import Report, Repro, Sighting, Symptom
+from torchbisect.report.pieces import Message, pieces_of
+from torchbisect.report.scripts import Scripts, find_scripts
+from torchbisect.report.stated import StatedReader
+from torchbisect.report.symptom import read_symptom
+from torchbisect.report.text import clean, refuse_if_large
+from torchbisect.report.thread import Post, split_thread, without_quoted_mail
+from torchbisect.report.versions import VersionReader, Versions
+
+_LINK = re.compile(
+    r"https://(?:gist\.github\.com/(?:[\w-]{1,39}/)?[0-9a-f]{7,40}\b"
+    r"|(?:gist|raw)\.githubusercontent\.com/[\w./%-]{1,300}\.py\b"
+    r"|github\.com/(?:user-attachments|[\w.-]{1,39}/[\w.-]{1,100})/files/\d{1,12}/[\w.%-]{1,100}\.py(?:\.txt)?\b)"
+)
+
+
+def read_text(text: str, profiles: Profiles | None = None) -> Report:
+    """A saved report or thread."""
+    refuse_if_large(len(text.encode("utf-8", "replace")))
+    return _read(*split_thread(clean(text)), profiles or Profiles())
+
+
+def read_thread(title: str, posts: Sequence[Post], profiles: Profiles | None = None) -> Report:
+    """An issue and its comments; the first post is the opening one."""
+    refuse_if_large(
+        sum(len(text.encode("utf-8", "replace")) for text in (title, *(post.body for post in posts)))
+    )
+    cleaned = [Post(post.author, clean(post.body)) for post in posts] or [Post("reporter", "")]
+    return _read(clean(title).strip(), cleaned, profiles or Profiles())
+
+
+def read_script(text: str, profiles: Profiles | None = None) -> Repro:
+    """A whole file. It is the user's own, so nothing is changed unless it would otherwise do nothing."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    code, edits = Code.of(text), []
+    if code is None and (code := Code.of(clean(text))):
+        edits.append("replaced typographic quotes and spaces")
+    if code is None:
+        # It may be written for a Python that is older or newer than this one.
+        imports = re.findall(r"(?m)^[ \t]{0,40}(?:import|from) ([A-Za-z]\w*)", text)
+        code = Code.of("\n".join(f"import {name}" for name in imports if Code.of(f"import {name}")))
+        packages = finishing.finish(code, [], None, profiles or Profiles()).packages if code else ()
+        return Repro(script=text, packages=packages)
+    return finishing.finish(code, edits, None, profiles or Profiles())
+
+
+def with_script(report: Report, text: str, profiles: Profiles | None = None) -> Report:
+    """The report with this file in place of whatever script it had."""
+    repro = read_script(text, profiles)
+    had_cuda = True if report.device == "cuda" else None
+    device = machine.device_of_script(repro.script, report.hardware, report.variant, had_cuda=had_cuda)
+    return report.but(repros=(repro,), missing=(), awaiting_files=(), device=device)
+
+
+def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
+    messages = [
+        Message(
+            post.author,
+            post.author == posts[0].author,
+            pieces_of(without_quoted_mail(post.body) if number else post.body, opening=number == 0),
+        )
+        for number, post in enumerate(posts)
+    ]
+    own = [message for message in messages if message.by_reporter]
+    versions = VersionReader(profiles, _imported(messages, profiles)).read(title, messages)
+    symptom = _symptom(title, messages, versions)
+    scripts = find_scripts(title, messages, symptom, profiles)
+    described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")
+    hardware = machine.read_hardware(f"{described}\n{title}")
+    variant = machine.read_variant(described, versions.local)
+    device = machine.device_in_words(title, own)
+    if runnable := scripts.repros or scripts.awaiting_files:
+        had_cuda = machine.had_cuda(described, device)
+        device = machine.device_of_script(runnable[0].script, hardware, variant, had_cuda=had_cuda)
+    links = tuple(dict.fromkeys(link for post in posts for link in _LINK.findall(post.body)))
+    return Report(
+        title=title,
+        repros=tuple(scripts.repros),
+        missing=() if scripts.repros else (_missing(scripts, links, own, symptom),),
+        awaiting_files=tuple(scripts.awaiting_files),
+        links=links,
+        bad=versions.bad,
+        good=versions.good,
+        installed=versions.installed,
+        built_from=_in_full(versions.built_from, described),
+        pins=versions.pins,
+        python=versions.python,
+        device=device,
+        variant=variant,
+        hardware=hardware,
+        symptom=symptom,
+        sightings=_sightings(messages, versions),
+    )
+
+
+def _imported(messages: list[Message], profiles: Profiles) -> list[str]:
+    text = "\n".join(piece.text for each in messages for piece in each.of("code", "command", "prose"))
+    names = re.findall(
+        r"(?m)(?:^[ \t]{0,40}|[;`\"'] ?)(?:import (\w+(?:, ?\w+){0,9})|from (\w+)[\w.]* import )", text
+    )
+    found = dict.fromkeys(name.strip() for pair in names for name in "".join(pair).split(","))
+    return [
+        modules.distribution(name, profiles) for name in list(found)[:100] if name not in modules.STANDARD
+    ]
+
+
+def _symptom(title: str, messages: list[Message], versions: Versions) -> Symptom:
+    own = [message for message in messages if message.by_reporter]
+    actual, expected = StatedReader([*versions.good.values()], [*versions.bad.values()]).read(own)
+    symptom = read_symptom(title, messages, has_expected=bool(expected))
+    if symptom.kind in ("wrong-result", "slow", "memory"):
+        return symptom.but(actual=actual, expected=expected)
+    return symptom if symptom.kind == "none" else symptom.but(expected=expected)
+
+
+def _in_full(commits: dict[str, str], text: str) -> dict[str, str]:
+    hashes = re.findall(r"\b[0-9a-f]{40}\b", text)
+    return {
+        name: next((each for each in hashes if each.startswith(short)), short)
+        for name, short in commits.items()
+    }
+
+
+def _missing(scripts: Scripts, links: tuple[str, ...], own: list[Message], symptom: Symptom) -> str:
+    if links and not scripts.awaiting_files:
+        return f"the script, which is behind a link ({links[0]})"
+    if scripts.lacks and symptom.kind != "none":
+        return next((lack for lack in scripts.lacks if lack.startswith("the file")), scripts.lacks[0])
+    commands = (piece.text for message in own for piece in message.of("command"))
+    files = (name for text in commands for name in re.findall(r"(?<!\S)[\w./-]{1,200}\.py\b", text))
+    if file := next((name for name in files if "collect_env" not in name and name != "setup.py"), None):
+        return f"the text of {file}, which the report runs but does not show"
+    return "a script that shows the problem"
+
+
+def _sightings(messages: list[Message], versions: Versions) -> tuple[Sighting, ...]:
+    found = []
+    for message in messages:
+        logs = [piece.log for piece in message.of("error")]
+        stacks = [(stack, True) for log in logs for stack in log.stacks]
+        warned = tuple(dict.fromkeys(frame for log in logs for each in log.warnings for frame in each.frames))
+        for frames, raised in [*stacks, *([(warned, False)] if warned else [])]:
+            claimed = versions.claimed.get(message.author, {})
+            found.append(
+                Sighting(
+                    author=message.author,
+                    by_reporter=message.by_reporter,
+                    frames=frames,
+                    claimed=claimed,
+                    raised=raised,
+                )
+            )
+    return tuple(found)

@@ -1,0 +1,169 @@
+"""The bits of code in a post, each with the part that the words around it give it."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torchbisect.report import prose, shell, syntax, tracebacks
+from torchbisect.report.analysis import Code
+from torchbisect.report.pieces import Message, Piece
+
+Role = Literal["failing", "plain", "working", "aside"]
+
+_ASIDE = re.compile(
+    r"work-? ?arounds?\b|work(?:ed|ing|s)? around|meanwhile|in the meantime|for now\b|stop-?gap|as a temporary"
+    r"|(?:I|we) (?:fixed|solved|avoid|patched)|(?:proposed|possible|suggested|potential) (?:fix|solution|api|change)"
+    r"|\bthe fix\b|in place of|things I tried|(?:can|could) be (?:fixed|avoided)|\bto (?:fix|avoid) (?:it|this)"
+    r"|(?:you (?:can|could|should)|please) (?:use|replace|do|change)|\buse this instead|would (?:be nice|like to (?:write|be))"
+    r"|(?:library|torch|torchvision)'?s? (?:source|implementation)|\b(?:source code|implementation) (?:of|in|is)"
+    r"|\bculprit|\boffending|relevant (?:source|lines?)|\b(?:torch|torchvision)/[\w/]+\.py|generated (?:code|kernel)",
+    re.I,
+)
+_ASIDE_HEADING = re.compile(
+    r"work-? ?around|alternatives|pitch|(?:proposed|suggested|possible) |^fix|solution", re.I
+)
+_REPRO_WORDS = re.compile(r"\brepro|\bminimal|\bmwe\b|cut (?:it )?down|self-contained|standalone", re.I)
+_IMPORT_IN_WORDS = re.compile(
+    r"\b(?:from [a-z_][\w.]{0,80} import \w+(?: as \w+)?|import [a-z_]\w{0,40}(?:\.\w+){0,8}(?: as \w+)?)"
+)
+_DOING = re.compile(
+    r"\b(?:call|run|do|doing|type|execut|try|tried|just|simply|plain|bare|when|on)\w*:? (?:an? |to )?$", re.I
+)
+_OUTCOME = re.compile(
+    r"\b(?:returns?|gives?|prints?|yields?|produces?|outputs?|evaluates|results? in|is|get|kills)\b"
+)
+_FILE_NAME = re.compile(r"(?<![\w/.])(\w{1,60})\.py\b")
+_MOST = 200
+
+
+@dataclass
+class Snippet:
+    code: Code
+    role: Role = "plain"
+    edits: list[str] = field(default_factory=list)
+    broken: bool = False
+    launch: shell.Launch | None = None
+    name: str = ""
+    """What the reporter calls its file, less `.py`."""
+
+
+def block_snippets(message: Message) -> list[Snippet]:
+    found = []
+    for number, piece in enumerate(message.pieces):
+        if len(found) >= _MOST:
+            break
+        if piece.kind == "code":
+            code = Code.of(piece.text)
+            if code is None:
+                found.append(Snippet(Code("", ast.Module([], [])), broken=True))
+            elif code.tree.body:
+                role = _role(piece, message.pieces[number + 1 : number + 12])
+                first = piece.text.partition("\n")[0]
+                name = _FILE_NAME.search(
+                    first if first.startswith("#") else prose.last_sentence(piece.before)
+                )
+                found.append(Snippet(code, role, piece.edits, piece.broken, name=name[1] if name else ""))
+        for launch in launches_in(piece):
+            if launch.code and (code := Code.of(launch.code.strip())):
+                role = _role(piece, message.pieces[number + 1 : number + 12])
+                found.append(Snippet(code, role, ["took the script out of a command line"], launch=launch))
+    return found
+
+
+def launches_in(piece: Piece) -> list[shell.Launch]:
+    if piece.kind == "command":
+        return shell.launches(piece.text)
+    spans = (span[2] for span in prose.SPAN.finditer(piece.text)) if piece.kind == "prose" else ()
+    return [
+        launch for span in spans if (command := shell.command_in(span)) for launch in shell.launches(command)
+    ]
+
+
+def _role(piece: Piece, following: list[Piece]) -> Role:
+    lead = prose.last_sentence(piece.before)
+    if _fails(piece, following):
+        return "failing"
+    if (_ASIDE.search(lead) or _ASIDE_HEADING.search(piece.heading)) and not _REPRO_WORDS.search(lead):
+        return "aside"
+    first = piece.text.partition("\n")[0]
+    # The words nearest the code are the ones about it: "A fails, but this works:".
+    nearest = re.split(r"\b(?:but|while|whereas|however)\b", lead, flags=re.I)[-1]
+    trailer = prose.first_sentence(piece.after)
+    said = (
+        syntax.comment_of(first) if first.startswith("#") and piece.text.count("#") == 1 else "",
+        nearest,
+        trailer
+        if re.match(r"[a-z]|(?:This|That|It|The above)\b", trailer) and not trailer.endswith(":")
+        else "",
+        piece.heading
+        if len(piece.heading) < 30 and not re.search(r"bug|expected|issue", piece.heading, re.I)
+        else "",
+    )
+    for words in said:
+        if side := prose.side_of(words):
+            about_versions = re.search(r"\d\.\d|used to|before|previous|older|until|should|expect", words)
+            return "failing" if side == "bad" else "plain" if about_versions else "working"
+    return "plain"
+
+
+def _fails(piece: Piece, following: list[Piece]) -> bool:
+    if any(
+        tracebacks.inline_exceptions(syntax.comment_of(line))
+        for line in piece.text.split("\n")
+        if "#" in line
+    ):
+        return True
+    for each in following:
+        if each.kind == "error" and each.log.exceptions:
+            return True
+        if each.kind in ("code", "heading") or (each.kind == "prose" and len(each.text) > 80):
+            break
+    return False
+
+
+def inline_snippets(text: str) -> list[Snippet]:
+    """Statements inside sentences. Most code there only names an API, so the sentence must say what it does."""
+    found: list[Snippet] = []
+    for sentence in prose.sentences(text):
+        if len(found) >= _MOST or _ASIDE.search(sentence):
+            continue
+        failing = any(cue.side == "bad" for cue in prose.cues(sentence))
+        spans = list(prose.SPAN.finditer(sentence))
+        for span, end in zip(spans, [*(each.start() for each in spans[1:]), len(sentence)], strict=False):
+            code = Code.of(span[2].strip())
+            if code and code.tree.body and (role := _inline_role(code, sentence[span.end() : end], failing)):
+                found.append(Snippet(code, role, ["took the code out of a sentence"]))
+        for words in _IMPORT_IN_WORDS.finditer(prose.SPAN.sub("", sentence)) if failing else ():
+            before = words.string[max(0, words.start() - 30) : words.start()]
+            named = re.match(r"from|import (?:torch|\w+\.\w|\w+ as )", words[0])
+            if named and (not before or _DOING.search(before)) and (code := Code.of(words[0])):
+                found.append(Snippet(code, "failing", ["took the code out of a sentence"]))
+    return found
+
+
+def _inline_role(code: Code, after: str, failing: bool) -> Role | None:
+    if syntax.PRINTED_CALL.match(code.text):
+        return None
+    side = prose.side_of(re.split(r"[,;]| but ", after)[0])
+    if code.only_imports:
+        return "working" if side == "good" else "failing" if failing else "plain"
+    if isinstance(code.tree.body[-1], ast.Assign) and len(code.tree.body) == 1:
+        return "plain" if code.calls and "device" not in code.calls[0][0] else None
+    concrete = len(code.calls) > 1 or len(code.tree.body) > 1 or any(call.args for _, call in code.calls)
+    if not (concrete or set(code.undefined) - {"torch", "nn", "F", "torchvision"}) or not isinstance(
+        code.tree.body[-1], ast.Expr | ast.Assert | ast.Assign
+    ):
+        return None
+    if not code.calls and isinstance(getattr(code.tree.body[-1], "value", None), ast.Name | ast.Attribute):
+        return None
+    if side == "good":
+        return "working"
+    direct = side == "bad" or _OUTCOME.search(after[:30])
+    nested = len(code.calls) > 1 or len(code.tree.body) > 1
+    return (
+        "failing"
+        if (direct and (nested or not re.search(r"\.(?:set_|use_|[A-Z])|seed", code.text)))
+        or (failing and nested)
+        else None
+    )

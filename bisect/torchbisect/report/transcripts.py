@@ -1,0 +1,99 @@
+"""Sessions at Python's or IPython's prompt, turned into scripts that print what the prompt echoed."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+
+from torchbisect.report import syntax, tracebacks
+
+PROMPT = re.compile(r"\s{0,12}(?:>>>|In ?\[[\d ]{0,6}\]:)(?: |$|(?=[a-z]))")
+_MORE = re.compile(r"\s{0,16}\.\.\.:?(?: |$)")
+_OUT = re.compile(r"\s*Out ?\[\d+\]: ?")
+_TIMING_MAGIC = re.compile(r"^(\s*)%time(?:it)? +(?:-\w ?\d* +)*")
+ECHO_EDIT = "printed the values that an interactive prompt would echo"
+
+
+@dataclass
+class Entry:
+    source: list[str]
+    output: list[str] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(tracebacks.begins_error(line.strip()) for line in self.output)
+
+
+def entries(lines: list[str]) -> list[Entry]:
+    """`lines` start with a prompt."""
+    found: list[Entry] = []
+    for line in lines:
+        if prompt := PROMPT.match(line):
+            text = line[prompt.end() :]
+            # Some people put the first prompt in front of a statement's later lines as well.
+            if found and not found[-1].output and (text.startswith(" ") and _unfinished(found[-1])):
+                found[-1].source.append(text)
+            else:
+                found.append(Entry([text.strip()]))
+        elif not found[-1].output and (more := _MORE.match(line)):
+            found[-1].source.append(line[more.end() :])
+        elif not found[-1].output and line and not _OUT.match(line) and _unfinished(found[-1], line):
+            found[-1].source.append(line)
+        elif line or found[-1].output:
+            found[-1].output.append(_OUT.sub("", line, count=1) if _OUT.match(line) else line)
+    return found
+
+
+def _unfinished(entry: Entry, line: str = " ") -> bool:
+    if len(entry.source) > 200 or tracebacks.begins_error(line.strip()):
+        return False
+    text = "\n".join(entry.source)
+    opened = sum(map(text.count, "([{")) > sum(map(text.count, ")]}"))
+    return (
+        opened or (entry.source[0].endswith(":") and line.startswith(" ")) or entry.source[-1].startswith("@")
+    )
+
+
+def script_of(session: list[Entry]) -> tuple[str, list[str]]:
+    """The script and the edits that made it."""
+    edits = ["removed the prompts and output of an interactive session"]
+    last_failure = max((n for n, entry in enumerate(session) if entry.failed), default=-1)
+    parts = []
+    for number, entry in enumerate(session):
+        lines = [line for line in map(without_magic, entry.source) if line is not None]
+        if lines != entry.source:
+            edits.append("removed IPython's own commands")
+        source = "\n".join(lines).rstrip()
+        tree = syntax.parse(source)
+        if entry.failed and (number < last_failure or tree is None):
+            edits.append("left out a statement that failed earlier in the session")
+            continue
+        if tree and tree.body and entry.output and not entry.failed and "__version__" not in source:
+            shown = echo(source, tree.body[-1:])
+            edits += [ECHO_EDIT] if shown != source else []
+            source = shown
+        if source and source not in ("exit()", "quit()", "exit"):
+            parts.append(source)
+    return "\n".join(parts), list(dict.fromkeys(edits))
+
+
+def without_magic(line: str) -> str | None:
+    line = _TIMING_MAGIC.sub(r"\1", line)
+    return None if re.match(r"%%?[a-z]|![a-z]|[\w.]+\?\??$", line) else line
+
+
+def echo(source: str, statements: list[ast.stmt]) -> str:
+    """Pass these expressions to `displayhook`, which is what the prompt does: `None` prints nothing."""
+    lines = [line.encode() for line in source.split("\n")]
+    for each in reversed(statements):
+        if not isinstance(each, ast.Expr) or each.end_lineno is None or isinstance(each.value, ast.Constant):
+            continue
+        if isinstance(each.value, ast.Call) and syntax.dotted(each.value.func) in ("print", "displayhook"):
+            continue
+        opening, closing = (b"((", b"))") if isinstance(each.value, ast.Tuple) else (b"(", b")")
+        last = lines[each.end_lineno - 1]
+        lines[each.end_lineno - 1] = last[: each.end_col_offset] + closing + last[each.end_col_offset :]
+        first = lines[each.lineno - 1]
+        lines[each.lineno - 1] = (
+            first[: each.col_offset] + b"displayhook" + opening + first[each.col_offset :]
+        )
+    return b"\n".join(lines).decode()
