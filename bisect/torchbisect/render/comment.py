@@ -44,14 +44,19 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
         yield f"{count} run{'s' * (count != 1)} so far. Now at {prose(wording.doing(verdict.progress))}"
     yield from map(prose, wording.remarks(verdict))
     for finding in verdict.findings:
-        yield f"**{prose(wording.title(finding, verdict))}**"
-        if facts := wording.facts(finding):
+        facts = wording.facts(finding)
+        if facts or len(verdict.findings) > 1:
+            yield f"**{prose(wording.title(finding, verdict))}**"
+        if facts:
             yield "\n".join(f"- {inline(fact)}" for fact in facts)
     if verdict.matched:
         yield f"What counted as the failure:\n\n{fenced(verdict.matched, most=1500)}"
     if strips := wording.strips(verdict):
         rows = [
-            (prose(name), " ".join(f"{_SQUARES[result]}&nbsp;{prose(text)}" for result, text in stretches))
+            (
+                prose(name),
+                " &ensp;".join(f"{_SQUARES[result]}&nbsp;{prose(text)}" for result, text in stretches),
+            )
             for name, stretches in strips.items()
         ]
         results = {mark.result for mark in verdict.tried}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.padding import Padding
@@ -41,19 +42,23 @@ class _Unbroken:
     command: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        command = plain(self.command)
-        if len(command) + 2 <= options.max_width or "\n" in command or "::" in command:
-            yield _Wrapped(Text(f"  {command}", "bold"))
-            return
         # A backslash and a line break vanish in a shell, except between single quotes.
-        width, line, quoted = max(options.max_width - 4, 10), "", False
-        for character in command:
-            if len(line) >= width and not line.endswith("\\"):
-                yield Text(line + ("'\\" if quoted else "\\"), "bold")
-                line = "'" * quoted
+        width, line, quote, escaped = max(options.max_width - 4, 6), "", "", False
+        for character in plain(self.command):
+            if character == "\n":
+                yield _Wrapped(Text(line, "bold"))
+                line = ""
+                continue
+            if cell_len(line) >= width and not escaped:
+                single = "'" * (quote == "'")
+                yield _Wrapped(Text(f"{line}{single}\\", "bold"))
+                # An empty pair of quotes keeps a colon from starting the line.
+                line = single or (quote or "'") * 2 * (character == ":")
             line += character
-            quoted ^= character == "'"
-        yield Text(line, "bold")
+            if not escaped and character in (quote or "'\""):
+                quote = "" if quote else character
+            escaped = not escaped and character == "\\" and quote != "'"
+        yield _Wrapped(Text(line, "bold"))
 
 
 def terminal(verdict: Verdict) -> RenderableType:

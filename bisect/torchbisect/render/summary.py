@@ -15,7 +15,7 @@ def answer(verdict: Verdict) -> Line:
     if verdict.progress:
         return sentence([("Still bisecting",), *_changes(verdict)])
     if verdict.needs_device and not verdict.reproduced:
-        return (f"Not run: this needs {_device(verdict.needs_device)}, which this machine lacks.",)
+        return (f"This needs {_device(verdict.needs_device)}, which this machine lacks.",)
     if verdict.status == "no-repro":
         return (
             f"Nothing to run. Missing: {listed(verdict.missing)}." if verdict.missing else "Nothing to run.",
@@ -114,7 +114,7 @@ def _changes(verdict: Verdict) -> list[Line]:
             at = (", at ", commit_link(finding, finding.commit)) if finding.commit else ()
             clauses.append((change(finding, verdict.only_a_change), *at))
     if verdict.unsupported:
-        clauses.append(("the reported versions are an unsupported pair",))
+        clauses.append(("the reported pair is unsupported",))
     return clauses
 
 
@@ -128,7 +128,9 @@ def _not_reproduced(verdict: Verdict) -> str:
     newer = [mark for mark in verdict.newest if verdict.reported.get(mark.package) != mark.version]
     passing = [versions(verdict.reported)] if verdict.reported else []
     passing += [_build(mark) for mark in newer if mark.result == "good"]
-    return f"Does not reproduce on {listed(passing, 'or')}" if passing else "Does not reproduce"
+    failing = listed(_build(mark) for mark in newer if mark.result == "bad")
+    where = f" on {listed(passing, 'or')}" if passing else ""
+    return f"Does not reproduce{where}" + (f", but fails on {failing}" if failing else "")
 
 
 def _build(mark: Mark) -> str:

@@ -15,8 +15,8 @@ _UNPRINTABLE = re.compile(
 )
 _LEADING_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 # Words in which neither Markdown nor GitHub's later passes (mentions, links, emoji, math) find anything.
-_HARMLESS = re.compile(r"""[("']*(?:[^\W_]+(?:[-.,'+/][^\W_]+)*%?)?[)"'.,;:?!…]*""")
-_LINKED = re.compile(r"(?i)www\.|(?<![\w.])[0-9a-f]{7,40}\b|[a-z]-\d+\b(?!\.\d)")
+_HARMLESS = re.compile(r"""[("']*(?:[^\W_]+(?:[-.,'+/_][^\W_]+)*%?|\+)?[)"'.,;:?!…]*""")
+_LINKED = re.compile(r"(?i)www\.|(?<![a-z0-9])[0-9a-f]{7,40}(?![a-z0-9])|gh-\d|[a-z]-\d+\b(?!\.\d)")
 _WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:)]*)(?!\S)|\S+")
 
 
@@ -74,7 +74,7 @@ def prose(text: str, most: int = 600) -> str:
     def word(found: re.Match[str]) -> str:
         if found[1]:
             return code(found[1]) + found[2]
-        opens_list = found.start() == 0 and re.fullmatch(r"\d+[.)]", found[0])
+        opens_list = found.start() == 0 and re.fullmatch(r"\d+[.)]|\+", found[0])
         if _HARMLESS.fullmatch(found[0]) and not _LINKED.search(found[0]) and not opens_list:
             return found[0]
         core = found[0].rstrip(".,;:") if not opens_list else found[0]

@@ -33,11 +33,8 @@ def facts(finding: Finding) -> list[Line]:
         )
     if finding.counts:
         bad, good = finding.counts
-        lines.append(
-            (
-                f"Runs: {bad.label} fails {bad.failures} of {bad.runs}; {good.label} {good.failures} of {good.runs}.",
-            )
-        )
+        failing = f"{bad.label} fails {bad.failures} of {bad.runs}"
+        lines.append((f"Runs: {failing}; {good.label} {good.failures} of {good.runs}.",))
     shown = {span(finding)}
     for name, ends in (("Nightlies", finding.nightlies), ("Narrowest", finding.between)):
         if ends and ends[0] and ends not in shown:
