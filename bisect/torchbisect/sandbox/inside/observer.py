@@ -1,5 +1,4 @@
 # mypy: ignore-errors
-# ruff: noqa: UP032
 """Records what one Python process of a probe does, without changing it.
 
 Each record is appended as it happens, so a crash loses nothing that came before it.

@@ -8,6 +8,7 @@ long as torchbisect wants the answer, so a probe ends with the run that started 
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import resource
@@ -17,6 +18,8 @@ import stat
 import time
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+F_SETPIPE_SZ = 1031
+PIPE_BYTES = 2**20
 KEPT_BYTES = 16 * 1024
 RECORD_BYTES = 2**20
 POLL_SECONDS = 0.2
@@ -35,18 +38,20 @@ class Stream:
     def __init__(self):
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self.reader, F_SETPIPE_SZ, PIPE_BYTES)
         self.head, self.tail, self.size, self.open = b"", b"", 0, True
 
     def read(self):
         try:
-            data = os.read(self.reader, 2**16)
+            data = os.read(self.reader, PIPE_BYTES)
         except BlockingIOError:
             return False
         self.open = bool(data)
         self.size += len(data)
         room = KEPT_BYTES - len(self.head)
         self.head += data[:room]
-        self.tail = (self.tail + data[room:][-KEPT_BYTES:])[-KEPT_BYTES:]
+        self.tail = (self.tail + data[max(room, len(data) - KEPT_BYTES) :])[-KEPT_BYTES:]
         return self.open
 
     def finish(self):

@@ -1,0 +1,195 @@
+"""Whether this machine can do what a bisection needs, and how to mend what it cannot."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import Any
+
+import requests
+from docker.errors import APIError, DockerException
+from docker.types import DeviceRequest
+
+from torchbisect.cache import Cache, gigabytes
+from torchbisect.catalog.settings import general_index
+from torchbisect.errors import BisectError, Fault
+from torchbisect.options import Options
+from torchbisect.profiles import Profiles
+from torchbisect.sandbox.container import device_requests
+from torchbisect.sandbox.engine import connect, labels
+from torchbisect.sandbox.images import Images, reason_of
+from torchbisect.sandbox.machine import this_machine
+from torchbisect.values import Hardware, Value
+
+# Two versions of torch 2.x with their CUDA libraries: both sides of a boundary.
+ENOUGH_DISK = 12 * 2**30
+# Partial clones are not dependable before it.
+OLDEST_GIT = (2, 25)
+SECONDS = 10
+
+
+class Check(Value):
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+
+
+def checks(options: Options) -> list[Check]:
+    with ThreadPoolExecutor() as pool:
+        indexes = [pool.submit(_index, *index) for index in _indexes(options)]
+        return [*_sandbox(options), _disk(options), *(index.result() for index in indexes), _git()]
+
+
+def _failed(name: str, error: BisectError, remedy: str) -> Check:
+    detail, colon, advice = str(error).rpartition(": ")
+    # The engine's own words have colons too, but never name a flag or an action of ours.
+    if colon and re.match(r"(start|join|name) ", advice):
+        return Check(name=name, ok=False, detail=f"{detail}.", remedy=advice[0].upper() + advice[1:])
+    return Check(name=name, ok=False, detail=str(error), remedy=remedy)
+
+
+def _sandbox(options: Options) -> list[Check]:
+    machine = this_machine()
+    if options.sandbox == "none":
+        return [Check(name="engine", ok=True, detail="Not needed with --sandbox none."), _gpu(machine, None)]
+    try:
+        with closing(connect()) as client:
+            engine = _engine(client.info())
+            images = Images(client, options.base_image, upstream=not options.no_upstream)
+            try:
+                image = Check(name="image", ok=True, detail=f"{images.ensure('run')} is ready.")
+            except Fault as fault:
+                remedy = "Name an image that has g++ and make, or can install them, with --base-image."
+                return [engine, _failed("image", fault, remedy), _gpu(machine, None)]
+            return [engine, image, _gpu(machine, images)]
+    except Fault as fault:
+        return [_failed("engine", fault, "Start Docker."), _gpu(machine, None)]
+    except (DockerException, OSError) as error:
+        detail = f"The Docker engine fails: {reason_of(error)}."
+        return [Check(name="engine", ok=False, detail=detail, remedy="Restart it."), _gpu(machine, None)]
+
+
+def _engine(info: Mapping[str, Any]) -> Check:
+    name = f"Docker {info.get('ServerVersion')}"
+    if info.get("MemoryLimit") and info.get("PidsLimit"):
+        return Check(name="engine", ok=True, detail=f"{name} answers.")
+    return Check(
+        name="engine",
+        ok=False,
+        detail=f"{name} cannot limit memory and processes, so they are only polled.",
+        remedy="Use cgroup v2 with systemd for a rootless engine, or use the system's engine.",
+    )
+
+
+def _gpu(machine: Hardware, images: Images | None) -> Check:
+    if not machine.gpus:
+        return Check(
+            name="GPU",
+            ok=True,
+            detail="nvidia-smi shows none, so reports that need CUDA cannot be run here.",
+            remedy="If this machine has an NVIDIA card, install its driver.",
+        )
+    cards = f"{', '.join(machine.gpus)}, driver {machine.driver}"
+    if images and (reason := _why_no_gpu_inside(images)):
+        return Check(
+            name="GPU",
+            ok=False,
+            detail=f"{cards}, but a container cannot use it: {reason}.",
+            remedy="Install the NVIDIA Container Toolkit, set it up for Docker and restart Docker.",
+        )
+    return Check(name="GPU", ok=True, detail=f"{cards}.")
+
+
+def _why_no_gpu_inside(images: Images) -> str | None:
+    reasons = []
+    for request in device_requests(None, images.client.info()):
+        try:
+            if _lists_gpus(images, request):
+                return None
+            reasons.append("nvidia-smi fails there")
+        except (APIError, Fault) as error:
+            reasons.append(reason_of(error))
+    return reasons[0]
+
+
+def _lists_gpus(images: Images, request: DeviceRequest) -> bool:
+    container = images.client.containers.create(
+        images.ensure("run-gpu"),
+        entrypoint=["nvidia-smi", "-L"],
+        device_requests=[request],
+        network_mode="none",
+        labels=labels(300),
+    )
+    try:
+        container.start()
+        return bool(container.wait(timeout=60)["StatusCode"] == 0)
+    finally:
+        container.remove(force=True)
+
+
+def _disk(options: Options) -> Check:
+    try:
+        cache = Cache(options.cache_dir, options.cache_size)
+    except BisectError as error:
+        return _failed("disk", error, "Choose another folder with --cache-dir.")
+    free, held = shutil.disk_usage(cache.root).free, sum(record.size for record in cache.records())
+    detail = (
+        f"{gigabytes(free)} free at {cache.folder}, which holds {gigabytes(held)} of {gigabytes(cache.cap)}."
+    )
+    if min(free + held, cache.cap) >= ENOUGH_DISK:
+        return Check(name="disk", ok=True, detail=detail)
+    action = "Raise --cache-size" if cache.cap < ENOUGH_DISK else "Free some space or use --cache-dir"
+    remedy = f"{action}: two CUDA builds of torch need {gigabytes(ENOUGH_DISK)}."
+    return Check(name="disk", ok=False, detail=detail, remedy=remedy)
+
+
+def _indexes(options: Options) -> list[tuple[str, str, str]]:
+    """(name, a page that must answer, the flag that replaces it) for each index that may be contacted."""
+    profile = Profiles(options.profile)[options.package or "torch"]
+    found = [("package index", f"{general_index(options)}{profile.name}/", "--index-url")]
+    for kind, given, own in (
+        ("release", options.release_index_url, profile.release_index),
+        ("nightly", options.nightly_index_url, profile.nightly_index),
+    ):
+        if address := given or (None if options.no_upstream else own):
+            found.append((f"{kind} index", f"{address.rstrip('/')}/{profile.name}/", f"--{kind}-index-url"))
+    return found
+
+
+def _index(name: str, page: str, flag: str) -> Check:
+    root, package, _ = page.rsplit("/", 2)
+    problem = _why_not_served(page)
+    # PyTorch's indexes have a folder for each variant, and a mirror may have nothing else.
+    if problem and problem.startswith("answers") and flag != "--index-url":
+        problem = problem if _why_not_served(f"{root}/cpu/{package}/") else None
+    shown = re.sub(r"//[^/]*@", "//", root)
+    if not problem:
+        return Check(name=name, ok=True, detail=f"{shown} lists {package}.")
+    remedy = f"Check the network and proxy settings, or name a mirror with {flag}."
+    return Check(name=name, ok=False, detail=f"{shown} {problem}.", remedy=remedy)
+
+
+def _why_not_served(page: str) -> str | None:
+    try:
+        with requests.get(page, timeout=SECONDS, stream=True) as response:
+            return None if response.ok else f"answers with status {response.status_code}"
+    except requests.exceptions.SSLError:
+        return "has a certificate that is not trusted"
+    except requests.RequestException:
+        return "cannot be reached"
+
+
+def _git() -> Check:
+    said = ""
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run(["git", "--version"], capture_output=True, text=True, timeout=SECONDS).stdout
+    version = re.search(r"(\d+)\.(\d+)", said)
+    if version and (int(version[1]), int(version[2])) >= OLDEST_GIT:
+        return Check(name="git", ok=True, detail=f"{said.strip()}.")
+    detail = f"{said.strip()} is too old." if version else "git is not installed."
+    return Check(
+        name="git", ok=False, detail=detail, remedy="Install git {}.{} or newer.".format(*OLDEST_GIT)
+    )

@@ -1,0 +1,74 @@
+import pytest
+
+from torchbisect.errors import Fault
+from torchbisect.options import Options
+from torchbisect.sandbox import open_sandbox
+from torchbisect.sandbox.engine import connect
+from torchbisect.sandbox.images import DEFAULT_BASE, Images, published_tag
+
+
+@pytest.fixture
+def choose(tmp_path, stop):
+    def choose(fetched=False, **fields):
+        notices = []
+        options = Options(no_upstream=True, **fields)
+        with open_sandbox(
+            options, fetched=fetched, scratch=tmp_path, stop=stop, notify=notices.append
+        ) as box:
+            return box.kind, notices
+
+    return choose
+
+
+def test_with_no_engine_a_local_file_runs_locally_after_a_notice(choose, no_engine):
+    assert choose() == ("none", ["No Docker engine answers, so the repro runs as a local process."])
+
+
+def test_fetched_text_runs_locally_only_when_asked(choose, no_engine):
+    with pytest.raises(Fault, match=r"No Docker engine answers.*--sandbox none"):
+        choose(fetched=True)
+    assert choose(fetched=True, sandbox="none") == ("none", [])
+
+
+def test_docker_when_asked_for_is_never_replaced(choose, no_engine):
+    with pytest.raises(Fault, match="No Docker engine answers"):
+        choose(sandbox="docker")
+
+
+def test_an_image_that_cannot_be_had_counts_as_no_engine(choose, fake_engine):
+    assert choose(base_image="base:1", fetched=True) == ("docker", [])
+    kind, (notice,) = choose()
+    assert kind == "none" and DEFAULT_BASE in notice
+    with pytest.raises(Fault, match="--base-image"):
+        choose(fetched=True)
+    assert fake_engine.pulled == []
+
+
+def test_an_image_is_built_once_for_each_base(fake_engine):
+    first = Images(connect(), "base:1", False).ensure("run")
+    assert Images(connect(), "base:1", False).ensure("run") == first
+    fake_engine.images["base:1"] = "updated"
+    assert Images(connect(), "base:1", False).ensure("run") != first
+    assert fake_engine.built == ["base:1", "base:1"]
+
+
+def test_a_failed_pull_or_build_is_one_sentence(fake_engine):
+    with pytest.raises(Fault, match=r"could not be pulled \(manifest unknown\)"):
+        Images(connect(), None, True).ensure("run")
+    fake_engine.build_log = {"error": "apt-get\nreturned 100"}
+    with pytest.raises(Fault, match=r"^The run image could not be built: apt-get returned 100\.$"):
+        Images(connect(), "base:1", False).ensure("run")
+
+
+def test_a_published_image_is_preferred_and_an_unpublished_one_built(fake_engine, monkeypatch):
+    monkeypatch.setenv("BISECT_IMAGE_REGISTRY", "registry.example/Team")
+    published = published_tag("registry.example/team", "run")
+    fake_engine.registry += [published, DEFAULT_BASE]
+    with pytest.raises(Fault):
+        Images(connect(), None, False).ensure("run")
+    assert fake_engine.pulled == []
+
+    images = Images(connect(), None, True)
+    assert (images.ensure("run"), fake_engine.built) == (published, [])
+    assert images.ensure("run-gpu").startswith("torchbisect-run-gpu:")
+    assert fake_engine.built == [DEFAULT_BASE]
