@@ -12,14 +12,15 @@ from torchbisect.values import Frame, Raised, Value
 
 Key = TypeVar("Key")
 WORD = re.compile(r"[a-z_][a-z0-9_]{2,}")
-_MARKER = re.compile(r"\s*[~^]{2,}(\s*<--- HERE)?\s*")
+_MARKER = re.compile(r"\s*[~^]+(\.\.\.)?(\s*<--- HERE)?\s*")
 _QUOTED = re.compile(r"""['"`]([\w.:]+)(?:\(\))?['"`]|\b(\w+)\(\)|\b(\w+(?:_|::)\w+)""")
 _QUOTED_PATH = re.compile(r"(?:site|dist)-packages/([\w/.-]+\.py)")
-_NATIVE_PATH = re.compile(r"((?:[\w-]+/)*[\w-]+\.(?:cpp|cc|cu|cuh|h|hpp|c))\"?:\d+")
+_NATIVE_PATH = re.compile(r"(?<![\w-])((?:[\w-]{1,80}/){0,12}[\w-]{1,80}\.(?:cpp|cc|cu|cuh|h|hpp|c))\"?:\d+")
 _PLAIN = """the and for not with from that this are was has have had but can cannot could should when which
 than then only into its does any all one got must been being will after before more now none true false
 self cls args kwargs print here line file traceback most recent call last error module"""
 _NO_CLUE = frozenset((*keyword.kwlist, *_PLAIN.split()))
+_OUTERMOST_FIRST = "most recent call last"
 _TEXT_CAP = 20_000
 _PHRASE_WORDS = 4
 
@@ -66,15 +67,17 @@ def read_leads(clues: Clues) -> Leads:
         _raise_to(functions, clues.trace.functions, 0.7)
     messages = [raised.message[:_TEXT_CAP] for raised in clues.raised]
     for message in messages:
-        note(_QUOTED_PATH.sub("", re.sub(r"/\S*/(?=(site|dist)-packages/)", "", message)), _MESSAGE)
+        note(re.sub(r"(?<!\S)\S*/\S*", "", message), _BACKGROUND)
+        note(_headline(message), _MESSAGE)
         note(" ".join(map("".join, _QUOTED.findall(_headline(message)))), _NAMED)
         _raise_to(files, _QUOTED_PATH.findall(message), 1.0)
     for text in messages or [printed]:
-        for line, marked in _marked(text):
-            note(line, _FAILING_LINE)
-            note(marked, _NAMED)
+        for depth, (line, marked) in enumerate(_marked(text)):
+            closeness = 0.5**depth if messages else 0.5 ** (depth + 1)
+            note(line, _FAILING_LINE * closeness)
+            note(marked, _NAMED * closeness)
             # In `a.b` it is the last name that could not be had.
-            note("".join(re.findall(r"^[\w.]*\.(\w+)", marked)) or marked, _MARKED if messages else _NAMED)
+            note("".join(re.findall(r"^[\w.]*\.(\w+)", marked)) or marked, _MARKED * closeness)
     for raised in clues.raised:
         for depth, frame in enumerate(reversed(raised.frames)):
             closeness = max(0.4, 0.8**depth)
@@ -99,15 +102,19 @@ def _installed(frame: Frame) -> str:
 
 
 def _headline(message: str) -> str:
-    return message.strip().partition("\n")[0][:300]
+    """The first line, or the last where the message wraps a traceback of its own."""
+    lines = message.strip().splitlines() or [""]
+    return lines[-1 if _OUTERMOST_FIRST in message else 0][:300]
 
 
-def _marked(text: str) -> Iterable[tuple[str, str]]:
-    """(line, underlined part) wherever the text quotes source with a marker under it."""
-    lines = text.splitlines()
-    for line, under in pairwise(lines):
-        if _MARKER.fullmatch(under):
-            yield line, "".join(letter for letter, mark in zip(line, under, strict=False) if mark in "~^")
+def _marked(text: str) -> list[tuple[str, str]]:
+    """(line, underlined part) wherever the text quotes source with a marker under it, innermost first."""
+    found = [
+        (line, "".join(letter for letter, mark in zip(line, under, strict=False) if mark in "~^"))
+        for line, under in pairwise(text.splitlines())
+        if _MARKER.fullmatch(under)
+    ]
+    return found[::-1] if _OUTERMOST_FIRST in text else found
 
 
 def _phrases(headline: str) -> Iterable[str]:

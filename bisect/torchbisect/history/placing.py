@@ -19,6 +19,7 @@ from torchbisect.values import Value
 _GIT_VERSION = re.compile(
     r"""^_*git_(?:version|revision)_*\s*(?::[^=\n]+)?=\s*['"]([0-9a-f]{40})['"]""", re.M
 )
+_STAMP = re.compile(rb"""^_*version_*\s*(?::[^=\n]+)?=\s*['"]""", re.MULTILINE | re.IGNORECASE)
 _NIGHTLY = re.compile(r"(\d{4})-(\d\d)-(\d\d) nightly release \(([0-9a-f]{40})\)")
 # A patch release can come long after its branch was cut.
 _LOOK_BACK = timedelta(days=365)
@@ -69,7 +70,7 @@ class Placer:
         stretch = self._stretch(day)
         ends = {self._line.tip, *(link.hash for link in stretch[:1] + stretch[-1:])}
         layout = wheel.narrowed(Layout.at(self._repository, self._profile, *ends), site_packages)
-        contents = _read(site_packages, layout, version)
+        contents = _read(site_packages, layout)
         if contents.git_version and (commit := self._built_from(contents.git_version)):
             return self._exactly(commit)
         named = [each for each in self._named_for(version) if self._agrees(each, layout, contents)]
@@ -203,15 +204,14 @@ def _python_name(layout: Layout, path: str) -> str | None:
     return layout.installed(path) if path.endswith(".py") else None
 
 
-def _read(site_packages: Path, layout: Layout, version: str) -> _Contents:
+def _read(site_packages: Path, layout: Layout) -> _Contents:
     blobs, stamped, git_version = {}, set(), None
-    stamp = re.compile(rb"version.*['\"]" + re.escape(version.partition("+")[0].encode()), re.IGNORECASE)
     for path in sorted(wheel.files_under(site_packages, layout.roots)):
         if not path.endswith(".py"):
             continue
         content = (site_packages / path).read_bytes()
         blobs[path] = blob_id(content)
-        if wheel.is_version_file(path) or (path.count("/") <= 1 and stamp.search(content)):
+        if wheel.is_version_file(path) or (path.count("/") <= 1 and _STAMP.search(content)):
             stamped.add(path)
             if found := _GIT_VERSION.search(content.decode(errors="replace")):
                 git_version = git_version or found[1]
