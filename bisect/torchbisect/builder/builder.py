@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import sysconfig
 import threading
 import time
 from collections.abc import Iterator
@@ -142,9 +143,10 @@ class Builder:
         sources = gather(git, request.commit, origin, submodules, settings.skip_submodules)
         entry = entry_point(sources.parts[0], settings)
         wheels = self._dependencies(request, entry, sources.parts[0]).wheels
+        host_will_do = self._local and Path(sysconfig.get_path("include"), "Python.h").exists()
         with (
             held_toolchain(self._cache, settings.compiler or SYSTEM) as toolchain,
-            held_interpreter(self._cache, request.python, host_will_do=self._local) as prefix,
+            held_interpreter(self._cache, request.python, host_will_do=host_will_do) as prefix,
             held_wheels(self._uv, wheels, request.python) as packages,
         ):
             started, before, cold = time.monotonic(), workspace.state, not workspace.ccache.exists()
@@ -195,7 +197,7 @@ class Builder:
         return f"trees/{package}-{digest(FORMAT, shared, self._local)}"
 
     def _guess_clean(self, request: BuildRequest, git: Git) -> float:
-        if minutes := self._profiles[request.package].build.cpu_minutes:
+        if minutes := self._profiles[request.package].build.cpu_minutes_on(request.era):
             return minutes * 60 / parallel_jobs()
         name = self._workspace_name(request)
         if name not in self._units:

@@ -24,6 +24,7 @@ KILLED = 128 + signal.SIGKILL
 CPU_SHARES = 256
 NICENESS = 10
 MAX_PROCESSES = 4096
+ABANDONED_AFTER_SECONDS = 2 * 86400
 LOG_IN_CONTAINER = "/build.log"
 
 
@@ -124,6 +125,8 @@ class ContainerRunner:
     def run(self, job: Job) -> int:
         from docker.types import LogConfig, Mount
 
+        from torchbisect.sandbox.engine import labels
+
         image = self._images.ensure("build")
         job.log.touch()
         mounts = [Mount(str(path), str(path), "bind", read_only=True) for path in job.readable]
@@ -135,6 +138,7 @@ class ContainerRunner:
                     image,
                     entrypoint=["/bin/sh", "-c", f"exec >>{LOG_IN_CONTAINER} 2>&1\n{job.script}"],
                     name=container_name(job.workspace),
+                    labels=labels(ABANDONED_AFTER_SECONDS),
                     working_dir=str(job.folder),
                     environment=job.variables,
                     mounts=mounts,

@@ -1,6 +1,7 @@
 """The folder that the builds of one search share: tree, submodules, environment and ccache."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,6 +86,7 @@ class Workspace:
         writable = (self.tree.folder, self.ccache, self._wheels, self._home, self._temporary)
         for folder in writable:
             folder.mkdir(exist_ok=True)
+        bytecode = self._home / "bytecode"
         variables = {
             "PATH": f"{self._programs}:{self._environment / 'bin'}:{SYSTEM_PATH}",
             "HOME": str(self._home),
@@ -100,14 +102,14 @@ class Workspace:
             "PYTHONHASHSEED": "0",
             "PYTHONUNBUFFERED": "1",
             # The environment is read-only, and compiling setuptools anew takes longer than a small build.
-            "PYTHONPYCACHEPREFIX": str(self._home / "bytecode"),
+            "PYTHONPYCACHEPREFIX": str(bytecode),
         }
         if self.state.headers_moved:
             variables["CCACHE_NODIRECT"] = "1"
         return Job(
             workspace=self.folder,
             # Bytecode is checked by size and whole seconds, too coarse for the tree's own build scripts.
-            script=f'rm -rf "$PYTHONPYCACHEPREFIX$PWD"\n{entry.command}',
+            script=f"rm -rf {shlex.quote(f'{bytecode}{self.tree.folder}')}\n{entry.command}",
             folder=self.tree.folder,
             variables=variables | compiler_variables() | entry.variables | profile.variables,
             readable=(self._programs, self._environment, *prefixes),

@@ -18,6 +18,7 @@ class Era(Value):
     compiler: str | None = None
     variables: dict[str, str] = {}
     requires: tuple[str, ...] = ()
+    cpu_minutes: float | None = None
 
 
 class BuildProfile(Value):
@@ -37,14 +38,20 @@ class BuildProfile(Value):
     def as_of(self, day: date) -> Self:
         """What decides the wheel on `day`: eras are applied, and the figures for estimates are left out."""
         compiler, variables, requires = self.compiler, self.variables, self.requires
-        for era in self.eras:
-            if era.since <= day < era.before:
-                compiler = era.compiler or compiler
-                variables = variables | era.variables
-                requires += era.requires
+        for era in self._eras_on(day):
+            compiler = era.compiler or compiler
+            variables = variables | era.variables
+            requires += era.requires
         return type(self)(
             **self.model_dump(include={"command", "skip_submodules", "placeholders", "keep"}),
             compiler=compiler,
             variables=variables,
             requires=requires,
         )
+
+    def cpu_minutes_on(self, day: date) -> float | None:
+        figures = (era.cpu_minutes for era in reversed(self._eras_on(day)))
+        return next(filter(None, figures), self.cpu_minutes)
+
+    def _eras_on(self, day: date) -> list[Era]:
+        return [era for era in self.eras if era.since <= day < era.before]
