@@ -32,6 +32,7 @@ def test_any_kind_of_clone_serves_and_is_left_unchanged(repo, commits, opened, s
     history = opened(clone)
     history.lay(commits[3], install(site, repo.files(commits[5])), commits[5])
     assert installed(site) == repo.files(commits[3])
+    assert history.origin == repo.url
     git(history.git_dir, "worktree", "add", "--detach", tmp_path / "tree", commits[4])
     assert "step = 4" in (tmp_path / "tree/pkg/m0.py").read_text()
     assert snapshot(clone) == before

@@ -102,3 +102,9 @@ def test_a_wheel_that_the_clone_does_not_cover_has_no_place(repo, main, opened, 
     assert shallow.place("1.0", date(2024, 1, 22), older) is None
     assert shallow.place("1.0", repo.today, older) is None
     assert history.place("1.0", repo.today, older).commit == main[20]
+
+
+def test_a_tag_is_only_a_guess_for_a_wheel_that_names_another_commit(repo, main, opened, site):
+    repo.tag("v1.0", main[9])
+    install(site, wheel_of(9) | {"pkg/version.py": f"git_version = '{'f' * 40}'"})
+    assert summary(opened().place("1.0", repo.today, site)) == (main[9], main[9], False)

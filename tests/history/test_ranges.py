@@ -27,6 +27,7 @@ def test_effects_under_torchs_profile(repo, opened):
         "torch/_inductor/codegen/prefix.h": "python native",
         "torchgen/gen.py": "python native",
         "torch/csrc/jit/ir.cpp": "native",
+        "torch/nn/functional.pyi.in": "native",
         "aten/src/ATen/native/native_functions.yaml": "native",
         "tools/setup_helpers/cmake.py": "native",
         "third_party/module": "native",

@@ -5,6 +5,7 @@ refs but knows no remote. All reading goes through the second, so git never fetc
 Refs are replaced as one file after their objects have arrived: a killed process leaves no lock behind.
 """
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -72,9 +73,11 @@ def _local(profile: Profile, where: str, cache: Cache, upstream: bool) -> Iterat
         with _remote(profile, promisor, cache) as repository:
             yield repository
         return
+    # As for git itself, relative submodule addresses start from where the clone came from.
+    origin = theirs.maybe("config", "remote.origin.url") or str(_absolute(where))
     name = f"history/{digest(common, theirs.folder, promisor)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=promisor, borrow=common)) as folder:
-        repository = Repository(folder, str(Path(where).expanduser().resolve()), can_fetch=bool(promisor))
+        repository = Repository(folder, _without_secrets(origin), can_fetch=bool(promisor))
         with cache.lock(f"{name}.refs"):
             if (common / "shallow").exists():
                 write_atomically(repository.git_dir / "shallow", (common / "shallow").read_text())
@@ -94,16 +97,20 @@ def _measured(cache: Cache, folder: Path) -> Iterator[None]:
         cache.remeasure(folder)
 
 
+def _absolute(where: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(where)))
+
+
 def _find(where: str) -> tuple[Git, Path]:
     """The user's repository, and the folder with its objects, which differs for a linked work tree."""
-    path = Path(where).expanduser().resolve()
+    path = _absolute(where)
     for folder in (path / ".git", path):
         theirs = Git(folder)
         if common := theirs.maybe("rev-parse", "--git-common-dir"):
             if theirs.maybe("rev-parse", "--show-object-format") == "sha256":
                 raise Unavailable(f"The repository {where} uses SHA-256 names, which are not supported.")
             return theirs, Path(common).resolve()
-    problem = "is not a git repository" if path.exists() else "does not exist"
+    problem = "is not a git repository" if os.path.exists(path) else "does not exist"
     raise BadInput(f"{where} {problem}: --repo takes the top folder of a clone, or a URL.")
 
 

@@ -62,9 +62,11 @@ def read_leads(clues: Clues) -> Leads:
     note(title, _MESSAGE)
     note(printed, _BACKGROUND)
     if clues.trace:
-        note(" ".join(clues.trace.operators), _MESSAGE)
-        _raise_to(files, (path for path, _ in clues.trace.functions), 0.4)
-        _raise_to(functions, clues.trace.functions, 0.7)
+        # Where a traceback leads into a package, what else ran has mostly done its work.
+        share = 0.5 if any(_installed(frame) for each in clues.raised for frame in each.frames) else 1.0
+        note(" ".join(clues.trace.operators), _MESSAGE * share)
+        _raise_to(files, (path for path, _ in clues.trace.functions), 0.4 * share)
+        _raise_to(functions, clues.trace.functions, 0.7 * share)
     messages = [raised.message[:_TEXT_CAP] for raised in clues.raised]
     for message in messages:
         note(re.sub(r"(?<!\S)\S*/\S*", "", message), _BACKGROUND)

@@ -31,7 +31,7 @@ class History:
         self.git_dir = repository.git_dir
         """A bare repository in the cache, from which work trees may be made."""
         self.origin = repository.origin
-        """The URL or path that the history came from, less any credentials."""
+        """The URL, or a clone's own origin or else its path. It holds no credentials."""
         self.tip = self._line.tip
 
     def resolve(self, ref: str) -> str | None:

@@ -78,7 +78,7 @@ class Layout:
     def _inside(self, path: str, mode: str, listed: bool) -> Effect:
         if path.endswith((".py", ".pyi")):
             return Effect.PYTHON | Effect.NATIVE if listed else Effect.PYTHON
-        if listed or mode == SUBMODULE or _BUILD_FILE.fullmatch(path):
+        if listed or mode == SUBMODULE or _BUILD_FILE.fullmatch(path) or path.endswith(".in"):
             return Effect.NATIVE
         if _COMPILED.fullmatch(path):
             # Sources that the profile does not list are compiled at run time, as Inductor's are.

@@ -72,17 +72,18 @@ class Placer:
         layout = wheel.narrowed(Layout.at(self._repository, self._profile, *ends), site_packages)
         contents = _read(site_packages, layout)
         if contents.git_version and (commit := self._built_from(contents.git_version)):
-            return self._exactly(commit)
+            return self._at(commit, exact=True)
         named = [each for each in self._named_for(version) if self._agrees(each, layout, contents)]
         if len(named) == 1:
-            return self._exactly(named[0])
+            # A wheel that names a commit unknown here is only like the one that its version names.
+            return self._at(named[0], exact=contents.git_version is None)
         return self._by_content(stretch, layout, contents, day) if stretch and contents.blobs else None
 
-    def _exactly(self, commit: str) -> Placement | None:
+    def _at(self, commit: str, *, exact: bool) -> Placement | None:
         point = self._line.branch_point(commit)
         if point is None:
             return None
-        return Placement(commit=commit, on_main=point, exact=True, earliest=point, latest=point)
+        return Placement(commit=commit, on_main=point, exact=exact, earliest=point, latest=point)
 
     def _built_from(self, git_version: str) -> str | None:
         if not (commit := self._repository.obtain(git_version)):
