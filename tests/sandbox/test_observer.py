@@ -107,6 +107,11 @@ def test_a_crash_gives_its_signal_its_place_and_what_was_printed(run, command):
     assert places(result.stack)[0] == ("repro.py", 3, "<module>")
 
 
+def test_being_killed_is_no_crash(run):
+    result = run("import os\nos.kill(os.getpid(), 9)")
+    assert (result.ending, result.signal) == ("memory", None)
+
+
 def test_a_scripts_own_high_exit_code_is_no_signal(run):
     result = run("raise SystemExit(139)")
     assert (result.ending, result.exit_code, result.signal) == ("exit", 139, None)
@@ -152,6 +157,22 @@ def test_only_warnings_that_are_shown_are_recorded(run):
         ("UserWarning", "native"),
     ]
     assert places(result.warnings[0].frames) == [("repro.py", 1, "")]
+
+
+def test_recording_runs_no_frame_that_dynamo_would_compile(run):
+    script = """
+        import linecache, sys, warnings
+        linecache.getline(__file__, 1)
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+        warnings.warn("shown")
+        import lib
+        sys.setprofile(None)
+        print(sorted(files))
+    """
+    assert (
+        run(script, watch_handlers=True).stdout == run(script, command=("python", "-EB", "repro.py")).stdout
+    )
 
 
 def test_only_what_the_scripts_own_handlers_catch_is_recorded(run):

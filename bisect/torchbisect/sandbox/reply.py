@@ -84,6 +84,9 @@ def read_reply(reply: bytes, job: Job) -> Run | None:
     limit = outcome.limit or ("disk" if _ran_out_of_space(run) else None)
     if limit:
         run = run.but(ending=limit, detail=job.limits.sentence(limit, job.probe.timeout), signal=None)
+    elif run.signal == "SIGKILL":
+        # No fault in a program raises it. Outside a container, the kernel does not say that it sent it.
+        run = run.but(ending="memory", detail="It was killed, most likely for lack of memory.", signal=None)
     if run.ending in ("signal", "timeout"):
         run = run.but(stack=dumped_stack(portable(outcome.stack)))
     return run

@@ -24,8 +24,20 @@ MOST_OF_A_KIND = 50
 MOST_FRAMES = 60
 MESSAGE_CHARACTERS = 8000
 # Bound now, because a repro may mock them.
-clock, dumps, open_file, write, close = time.perf_counter, json.dumps, os.open, os.write, os.close
+clock, open_file, write, close = time.perf_counter, os.open, os.write, os.close
+quoted = json.encoder.encode_basestring_ascii
 seen = {}
+
+
+def dumps(value):
+    """Not `json.dumps`: called inside a compiled function, its frames would be compiled by Dynamo."""
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, dict):
+        return "{" + ",".join([quoted(key) + ":" + dumps(each) for key, each in value.items()]) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(dumps, value)) + "]"
+    return "null" if value is None else repr(value).lower()
 
 
 def record(kind, value):

@@ -7,7 +7,6 @@ read its source and its bytecode.
 
 import ast
 import atexit
-import os
 import sys
 
 
@@ -77,7 +76,7 @@ class Tracer:
 
     def own_path(self, file):
         if file not in self.own_files:
-            path = os.path.normpath(os.path.join(self.work, file))
+            path = (file if file.startswith("/") else self.work + file).replace("/./", "/")
             self.own_files[file] = path if path.startswith(self.work) and not file.startswith("<") else None
         return self.own_files[file]
 
