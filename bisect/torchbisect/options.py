@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from torchbisect.errors import BadInput
-from torchbisect.values import Device, Value
+from torchbisect.values import Device, Value, without_password
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -82,6 +83,7 @@ class Options(Value):
     until: Literal["releases", "nightlies", "commits"] = "commits"
     repo: tuple[Annotated[str, _shaped(r"[\w.-]+=[^-].*", "give NAME=PATH or NAME=URL")], ...] = ()
     no_build: bool = False
+    only_range: bool = False
     index_url: Url | None = None
     release_index_url: Url | None = None
     nightly_index_url: Url | None = None
@@ -143,3 +145,14 @@ def with_environment(options: Options) -> Options:
     if os.environ.get("BISECT_NO_UPSTREAM", "").lower() not in ("", "0", "false", "no"):
         values["no_upstream"] = True
     return parse_options(values)
+
+
+def command_line(words: list[str], options: Options) -> str:
+    """The command that repeats a run anywhere: without passwords, or what only suits this machine."""
+    local = {"cache_dir", "cache_size", "base_image", "allow_package", "ray", "jobs"}
+    flags = []
+    for field, value in options.model_dump(exclude_defaults=True, exclude=local).items():
+        for each in value if isinstance(value, tuple) else [value]:
+            shown = f"{each:.10g}s" if field in ("timeout", "budget") else each
+            flags.append(flag_of(field) if each is True else f"{flag_of(field)}={shown}")
+    return without_password(shlex.join(["bisect", *(word or "REPORT" for word in words), *flags]))

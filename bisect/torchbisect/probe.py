@@ -20,6 +20,8 @@ class Source(Value):
     version: str
     via: Literal["wheel", "overlay", "revert", "build"] = "wheel"
     commit: str | None = None
+    python_from: str | None = None
+    """For an overlay with no commit: the version whose wheel supplies the Python files."""
 
 
 class Candidate(Value):
@@ -66,6 +68,8 @@ class Probe(Value):
     steps: tuple[Step, ...]
     files: dict[str, str]
     device: Device = "cpu"
+    every_gpu: bool = False
+    """The repro uses several GPUs, so it gets them all."""
     seed: int = 0
     """Given to `random`, numpy and torch as each is imported, and to PYTHONHASHSEED."""
     attempt: int = 0

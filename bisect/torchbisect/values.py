@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -55,3 +56,7 @@ def digest(*parts: object) -> str:
         return part.model_dump(mode="json", exclude_defaults=True) if isinstance(part, Value) else str(part)
 
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=plain).encode()).hexdigest()[:20]
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)

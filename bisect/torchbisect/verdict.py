@@ -103,6 +103,8 @@ class Verdict(Value):
     """A sentence, when the reported packages were never meant to go together."""
     matched: str | None = None
     """The failure that counted as the bug."""
+    backend: str | None = None
+    """For a `torch.compile` bug, the first of `eager`, `aot_eager` and `inductor` to show it."""
     only_a_change: bool = False
     """Nothing said what is right, so the findings show a change in output and not a fault."""
     reason: str | None = None

@@ -32,10 +32,12 @@ class Profile(Value):
     companion: str | None = None
     undeclared: tuple[str, ...] = ()
     commits_may_import: tuple[str, ...] = ()
+    test_needs: tuple[str, ...] = ()
     swappable: tuple[str, ...] = ()
     swappable_on_gpu: tuple[str, ...] = ()
     from_own_index: tuple[str, ...] = ()
     native_paths: tuple[str, ...] = ()
+    native_callers: tuple[str, ...] = ()
     inert_paths: tuple[str, ...] = ()
     pin_files: dict[str, str] = {}
     build: BuildProfile = BuildProfile()

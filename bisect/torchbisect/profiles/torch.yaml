@@ -9,6 +9,7 @@ nightly_order: version
 oldest: 0.4.0
 undeclared: [numpy, setuptools]
 commits_may_import: [six, pyyaml, typing-extensions]
+test_needs: [expecttest, hypothesis, psutil]
 swappable: [numpy]
 swappable_on_gpu: [triton, pytorch-triton, "nvidia-cudnn-*", "nvidia-nccl-*"]
 from_own_index: [triton, pytorch-triton]
@@ -26,7 +27,7 @@ native_paths:
   - tools/autograd/*
   - tools/jit/*
   - tools/codegen/*
-inert_paths: [android/*, ios/*, docker/*, scripts/*, binaries/*, .jenkins/*]
+inert_paths: [tools/linter/*, tools/stats/*, tools/testing/*, tools/test/*, android/*, ios/*, docker/*, scripts/*, binaries/*, .jenkins/*]
 pin_files:
   .ci/docker/ci_commit_pins/triton.txt: triton
   .ci/docker/triton_version.txt: triton

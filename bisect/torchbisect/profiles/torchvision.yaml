@@ -9,6 +9,7 @@ companion: torch
 commits_may_import: [requests, six, typing-extensions]
 swappable: [numpy, pillow]
 native_paths: [torchvision/csrc/*]
+native_callers: [torchvision/ops/*, torchvision/io/*]
 inert_paths: [android/*, ios/*, gallery/*, references/*, packaging/*, scripts/*]
 build:
   cpu_minutes: 8

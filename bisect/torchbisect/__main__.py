@@ -1,0 +1,5 @@
+import sys
+
+from torchbisect.cli import main
+
+sys.exit(main())

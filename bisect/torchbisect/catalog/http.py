@@ -1,0 +1,64 @@
+"""Requests to package indexes: patient with a server that stumbles, quick to give up on one that is absent."""
+
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from torchbisect import __version__
+from torchbisect.errors import Fault
+from torchbisect.values import without_password
+
+# Seconds to connect, and seconds of silence after which a server has stalled.
+TIMEOUT = (4.0, 30.0)
+TRIES = 3
+# PyTorch's index answers 403 for what it does not have.
+ABSENT = (403, 404, 410)
+
+
+def open_session() -> requests.Session:
+    session = requests.Session()
+    session.headers["User-Agent"] = f"torchbisect/{__version__}"
+    retry = Retry(
+        total=TRIES,
+        connect=0,
+        other=0,
+        read=2,
+        backoff_factor=0.2,
+        status_forcelist=(429, 500, 502, 503, 504),
+    )
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=16))
+    return session
+
+
+def fetch(session: requests.Session, url: str, method: str = "GET", **more: Any) -> requests.Response | None:
+    """The response, None if the server does not have it, or `Fault`."""
+    for tries_left in reversed(range(TRIES)):
+        try:
+            response = session.request(method, url, timeout=TIMEOUT, **more)
+            if response.status_code in ABSENT:
+                return None
+            response.raise_for_status()
+            return response
+        except requests.exceptions.ChunkedEncodingError as error:
+            if not tries_left:
+                raise unreachable(url, error) from None
+        except requests.RequestException as error:
+            raise unreachable(url, error) from None
+    raise AssertionError("the last try returns or raises")
+
+
+def unreachable(url: str, error: Exception) -> Fault:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        why = f"it answered {error.response.status_code}"
+    elif isinstance(error, requests.exceptions.RetryError):
+        why = "it keeps answering with errors"
+    elif isinstance(error, requests.exceptions.SSLError):
+        why = "its certificate is not trusted"
+    elif isinstance(error, requests.exceptions.ChunkedEncodingError):
+        why = "its answer was cut short"
+    else:
+        why = "it did not answer in time" if "timed out" in str(error) else "no connection could be made"
+    return Fault(f"The index at {without_password(url)} cannot be reached: {why}.")

@@ -1,0 +1,194 @@
+"""All the indexes as one catalog: the general one, and a profile's own for releases and nightlies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import date, timedelta
+from typing import Literal
+from urllib.parse import urlsplit
+
+from packaging.version import InvalidVersion, Version
+
+from torchbisect.cache import Cache
+from torchbisect.catalog.contents import Contents
+from torchbisect.catalog.http import open_session
+from torchbisect.catalog.pages import Page, read_page
+from torchbisect.catalog.release import Release, Wheel, nightly_day
+from torchbisect.catalog.settings import general_index
+from torchbisect.catalog.unlisted import find_unlisted, sweep
+from torchbisect.errors import Fault
+from torchbisect.options import Options
+from torchbisect.profiles import Profiles
+from torchbisect.values import without_password
+
+Channel = Literal["release", "candidate", "nightly"]
+
+
+class Catalog:
+    def __init__(
+        self, options: Options, profiles: Profiles, cache: Cache, notify: Callable[[str], None]
+    ) -> None:
+        self.options, self.profiles, self.cache, self.notify = options, profiles, cache, notify
+        self.index_url = general_index(options)
+        self.session = open_session()
+        self.contents = Contents(self.session, cache)
+        self._pages: dict[str, Page] = {}
+        self._listings: dict[tuple[str, str], dict[Version, Release]] = {}
+        self._unlisted: dict[tuple[str, str, str, str], Release | None] = {}
+        self._unreachable: set[str] = set()
+
+    def exists(self, package: str, variant: str) -> bool:
+        return bool(self._listing(package, variant)) or self._general(package).exists
+
+    def releases(self, package: str, variant: str) -> list[Release]:
+        """Releases and release candidates, oldest first, whether or not they fit this machine."""
+        oldest = Version(self.profiles[package].oldest or "0")
+        listing = self._listing(package, variant)
+        return [
+            listing[number] for number in sorted(listing) if not number.is_prerelease and number >= oldest
+        ]
+
+    def nightlies(self, package: str, variant: str) -> list[Release]:
+        """The listed nightlies by date, which is not always the order of their versions."""
+        listed = (release for release in self._listing(package, variant).values() if release.nightly)
+        return sorted(listed, key=lambda release: (release.day, release.number))
+
+    def nightlies_since(
+        self, package: str, variant: str, first: date, last: date, python: str
+    ) -> list[Release]:
+        """The listed nightlies, after any unlisted ones from `first` to `last` that can still be had."""
+        listed = self.nightlies(package, variant)
+        if not listed or not listed[0].day or listed[0].day <= first or not self._index(package, "nightly"):
+            return listed
+        last = min(last, listed[0].day - timedelta(days=1))
+        try:
+            older = sweep(self.session, listed[0], self.releases(package, variant), first, last, python)
+        except Fault:
+            return listed
+        self._unlisted |= {(package, variant, release.version, python): release for release in older}
+        return older + listed
+
+    def find(self, package: str, version: str, variant: str, python: str | None = None) -> Release | None:
+        """The release or nightly of that number. `python` lets an unlisted nightly be looked for."""
+        try:
+            number = Version(Version(version).public)
+        except InvalidVersion:
+            return None
+        listing = self._listing(package, variant)
+        if number in listing:
+            return listing[number]
+        if nightly_day(str(number)):
+            return self._find_unlisted(package, str(number), variant, python) if python else None
+        posts = [each for each in listing if each.is_postrelease and Version(each.base_version) == number]
+        return listing[max(posts)] if posts else None
+
+    def variants(self, package: str, version: str) -> set[str]:
+        """The CUDA variants in which a profile's own indexes have this version."""
+        channels: tuple[Channel, ...] = ("nightly",) if nightly_day(version) else ("release", "candidate")
+        wheels = [wheel for channel in channels for wheel in self._own_page(package, channel, "").wheels]
+        named = {wheel.variant or "" for wheel in wheels if wheel.version == version}
+        return {variant for variant in named if re.fullmatch(r"cu\d+", variant)}
+
+    def beside(self, package: str, owner: Release, variant: str) -> tuple[Wheel, ...]:
+        """The wheels of a dependency, such as Triton, on the index that `owner` comes from."""
+        channel: Channel = "nightly" if owner.nightly else "candidate" if owner.candidate else "release"
+        return self._own(package, channel, variant, owner=owner.package)
+
+    def _find_unlisted(self, package: str, version: str, variant: str, python: str) -> Release | None:
+        key = (package, variant, version, python)
+        if key not in self._unlisted:
+            listed = self.nightlies(package, variant) if self._index(package, "nightly") else []
+            self._unlisted[key] = find_unlisted(self.session, listed[0], version, python) if listed else None
+        return self._unlisted[key]
+
+    def _listing(self, package: str, variant: str) -> dict[Version, Release]:
+        if (package, variant) not in self._listings:
+            self._listings[package, variant] = self._list(package, variant)
+        return self._listings[package, variant]
+
+    def _list(self, package: str, variant: str) -> dict[Version, Release]:
+        general = _by_version(self._general(package).wheels)
+        released = _by_version(self._own(package, "release", variant))
+        nightly = _by_version(
+            wheel for wheel in self._own(package, "nightly", variant) if nightly_day(wheel.version)
+        )
+        # Candidates carry the final number, and the channel keeps them after the release.
+        newest = max(
+            (number for number in (*general, *released) if not number.is_prerelease), default=Version("0")
+        )
+        candidates = {
+            number: wheels
+            for number, wheels in _by_version(self._own(package, "candidate", variant)).items()
+            if number > newest and not number.is_prerelease
+        }
+        listing = {}
+        for number, wheels in (general | candidates | released | nightly).items():
+            # Upload times on a profile's own index get rewritten, so the general index's come first.
+            days = [wheel.uploaded for wheel in general.get(number, wheels) if wheel.uploaded]
+            listing[number] = Release(
+                package=package,
+                version=wheels[0].version,
+                day=nightly_day(str(number)) or min(days, default=None),
+                wheels=tuple(wheels),
+                candidate=number in candidates,
+            )
+        return listing
+
+    def _general(self, package: str) -> Page:
+        return self._page(f"{self.index_url}{package}/", package)
+
+    def _own(
+        self, package: str, channel: Channel, variant: str, owner: str | None = None
+    ) -> tuple[Wheel, ...]:
+        page = self._own_page(package, channel, f"{variant}/", owner)
+        if not page.exists:
+            page = self._own_page(package, channel, "", owner)
+        return tuple(wheel for wheel in page.wheels if wheel.variant in (variant, None))
+
+    def _own_page(self, package: str, channel: Channel, folder: str, owner: str | None = None) -> Page:
+        index = self._index(owner or package, channel)
+        if not index or urlsplit(index).netloc in self._unreachable:
+            return Page(exists=False)
+        try:
+            return self._page(f"{index.rstrip('/')}/{folder}{package}/", package)
+        except Fault:
+            if self._flagged(owner or package, channel):
+                raise
+            self._unreachable.add(urlsplit(index).netloc)
+            self.notify(
+                f"{without_password(index)} cannot be reached, so wheels come from the general index."
+            )
+            return Page(exists=False)
+
+    def _index(self, package: str, channel: Channel) -> str | None:
+        if (flagged := self._flagged(package, channel)) or self.options.no_upstream:
+            return flagged
+        profile = self.profiles[package]
+        own = {
+            "release": profile.release_index,
+            "candidate": profile.candidate_index,
+            "nightly": profile.nightly_index,
+        }
+        return own[channel]
+
+    def _flagged(self, package: str, channel: Channel) -> str | None:
+        releases = self.options.release_index_url
+        if channel == "candidate":
+            return (
+                f"{releases.rstrip('/')}/test"
+                if releases and self.profiles[package].candidate_index
+                else None
+            )
+        return releases if channel == "release" else self.options.nightly_index_url
+
+    def _page(self, url: str, package: str) -> Page:
+        if url not in self._pages:
+            self._pages[url] = read_page(self.session, self.cache, url, package)
+        return self._pages[url]
+
+
+def _by_version(wheels: Iterable[Wheel]) -> dict[Version, list[Wheel]]:
+    grouped = defaultdict(list)
+    for wheel in wheels:
+        grouped[Version(wheel.version)].append(wheel)
+    return dict(grouped)

@@ -1,0 +1,59 @@
+"""Bytecode for the modules that a run imported.
+
+A read-only environment cannot keep its own, and compiling everything costs more than the install. A run
+only names files. They are compiled here, by an interpreter that never looks at the environment.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+MOST_FILES = 20_000
+_COMPILE = """
+import py_compile, sys
+for path in sys.stdin.buffer.read().decode().splitlines():
+    try:
+        py_compile.compile(path, doraise=True)
+    except Exception:
+        pass
+"""
+
+
+def compile_imported(
+    site_packages: Path,
+    imported: Iterable[str],
+    interpreter: Path,
+    python: str,
+    wheel_folders: Sequence[Path],
+) -> bool:
+    """Compile what lacks bytecode, and share it with later environments. False if nothing did."""
+    tag = f"cpython-{python.replace('.', '')}"
+    wanted = {}
+    for name in list(imported)[:MOST_FILES]:
+        source = Path(name)
+        compiled = source.parent / "__pycache__" / f"{source.stem}.{tag}.pyc"
+        inside = (
+            name.endswith(".py")
+            and name.isprintable()
+            and not source.is_absolute()
+            and ".." not in source.parts
+        )
+        if inside and not os.path.exists(site_packages / compiled) and os.path.isfile(site_packages / source):
+            wanted[source] = compiled
+    if not wanted:
+        return False
+    listing = "\n".join(str(site_packages / source) for source in wanted).encode()
+    with suppress(OSError, subprocess.TimeoutExpired):
+        command = [str(interpreter), "-I", "-S", "-c", _COMPILE]
+        subprocess.run(command, input=listing, capture_output=True, env={}, cwd="/", timeout=300, check=False)
+    owners = {entry.name: folder for folder in wheel_folders for entry in folder.iterdir()}
+    for source, compiled in wanted.items():
+        with suppress(OSError, KeyError):
+            folder = owners[source.parts[0]]
+            # A file that an overlay replaced is no longer the wheel's.
+            if (folder / source).samefile(site_packages / source):
+                (folder / compiled).parent.mkdir(exist_ok=True)
+                os.link(site_packages / compiled, folder / compiled)
+    return True

@@ -1,0 +1,146 @@
+"""Environments in the cache: wheels linked together, then changed by an overlay, a revert or a build."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from torchbisect.builder import Builder, BuildRequest
+from torchbisect.environments.bytecode import compile_imported
+from torchbisect.environments.plan import Plan, Planner
+from torchbisect.environments.uv import Locked, Uv
+from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
+from torchbisect.histories import Histories
+from torchbisect.history import Placement
+from torchbisect.probe import Candidate, Environment, Source
+from torchbisect.values import digest
+
+# Folders, bytecode and overlaid files: all else is shared with the wheels.
+OWN_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Held:
+    environment: Environment
+    compile: Callable[[Iterable[str]], None]
+    """Makes bytecode for these imported files."""
+
+
+class Store:
+    def __init__(
+        self, planner: Planner, histories: Histories, builder: Builder, *, in_container: bool
+    ) -> None:
+        self._planner, self._histories, self._builder = planner, histories, builder
+        self._uv, self._cache = planner.uv, planner.uv.cache
+        self._in_container = in_container
+        self._placements: dict[tuple[str, str], Placement | None] = {}
+
+    @contextmanager
+    def hold(self, candidate: Candidate) -> Iterator[Held]:
+        plan, python = self._planner.plan(candidate), candidate.python
+        with ExitStack() as held:
+            wheels = [self._built(wheel, plan, held) for wheel in plan.wheels]
+            prefix = held.enter_context(
+                held_interpreter(self._cache, python, host_will_do=not self._in_container)
+            )
+            folders = held.enter_context(held_wheels(self._uv, wheels, python))
+
+            def make(root: Path) -> None:
+                site_packages = assemble(root, prefix, python, folders).site_packages
+                for source in plan.changes:
+                    self._change(source, plan, site_packages)
+
+            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix)}"
+            needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
+            root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
+            environment = environment_at(root, prefix, python)
+
+            def compile_(imported: Iterable[str]) -> None:
+                if compile_imported(
+                    environment.site_packages, imported, prefix / f"bin/python{python}", python, folders
+                ):
+                    for path in (root, *folders):
+                        self._cache.remeasure(path)
+
+            yield Held(environment, compile_)
+
+    def absent_bytes(self, candidate: Candidate) -> int:
+        """What would have to be downloaded for it."""
+        wheels = self._planner.plan(candidate).wheels
+        return sum(wheel.size or 0 for wheel in wheels if not self._cache.has(wheel_entry(wheel)))
+
+    def download(self, candidate: Candidate, stop: threading.Event) -> None:
+        wheels = self._planner.plan(candidate).wheels
+        with held_wheels(Uv(self._cache, self._uv.index_url, stop), wheels, candidate.python):
+            return
+
+    def place(self, package: str, candidate: Candidate) -> Placement | None:
+        """Where in its history the wheel that `candidate` uses for `package` lies."""
+        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
+        if (package, wheel.version) not in self._placements:
+            with held_wheels(self._uv, [wheel], candidate.python) as (folder,):
+                day = self._day(package, candidate)
+                self._placements[package, wheel.version] = self._histories.open(package).place(
+                    wheel.version, day, folder
+                )
+        return self._placements[package, wheel.version]
+
+    def build_request(self, source: Source, candidate: Candidate) -> BuildRequest:
+        """A build takes its era from the wheel that it stands in for, and its companion from the candidate."""
+        assert source.commit
+        companion = self._planner.catalog.profiles[source.package].companion
+        wheels = self._planner.plan(candidate).wheels if companion else ()
+        return BuildRequest(
+            package=source.package,
+            commit=source.commit,
+            python=candidate.python,
+            era=self._day(source.package, candidate),
+            requirements=tuple(f"{wheel.name} @ {wheel.url}" for wheel in wheels if wheel.name == companion),
+            variant=candidate.variant,
+        )
+
+    def _day(self, package: str, candidate: Candidate) -> date:
+        source = candidate.source(package)
+        release = source and self._planner.catalog.find(
+            package, source.version, candidate.variant, candidate.python
+        )
+        return (release and release.day) or candidate.as_of
+
+    def _built(self, wheel: Locked, plan: Plan, held: ExitStack) -> Locked:
+        source = plan.candidate.source(wheel.name)
+        if not source or source.via != "build":
+            return wheel
+        history = self._histories.open(source.package)
+        request = self.build_request(source, plan.candidate)
+        path = held.enter_context(self._builder.wheel(request, history.git_dir, history.origin))
+        return Locked(name=wheel.name, version=wheel.version, url=path.as_uri(), size=path.stat().st_size)
+
+    def _change(self, source: Source, plan: Plan, site_packages: Path) -> None:
+        if source.python_from:
+            lenders = [wheel for wheel in plan.lenders if wheel.name == source.package]
+            with held_wheels(self._uv, lenders, plan.candidate.python) as (lender,):
+                _borrow_python(lender, site_packages)
+        elif source.commit and source.via == "revert":
+            self._histories.open(source.package).undo(source.commit, site_packages)
+        elif source.commit and source.via == "overlay":
+            base = self.place(source.package, plan.candidate)
+            self._histories.open(source.package).lay(
+                source.commit, site_packages, base.commit if base else None
+            )
+
+
+def _borrow_python(lender: Path, site_packages: Path) -> None:
+    """Swap in another wheel's Python files, but for the one that describes the binaries."""
+    for package in (folder for folder in lender.iterdir() if (folder / "__init__.py").exists()):
+        installed = site_packages / package.name
+        for file in [*installed.rglob("*.py"), *installed.rglob("*.pyc")]:
+            if file != installed / "version.py":
+                file.unlink()
+        for file in package.rglob("*.py"):
+            target = site_packages / file.relative_to(lender)
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                os.link(file, target)

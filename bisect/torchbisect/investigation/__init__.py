@@ -1,0 +1,1 @@
+"""The stages from a report to a `Verdict`. They ask a `Lab` for probes and write to a `Notebook`."""

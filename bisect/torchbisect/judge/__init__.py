@@ -1,0 +1,1 @@
+"""What runs mean: good, bad, or a skip with its reason. Only the reported failure is bad."""

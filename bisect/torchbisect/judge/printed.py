@@ -1,0 +1,161 @@
+"""Signatures of wrong results that are only printed."""
+
+from collections.abc import Sequence
+
+from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
+from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.tokens import Token, all_equal, equal, places, tokenize
+from torchbisect.probe import Run
+from torchbisect.report.model import Stated
+
+ANOTHER_RESULT = "it prints neither the reported result nor the expected one"
+
+
+class Prints(Signature):
+    """With nothing `expected`, good only means different, and the findings show a change and not a fault."""
+
+    reference: str
+    actual: tuple[Stated, ...] = ()
+    expected: tuple[Stated, ...] = ()
+    unsteady: frozenset[tuple[int, int]] = frozenset()
+    """The places of values that differ between two runs of one environment, such as timings."""
+    good_reference: str | None = None
+    """With nothing expected: what a version that is said to work prints."""
+
+    def judge(self, runs: Sequence[Run]) -> Judgement:
+        if blocked := obstacle(runs[-1]):
+            return blocked
+        output = runs[-1].stdout
+        # Exact readings go first, or a fault smaller than the tolerance would look like its own cure.
+        for tolerant in (False, True):
+            if self._same(output, self.reference, tolerant):
+                return BAD
+            if self._as_expected(output, tolerant):
+                return GOOD
+        if self.actual and all(shows(stated, output, self._dtypes) for stated in self.actual):
+            return BAD
+        if self.expected or self.good_reference is not None or not output.strip():
+            return skip(ANOTHER_RESULT)
+        return GOOD
+
+    def steadied(self, again: Run) -> "Prints":
+        """This signature, less what a second run prints differently while it is just as wrong."""
+        result = self.judge([again]).result
+        if obstacle(again) or (self.actual and result != "bad") or (self.expected and result == "good"):
+            return self
+        second = {token.place: token.text for token in tokenize(again.stdout, dtypes=self._dtypes)}
+        first = tokenize(self.reference, dtypes=self._dtypes)
+        return self.but(
+            unsteady=frozenset(each.place for each in first if second.get(each.place) != each.text)
+        )
+
+    @property
+    def has_steady_output(self) -> bool:
+        printed = tokenize(self.reference)
+        steady = self._steady(self.reference)
+        return (
+            any(each.is_value for each in steady) if any(each.is_value for each in printed) else bool(steady)
+        )
+
+    @property
+    def _dtypes(self) -> bool:
+        return turns_on_dtype(self.actual, self.expected)
+
+    def _steady(self, output: str) -> list[Token]:
+        return [token for token in tokenize(output, dtypes=self._dtypes) if token.place not in self.unsteady]
+
+    def _same(self, output: str, reference: str, tolerant: bool) -> bool:
+        return all_equal(self._steady(output), self._steady(reference), tolerant=tolerant)
+
+    def _as_expected(self, output: str, tolerant: bool) -> bool:
+        if self.good_reference is not None and self._same(output, self.good_reference, tolerant):
+            return True
+        still_wrong = [
+            stated for stated in self.actual if shows(stated, output, self._dtypes, tolerant=False)
+        ]
+        if self.actual and len(still_wrong) == len(self.actual) and not self._occurs_less(output):
+            return False
+        return any(self._in_what_changed(stated, output, tolerant) for stated in self.expected)
+
+    def _occurs_less(self, output: str) -> bool:
+        """A short wrong value such as 0 may also be printed, rightly, somewhere else."""
+        return any(
+            len(_places(stated, output, self._dtypes, False))
+            < len(_places(stated, self.reference, self._dtypes, False))
+            or any(shows(stated, expected.text, self._dtypes) for expected in self.expected)
+            for stated in self.actual
+        )
+
+    def _in_what_changed(self, stated: Stated, output: str, tolerant: bool) -> bool:
+        """The expected values must stand where the output changed: the wrong output may hold them too."""
+        wanted, tokens = _comparable(stated, output, self._dtypes)
+        before = _comparable(stated, self.reference, self._dtypes)[1]
+        found = _places(stated, output, self._dtypes, tolerant)
+        if len(tokens) != len(before):
+            return len(found) > len(_places(stated, self.reference, self._dtypes, tolerant))
+        changed = [
+            at
+            for at, token in enumerate(tokens)
+            if token.place not in self.unsteady and not equal(token, before[at], tolerant=False)
+        ]
+        if any(at in place for place in found for at in changed):
+            return True
+        # A sentence gives the values without the labels and counters printed between them.
+        return stated.place == "anywhere" and all_equal(
+            wanted, [tokens[at] for at in changed], tolerant=tolerant
+        )
+
+
+def turns_on_dtype(actual: Sequence[Stated], expected: Sequence[Stated]) -> bool:
+    """Whether a tensor's printed dtype is all that tells the wrong result from the right one."""
+    return any(
+        "dtype" in wrong.text + right.text
+        and all_equal(tokenize(wrong.text), tokenize(right.text), tolerant=False)
+        for wrong in actual
+        for right in expected
+    )
+
+
+def shows(stated: Stated, output: str, dtypes: bool = False, *, tolerant: bool = True) -> bool:
+    return bool(_places(stated, output, dtypes, tolerant))
+
+
+def shows_scattered(stated: Stated, output: str) -> bool:
+    """The stated values appear in order, with others between them."""
+    wanted, tokens = _comparable(stated, output, False)
+    rest = iter(tokens)
+    return len(wanted) > 1 and all(
+        any(equal(want, token, tolerant=True) for token in rest) for want in wanted
+    )
+
+
+def same_but_for_numbers(stated: Stated, output: str) -> bool:
+    """All that can agree when the reporter's input was random."""
+
+    def outline(text: str) -> list[Token]:
+        return [Token("#") if any(map(str.isdigit, each.text)) else each for each in tokenize(text)]
+
+    return bool(places(outline(stated.text), outline(output), tolerant=False))
+
+
+def _comparable(stated: Stated, output: str, dtypes: bool) -> tuple[list[Token], list[Token]]:
+    """Values alone where the statement is only values, since people leave the labels out."""
+    wanted, tokens = tokenize(stated.text, dtypes=dtypes), tokenize(output, dtypes=dtypes)
+    if all(token.is_value for token in wanted):
+        return wanted, [token for token in tokens if token.is_value]
+    printed_words = {token.text for token in tokens}
+    if any(token.is_value for token in wanted) and not any(
+        token.text in printed_words for token in wanted if not token.is_value
+    ):
+        return [token for token in wanted if token.is_value], [token for token in tokens if token.is_value]
+    return wanted, tokens
+
+
+def _places(stated: Stated, output: str, dtypes: bool, tolerant: bool) -> list[range]:
+    wanted, tokens = _comparable(stated, output, dtypes)
+    found = places(wanted, tokens, tolerant=tolerant)
+    if stated.place == "first":
+        return [place for place in found if place.start == 0]
+    if stated.place == "last":
+        return [place for place in found if place.stop == len(tokens)]
+    return found

@@ -1,0 +1,102 @@
+"""Probes on this machine, up to `--jobs` at once and one at a time on each GPU."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
+
+from torchbisect.environments.store import Held
+from torchbisect.errors import Stopped, Unavailable
+from torchbisect.probe import Candidate, Probe, Run
+from torchbisect.runners.prefetch import Prefetcher
+from torchbisect.workshop import Workshop
+
+LOCK_POLL_SECONDS = 0.02
+
+
+class LocalRunner:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
+        self.workers, self.machine, self.sandbox = (
+            workshop.options.jobs,
+            workshop.machine,
+            str(workshop.sandbox.kind),
+        )
+        self._store = workshop.store
+        self._upcoming: Sequence[Candidate] = ()
+        self._prefetcher = Prefetcher(workshop)
+        workshop.held.callback(self._prefetcher.close)
+        self._compiler = workshop.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
+        self._compiling: list[Future[None]] = []
+
+    def prefetch(self, candidates: Sequence[Candidate]) -> None:
+        self._upcoming = candidates
+
+    def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
+        self._prefetcher.want((), running=[step.candidate for probe in probes for step in probe.steps])
+        failure: BaseException | None = None
+        with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
+            futures = {pool.submit(self.run_one, probe): index for index, probe in enumerate(probes)}
+            for future in as_completed(futures):
+                if error := future.exception():
+                    failure = failure or error
+                else:
+                    yield futures[future], future.result()
+        if failure:
+            raise failure
+
+    def run_one(self, probe: Probe) -> Run:
+        if self._workshop.stop.is_set():
+            raise Stopped
+        with ExitStack() as held:
+            try:
+                environments = [held.enter_context(self._store.hold(step.candidate)) for step in probe.steps]
+            except Unavailable as error:
+                return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
+            if probe.exclusive:
+                self._prefetcher.quiet()
+                wait(self._compiling)
+            else:
+                # Only now, so that guesses do not compete with the download that is needed.
+                self._prefetcher.want(self._upcoming)
+            with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
+                run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)
+            self._compiling = [future for future in self._compiling if not future.done()]
+            self._compiling.append(
+                self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)
+            )
+            return run.but(imported=())
+
+    def _compile(self, held: ExitStack, environment: Held, run: Run) -> None:
+        with held:
+            if not self._workshop.stop.is_set():
+                environment.compile(run.imported)
+
+    @contextmanager
+    def _gpu(self, probe: Probe) -> Iterator[str | None]:
+        if probe.device != "cuda" or not self.machine.gpus:
+            yield None
+            return
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpus = visible.split(",") if visible else [str(index) for index in range(len(self.machine.gpus))]
+        if not probe.every_gpu:
+            with self._turn([f"gpu-{gpu}" for gpu in gpus]) as name:
+                yield name.removeprefix("gpu-")
+            return
+        with ExitStack() as held:
+            for gpu in sorted(gpus):
+                held.enter_context(self._turn([f"gpu-{gpu}"]))
+            yield visible or None
+
+    @contextmanager
+    def _turn(self, names: Sequence[str], *, shared: bool = False) -> Iterator[str]:
+        """Hold whichever of these locks comes free first. They also hold between runs that share a cache."""
+        with ExitStack() as held:
+            for name in cycle(names):
+                with suppress(BlockingIOError):
+                    held.enter_context(self._workshop.cache.lock(name, shared=shared, wait=False))
+                    break
+                if self._workshop.stop.wait(LOCK_POLL_SECONDS):
+                    raise Stopped
+            yield name
