@@ -91,15 +91,17 @@ def _today(verdict: Verdict) -> list[Line]:
     passing = listed(_build(mark) for mark in judged if mark.result == "good")
     cures = [_cure(finding) for finding in verdict.findings if finding.change == "fixed"]
     cure: Line = tuple(part for each in cures for part in (" and ", *each))[1:]
+    # A search that was stopped knows a version that has the fix, and perhaps not the first.
+    fixed_in = "Fixed as of " if verdict.stopped else "Fixed in "
     if verdict.only_a_change:
         return [("The output changed, which may not be a fault",)]
     if judged and judged[-1].result == "bad":
         if cure:
-            return [("Fixed in ", *cure, f", but fails on {failing}")]
+            return [(fixed_in, *cure, f", but fails on {failing}")]
         return [(f"Passes on {passing}, but fails on {failing}" if passing else f"Still fails on {failing}",)]
     remains = f", still fails on {failing}" if failing else ""
     if cure:
-        return [("Fixed in ", *cure, remains)]
+        return [(fixed_in, *cure, remains)]
     if passing:
         return [(f"{'Already fixed: passes' if verdict.reproduced else 'Passes'} on {passing}{remains}",)]
     if verdict.reproduced:

@@ -152,6 +152,8 @@ def doing(progress: Progress) -> str:
 
 def next_step(verdict: Verdict) -> Sequence[str] | None:
     """The flags of the next command, none when the same command resumes; `None` when there is no next."""
+    if verdict.needs_device and not verdict.next_flags and not verdict.reproduced:
+        return ("--device=cpu",)
     unfinished = verdict.next_flags or verdict.stopped or verdict.status == "inconclusive"
     return verdict.next_flags if unfinished and not verdict.progress else None
 
@@ -161,4 +163,6 @@ def command_with(verdict: Verdict, flags: Sequence[str]) -> str:
 
 
 def next_label(verdict: Verdict) -> str:
+    if verdict.needs_device and not verdict.next_flags:
+        return "To see whether it also fails on a CPU"
     return "To go further" if verdict.next_flags else "To resume" if verdict.stopped else "To try again"
