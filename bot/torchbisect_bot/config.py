@@ -1,0 +1,149 @@
+"""`.github/bisect.yml`. The keys are explained in docs/bot.md."""
+
+import difflib
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+import yaml
+from packaging.utils import canonicalize_name
+from pydantic import ConfigDict, Field, ValidationError
+
+from torchbisect.errors import BadInput
+from torchbisect.options import Duration
+from torchbisect.values import Value
+
+DEFAULT_PATH = ".github/bisect.yml"
+RoleName = Literal["read", "triage", "write", "maintain", "admin"]
+ROLES: tuple[RoleName, ...] = ("read", "triage", "write", "maintain", "admin")
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(ge=1)]
+Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$")]
+Handle = Annotated[str, Field(pattern=r"^@?[A-Za-z0-9][A-Za-z0-9_-]*(/[A-Za-z0-9_-]+)?$")]
+
+
+class Section(Value):
+    model_config = ConfigDict(extra="forbid", alias_generator=lambda name: name.replace("_", "-"))
+
+
+class Triggers(Section):
+    opened: bool = True
+    edited: bool = True
+    labels: tuple[str, ...] = ("bisect",)
+    commands: bool = True
+
+
+class Automatic(Section):
+    budget: Duration = 15 * 60.0
+    build: bool = False
+    per_day: Count = 20
+    per_author: Count = 3
+    skip_labels: tuple[str, ...] = ()
+
+
+class Commands(Section):
+    role: RoleName = "triage"
+    custom_roles: tuple[str, ...] = ()
+    budget: Duration = 3600.0
+    build: bool = True
+    progress_every: Duration = 30.0
+
+
+class Limits(Section):
+    """The most that a command may ask for."""
+
+    budget: Duration = 5 * 3600.0
+    timeout: Duration = 1800.0
+    runs: Positive = 200
+    jobs: Positive = 2
+
+
+class Labels(Section):
+    reproduced: str | None = None
+    not_reproduced: str | None = None
+    regression: str | None = None
+    fixed: str | None = None
+    needs_repro: str | None = None
+    needs_gpu: str | None = None
+
+
+class Config(Section):
+    version: Literal[1] = 1
+    packages: tuple[Package, ...] = Field(default=("torch", "torchvision", "pytorch-ignite"), min_length=1)
+    extra_packages: tuple[str, ...] = (
+        *("numpy", "scipy", "pillow", "pandas", "matplotlib", "scikit-learn", "einops", "pytest"),
+        *("expecttest", "hypothesis", "torchaudio", "triton", "onnx", "onnxscript", "onnxruntime"),
+        *("setuptools", "packaging", "typing-extensions", "sympy", "tqdm"),
+    )
+    triggers: Triggers = Triggers()
+    automatic: Automatic = Automatic()
+    commands: Commands = Commands()
+    limits: Limits = Limits()
+    labels: Labels = Labels()
+    notify: tuple[Handle, ...] = ()
+
+    @property
+    def allowed_packages(self) -> tuple[str, ...]:
+        return tuple(map(canonicalize_name, (*self.packages, *self.extra_packages)))
+
+    def allows(self, package: str) -> bool:
+        return any(fnmatchcase(canonicalize_name(package), pattern) for pattern in self.allowed_packages)
+
+
+def parse_config(content: bytes, name: str = DEFAULT_PATH) -> Config:
+    try:
+        tree = yaml.compose(content, yaml.SafeLoader)
+        values = yaml.safe_load(content)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadInput(f"{name}, line {line}: this is not YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError):
+        raise BadInput(f"{name} cannot be read as YAML.") from None
+    _refuse_repeats(tree, name)
+    if isinstance(values, dict):
+        # A section whose keys are all commented out reads as null.
+        values = {key: value for key, value in values.items() if value is not None or key not in _keys([])}
+    try:
+        return Config.model_validate({} if values is None else values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where, key = f"{name}, line {_line(tree, first['loc'])}", ".".join(map(str, first["loc"]))
+        if first["type"] in ("extra_forbidden", "invalid_key"):
+            known = _keys(first["loc"][:-1])
+            close = difflib.get_close_matches(str(first["loc"][-1]), known, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}."
+            raise BadInput(f"{where}: there is no key {key}; {advice}") from None
+        shapes = {"tuple_type": "give a list", "model_type": "give keys and values"}
+        advice = shapes.get(first["type"], first["msg"].removeprefix("Value error, "))
+        raise BadInput(
+            f"{where}: {key or 'the file'} cannot be {first['input']!r}: {advice[0].lower()}{advice[1:]}."
+        ) from None
+
+
+def _keys(path: Sequence[str | int]) -> list[str]:
+    section: Any = Config()
+    for name in path:
+        section = getattr(section, str(name).replace("-", "_"))
+    return list(section.model_dump(by_alias=True))
+
+
+def _line(node: yaml.Node | None, path: Sequence[str | int]) -> int:
+    line = 0
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            key, node = next(((k, v) for k, v in node.value if k.value == str(step)), (None, None))
+            line = key.start_mark.line if key else line
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            item: yaml.Node = node.value[step]
+            node, line = item, item.start_mark.line
+    return line + 1
+
+
+def _refuse_repeats(node: yaml.Node | None, name: str, depth: int = 2) -> None:
+    """YAML would silently keep the last of two equal keys, and so drop a limit."""
+    seen = set()
+    for key, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
+        if key.value in seen:
+            raise BadInput(f"{name}, line {key.start_mark.line + 1}: {key.value} is given twice.")
+        seen.add(key.value)
+        _refuse_repeats(value, name, depth - 1)

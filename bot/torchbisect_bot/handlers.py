@@ -1,0 +1,218 @@
+"""What each kind of trigger leads to: whether to run, and whether to speak."""
+
+import traceback
+from collections.abc import Sequence
+
+from torchbisect.errors import BadInput, BisectError, Fault
+from torchbisect.options import Options
+from torchbisect.profiles import Profiles
+from torchbisect.report.model import Report
+from torchbisect.values import digest
+from torchbisect.verdict import Verdict
+from torchbisect_bot import log, replies
+from torchbisect_bot.access import claim_run, may_command
+from torchbisect_bot.commands import Command, parse_command
+from torchbisect_bot.events import Ignored
+from torchbisect_bot.hub import Comment, Issue
+from torchbisect_bot.investigation import Investigation, Job
+from torchbisect_bot.keys import Request, options_for, read_request
+from torchbisect_bot.outputs import needs_gpu
+from torchbisect_bot.state import Own, State, own_comments
+from torchbisect_bot.thread import read_report
+
+
+def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
+    """A `/bisect` comment or a dispatch, which always gets an answer."""
+    trigger, policy = job.trigger, job.config.commands
+    if trigger.kind == "comment" and not job.config.triggers.commands:
+        raise Ignored("Commands are switched off (triggers.commands).")
+    comments = job.hub.comments()
+    own = own_comments(comments, job.hub.login)
+    _refuse_repeat(job, own)
+    # Only someone with write access can dispatch a workflow.
+    allowed = trigger.kind == "dispatch" or may_command(job.hub, trigger.sender, policy)
+    if trigger.comment:
+        try:
+            job.hub.react_to_comment(trigger.comment, "eyes" if allowed else "confused")
+        except Fault as fault:
+            log.warn(f"The reaction could not be added. {fault}")
+    if not allowed:
+        _reply(job, "refused", f"`/bisect` needs the {policy.role} role or higher in this repository.")
+        return
+    if config_problem:
+        _reply(job, "error", replies.problem(str(config_problem)))
+        raise config_problem
+    try:
+        command = parse_command(trigger.written)
+        if command.verb in ("help", "cancel"):
+            _reply(
+                job, "answered", replies.help_text(job.config) if command.verb == "help" else _cancelled(own)
+            )
+            return
+        request = _resumed(command, own) if command.verb == "resume" else read_request(command)
+        options = options_for(request, job.config, job.settings.engine, automatic=False)
+    except BadInput as problem:
+        _reply(job, "refused", replies.problem(str(problem)))
+        return
+    report = read_report(issue, comments, job.hub.login, Profiles(options.profile))
+    _run_and_answer(job, request, report, options, comments)
+
+
+def on_issue(job: Job, issue: Issue) -> None:
+    """A new issue, an edit or a label."""
+    trigger, config = job.trigger, job.config
+    if issue.locked:
+        raise Ignored("The issue is locked.")
+    if trigger.kind == "labeled":
+        if trigger.label.casefold() not in (name.casefold() for name in config.triggers.labels):
+            raise Ignored("This label is not one of triggers.labels.")
+        if may_command(job.hub, trigger.sender, config.commands):
+            _on_label(job, issue)
+            return
+        # An issue form applies labels in its author's name, whoever that is.
+        if config.triggers.opened:
+            raise Ignored("The label came with the new issue, which has a run of its own.")
+    elif not getattr(config.triggers, trigger.kind):
+        raise Ignored(f"This trigger is switched off (triggers.{trigger.kind}).")
+    if issue.state != "open" or {label.name for label in issue.labels} & set(config.automatic.skip_labels):
+        raise Ignored("The issue is closed, or has one of automatic.skip-labels.")
+    _run_unasked(job, issue)
+
+
+def _on_label(job: Job, issue: Issue) -> None:
+    comments = job.hub.comments()
+    options = options_for(Request(), job.config, job.settings.engine, automatic=False)
+    report = read_report(issue, comments, job.hub.login, Profiles(options.profile))
+    job = job.keyed(f"label-{_fingerprint(report)}")
+    _refuse_repeat(job, own_comments(comments, job.hub.login))
+    _refuse_known(own_comments(comments, job.hub.login), report)
+    _run_and_answer(job, Request(), report, options, comments)
+
+
+def _run_unasked(job: Job, issue: Issue) -> None:
+    trigger, comments = job.trigger, job.hub.comments()
+    if any(_ran(each) or each.key == trigger.key for each in own_comments(comments, job.hub.login)):
+        raise Ignored("The bot has already run on this issue; /bisect runs it again.")
+    options = options_for(Request(), job.config, job.settings.engine, automatic=True)
+    profiles = Profiles(options.profile)
+    report = read_report(issue, comments, job.hub.login, profiles)
+    if trigger.kind == "edited":
+        earlier = read_report(issue.but(body=trigger.earlier_body), comments, job.hub.login, profiles)
+        if _fingerprint(earlier) == _fingerprint(report):
+            raise Ignored("The edit did not change the script.")
+    investigation = _investigation(job, Request(), report, options, comments)
+    if not report.repros and not report.links:
+        verdict = Verdict(status="no-repro", missing=report.missing)
+        job.outputs.record_verdict(verdict)
+        investigation.label(verdict)
+        log.say("The issue holds nothing to run.")
+        return
+    mark = claim_run(job.hub, issue, job.config.automatic, again=trigger.kind == "edited")
+    try:
+        outcome = investigation.run()
+    except BadInput as problem:
+        raise Ignored(f"Nothing was run. {problem}") from None
+    verdict = outcome.verdict
+    if job.settings.hand_over and needs_gpu(verdict):
+        investigation.hand_over()
+        if mark and trigger.kind == "edited":
+            # The GPU job claims this run anew.
+            job.hub.unreact(mark)
+        return
+    # Code that runs well is news only when the report said that it fails.
+    contradicted = verdict.status == "not-reproduced" and report.symptom.kind != "none"
+    if verdict.reproduced or verdict.findings or contradicted:
+        _refuse_known(job.voice.own(), report)
+        investigation.conclude(outcome)
+    else:
+        log.say("Nothing was learnt that is worth a comment.")
+    investigation.label(verdict)
+
+
+def _run_and_answer(
+    job: Job, request: Request, report: Report, options: Options, comments: Sequence[Comment]
+) -> None:
+    investigation = _investigation(job, request, report, options, comments)
+    try:
+        outcome = investigation.run()
+    except BadInput as problem:
+        _reply(job, "refused", replies.problem(str(problem)), investigation.state)
+        return
+    except Exception as problem:
+        if not isinstance(problem, BisectError):
+            log.say(traceback.format_exc())
+        fault = (
+            problem if isinstance(problem, BisectError) else Fault("The bot failed; the job log has more.")
+        )
+        text = f"{replies.problem(str(fault))}\n\nTo try again:\n\n```text\n/bisect resume\n```"
+        _reply(job, "error", text, investigation.state)
+        raise Fault(str(fault)) from None
+    if job.settings.hand_over and needs_gpu(outcome.verdict):
+        investigation.hand_over()
+        return
+    if job.trigger.kind == "labeled":
+        # The run for a new issue that came with the label may have finished meanwhile.
+        _refuse_known(job.voice.own(), report)
+    investigation.conclude(outcome)
+    investigation.label(outcome.verdict)
+
+
+def _investigation(
+    job: Job, request: Request, report: Report, options: Options, comments: Sequence[Comment]
+) -> Investigation:
+    states = [each.state for each in own_comments(comments, job.hub.login) if each.state]
+    entries = dict.fromkeys(entry for state in states[-10:] for entry in state.entries)
+    fingerprint = _fingerprint(report) if request == Request() else ""
+    state = State(request=request, report=fingerprint, entries=tuple(entries))
+    last_seen = job.trigger.comment or max((comment.id for comment in comments), default=0)
+    return Investigation(job, state, report, options, last_seen)
+
+
+def _reply(job: Job, status: str, text: str, state: State | None = None) -> None:
+    job.outputs.values["status"] = status
+    job.outputs.summarise(text)
+    footer = replies.footer(state.request if state else None, job.settings.run_url)
+    job.answer(replies.note("answer", job.trigger.key, f"{text}\n\n{footer}", state))
+
+
+def _resumed(command: Command, own: Sequence[Own]) -> Request:
+    earlier = [each.state for each in own if _ran(each) or each.state is None]
+    # A `try` in between does not displace the search that was stopped.
+    searches = [state for state in earlier if not (state and state.request and state.request.verb == "try")]
+    if not earlier:
+        raise BadInput("There is no run to resume on this issue: start one with `/bisect`.")
+    state = (searches or earlier)[-1]
+    if not state or not state.request:
+        raise BadInput(
+            "The saved state is damaged or from another version of the bot: start anew with `/bisect`."
+        )
+    changes = read_request(command)
+    return state.request.changed(changes.keys, changes.script)
+
+
+def _cancelled(own: Sequence[Own]) -> str:
+    if any(each.kind == "progress" for each in own):
+        return "Stopping. The run will post what it has found so far."
+    return "No `/bisect` is in progress here. A run that started by itself, if there is one, will stop."
+
+
+def _refuse_repeat(job: Job, own: Sequence[Own]) -> None:
+    for each in own:
+        if (each.kind, each.key) == ("answer", job.trigger.key):
+            job.outputs.values["comment-url"] = each.comment.html_url
+            # The job that answered may have been killed before it could tidy up.
+            job.voice.tidy()
+            raise Ignored("This event already has its answer.")
+
+
+def _refuse_known(own: Sequence[Own], report: Report) -> None:
+    if any(each.state and each.state.finished and each.state.report == _fingerprint(report) for each in own):
+        raise Ignored("This script already has its verdict; /bisect runs it again.")
+
+
+def _ran(own: Own) -> bool:
+    return bool(own.state and own.state.request)
+
+
+def _fingerprint(report: Report) -> str:
+    return digest([repro.script for repro in report.repros], report.links)

@@ -1,0 +1,176 @@
+"""One investigation on one issue: its progress comment, its verdict, and its labels."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from torchbisect.engine import Control, Outcome, investigate, try_on
+from torchbisect.errors import BadInput, Fault
+from torchbisect.options import Options, with_environment
+from torchbisect.probe import SCRIPT
+from torchbisect.profiles import Profiles
+from torchbisect.render import headline
+from torchbisect.report import follow_links, with_script
+from torchbisect.report.model import Report
+from torchbisect.verdict import Verdict
+from torchbisect_bot import log, replies
+from torchbisect_bot.access import may_command
+from torchbisect_bot.commands import find_command, parse_command
+from torchbisect_bot.config import Config, Labels
+from torchbisect_bot.events import Trigger
+from torchbisect_bot.hub import Comment, Gone, Hub
+from torchbisect_bot.keys import Request
+from torchbisect_bot.outputs import Outputs, needs_gpu
+from torchbisect_bot.settings import Settings
+from torchbisect_bot.state import State
+from torchbisect_bot.supervisor import Supervisor
+from torchbisect_bot.thread import Voice
+
+
+@dataclass(frozen=True)
+class Job:
+    """What stays the same while one event is handled."""
+
+    settings: Settings
+    trigger: Trigger
+    config: Config
+    hub: Hub
+    outputs: Outputs
+    signalled: threading.Event
+    deadline: float
+
+    @property
+    def voice(self) -> Voice:
+        return Voice(self.hub, self.trigger.key, self.settings.scrub)
+
+    def keyed(self, key: str) -> "Job":
+        return replace(self, trigger=self.trigger.but(key=key))
+
+    def answer(self, body: str) -> None:
+        self.outputs.values["comment-url"] = self.voice.post("answer", body).html_url
+        log.say(f"Answered at {self.outputs.values['comment-url']}")
+        try:
+            self.voice.tidy()
+        except Fault as fault:
+            log.warn(f"The progress comment could not be removed. {fault}")
+
+
+class Investigation:
+    def __init__(self, job: Job, state: State, report: Report, options: Options, last_seen: int) -> None:
+        """A `/bisect cancel` counts when its id is above `last_seen`."""
+        self._job, self.state, self._report, self._options = job, state, report, options
+        self._request = state.request or Request()
+        self._asked = job.trigger.kind in ("comment", "dispatch")
+        self._supervisor = Supervisor(job.signalled, job.deadline, state.entries)
+        self._watcher = Hub(job.settings, job.trigger.number, job.signalled, patient=False)
+        self._last_seen = last_seen
+        self._since: datetime | None = None
+        self._progress: Comment | None = None
+        self._shown: Verdict | None = None
+
+    def run(self) -> Outcome:
+        job = self._job
+        if self._asked:
+            self._progress = job.voice.post(
+                "progress", self._waiting("Bisecting. This comment shows progress.")
+            )
+        outcome = self._supervisor.run(self._work, self._tick, job.config.commands.progress_every)
+        if self._request.script and (command := outcome.verdict.command):
+            outcome = replace(outcome, verdict=outcome.verdict.but(command=f"{command} --script={SCRIPT}"))
+        job.outputs.record(outcome)
+        log.say(headline(outcome.verdict))
+        return outcome
+
+    def hand_over(self) -> None:
+        """Leave the answer to the GPU job, which handles the same event and takes up this comment."""
+        log.say("The report needs a GPU, so the answer is left to the next job.")
+        if self._progress:
+            text = "This needs a CUDA GPU, and is waiting for a runner that has one."
+            self._job.hub.edit(self._progress.id, self._job.settings.scrub(self._waiting(text)))
+
+    def conclude(self, outcome: Outcome) -> None:
+        job, verdict = self._job, outcome.verdict
+        finished = not verdict.stopped and verdict.status in ("found", "not-reproduced")
+        # A finished run's journal would only weigh down the comment, unless a next step is on offer.
+        entries = outcome.entries if not finished or verdict.next_flags else ()
+        if self._request.verb == "try":
+            entries = ()
+        public = tuple(entry for entry in entries if job.settings.scrub(entry) == entry)
+        state = self.state.but(finished=finished and self._request.verb == "run", entries=public)
+        cc = replies.mentions(job.config) if verdict.findings else ""
+        job.answer(replies.verdict_comment("answer", job.trigger.key, verdict, state, self._footer(cc)))
+
+    def label(self, verdict: Verdict) -> None:
+        if self._request.verb == "run" and (names := _labels(verdict, self._job.config.labels)):
+            try:
+                self._job.hub.add_labels(names)
+            except Fault as fault:
+                log.warn(f"The labels could not be added. {fault}")
+
+    def _work(self, control: Control) -> Outcome:
+        job, request = self._job, self._request
+        profiles = Profiles(self._options.profile)
+        if request.script:
+            report = with_script(self._report, request.script, profiles)
+        else:
+            upstream = not with_environment(self._options).no_upstream
+            report = follow_links(self._report, profiles, upstream=upstream)
+        report = report.but(fetched=True, variant=request.variant or report.variant)
+        left = max(job.deadline - time.monotonic(), 1.0)
+        options = self._options.but(budget=min(self._options.budget or left, left))
+        source = f"{job.settings.repository}#{job.trigger.number}"
+        if request.verb == "try":
+            return try_on(report, options, request.versions_to_try, control, source)
+        return investigate(report, options, control, source)
+
+    def _tick(self) -> None:
+        # The runner's clock need not agree with GitHub's.
+        asked_at = datetime.now(UTC) - timedelta(minutes=10)
+        try:
+            comments = self._watcher.comments(self._since)
+        except Gone:
+            self._supervisor.stop("The issue was deleted.")
+            return
+        for comment in comments:
+            if comment.id > self._last_seen and self._cancels(comment):
+                self._supervisor.stop("A `/bisect cancel` stopped the run.")
+            self._last_seen = max(self._last_seen, comment.id)
+        self._since = asked_at
+        verdict = self._supervisor.latest
+        if self._progress and verdict and verdict.progress and verdict != self._shown:
+            footer = self._footer("`/bisect cancel` stops it.")
+            body = replies.verdict_comment("progress", self._job.trigger.key, verdict, self.state, footer)
+            with suppress(Gone):
+                self._watcher.edit(self._progress.id, self._job.settings.scrub(body))
+            self._shown = verdict
+
+    def _cancels(self, comment: Comment) -> bool:
+        written = find_command(comment.body or "")
+        if not written or comment.author.type == "Bot" or not self._job.config.triggers.commands:
+            return False
+        with suppress(BadInput):
+            if parse_command(written).verb == "cancel":
+                return may_command(self._watcher, comment.author.login, self._job.config.commands)
+        return False
+
+    def _waiting(self, text: str) -> str:
+        return replies.note("progress", self._job.trigger.key, f"{text}\n\n{self._footer()}", self.state)
+
+    def _footer(self, *more: str) -> str:
+        return replies.footer(self._request if self._asked else None, self._job.settings.run_url, *more)
+
+
+def _labels(verdict: Verdict, labels: Labels) -> list[str]:
+    judged = [mark.result for mark in verdict.newest if mark.result != "skip"]
+    changes = set() if verdict.only_a_change else {finding.change for finding in verdict.findings}
+    wanted = (
+        (labels.reproduced, verdict.reproduced),
+        (labels.not_reproduced, verdict.status == "not-reproduced"),
+        (labels.regression, "regression" in changes),
+        (labels.fixed, "fixed" in changes and judged[-1:] != ["bad"]),
+        (labels.needs_repro, verdict.status == "no-repro" and not verdict.needs_device),
+        (labels.needs_gpu, needs_gpu(verdict)),
+    )
+    return [name for name, applies in wanted if name and applies]

@@ -1,0 +1,189 @@
+"""A command's `key=value` words: read, held to the configured limits, and made into engine options."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from packaging.requirements import Requirement
+
+from torchbisect.errors import BadInput
+from torchbisect.options import Options, flag_of, parse_options
+from torchbisect.profiles import Profiles
+from torchbisect.values import Value
+from torchbisect_bot.commands import VERBS, Command, quoted
+from torchbisect_bot.config import Config
+
+# A list of what is allowed, so that a new option of the engine stays closed to comments until it is added.
+KEYS = (
+    *("package", "good", "bad", "with", "until", "no-build", "python", "device", "cuda"),
+    *("env", "cmd", "test", "match", "metric", "timeout", "budget", "runs", "jobs"),
+)
+_REPEATABLE = ("good", "bad", "with", "env")
+_RIVALS = ({"cmd", "test"}, {"match", "metric"})
+_CLOSED = {flag_of(field).removeprefix("--") for field in Options.model_fields} - set(KEYS)
+_SYNONYMS = {
+    **dict.fromkeys(("from", "start", "old", "works", "working", "last-good"), "good"),
+    **dict.fromkeys(("to", "end", "new", "broken", "fails", "failing", "version", "first-bad"), "bad"),
+    **dict.fromkeys(("install", "pip", "deps", "pin", "requirements"), "with"),
+    **dict.fromkeys(("error", "regex", "grep", "pattern"), "match"),
+    "gpu": "device",
+    "py": "python",
+    "pkg": "package",
+    "time": "budget",
+}
+_VERSION = re.compile(r"(?P<name>[\w.-]+==)?v?(?P<public>\d+\.\d+[\w.]*)(?:\+(?P<local>[\w.]+))?")
+_VARIANT = re.compile(r"\+(cu\d{2,3})$")
+Pair = tuple[str, str]
+
+
+class Request(Value):
+    """What to investigate and how, in the form that is echoed, stored and resumed."""
+
+    verb: Literal["run", "try"] = "run"
+    specs: tuple[str, ...] = ()
+    keys: tuple[Pair, ...] = ()
+    script: str | None = None
+
+    @property
+    def line(self) -> str:
+        verb = ["try", *self.specs] if self.verb == "try" else []
+        return " ".join(["/bisect", *map(quoted, [*verb, *map(_word, self.keys)])])
+
+    @property
+    def variant(self) -> str | None:
+        """The CUDA build named in a version. Unlike `cuda=`, it does not make a script need a GPU."""
+        points = (
+            *self.specs,
+            *(value for side in ("bad", "good") for key, value in self.keys if key == side),
+        )
+        return next((found[1] for point in points if (found := _VARIANT.search(point))), None)
+
+    @property
+    def versions_to_try(self) -> tuple[str, ...]:
+        return tuple(_VARIANT.sub("", spec) for spec in self.specs)
+
+    def changed(self, keys: Sequence[Pair], script: str | None = None) -> "Request":
+        """This request with newer keys in place of those that they contradict."""
+        dropped = {_slot(pair) for pair in keys} | ({"cmd", "test"} if script else set())
+        dropped |= {key for rivals in _RIVALS if rivals & dropped for key in rivals}
+        kept = [pair for pair in self.keys if _slot(pair) not in dropped]
+        replaced = any(key in ("cmd", "test") for key, _ in keys)
+        return self.but(keys=(*kept, *keys), script=script or (None if replaced else self.script))
+
+
+def read_request(command: Command) -> Request:
+    specs, keys = [], []
+    words = iter(command.words)
+    for word in words:
+        if command.verb == "try" and not word.startswith("-") and re.fullmatch(r"[^=]+(==[^=]+)?", word):
+            specs.append(word)
+        else:
+            keys.append(_pair(word, words))
+    if command.verb == "try" and not specs:
+        raise BadInput("Say what to try: `/bisect try nightly`, `latest`, a version, or `NAME==VERSION`.")
+    for spec in specs:
+        if not re.fullmatch(r"(?:\w[\w.-]*==)?\w[\w.+!-]*", spec):
+            raise BadInput(
+                f"`{spec}` cannot be tried: give `nightly`, `latest`, a version or `NAME==VERSION`."
+            )
+    keys = [(key, _release(value) if key in ("good", "bad") else value) for key, value in keys]
+    for key in {key for key, _ in keys} - set(_REPEATABLE):
+        if len({value for other, value in keys if other == key}) > 1:
+            raise BadInput(f"`{key}` is given twice.")
+    if command.script and any(key in ("cmd", "test") for key, _ in keys):
+        raise BadInput("A code block replaces the script, so it cannot go with `cmd` or `test`.")
+    return Request(
+        verb="try" if command.verb == "try" else "run",
+        specs=tuple(map(_release, specs)),
+        keys=tuple(dict.fromkeys(keys)),
+        script=command.script,
+    )
+
+
+def options_for(request: Request, config: Config, fixed: dict[str, Any], *, automatic: bool) -> Options:
+    """`fixed` holds the workflow's own options, which no request can change."""
+    policy = config.automatic if automatic else config.commands
+    values: dict[str, Any] = {"budget": policy.budget}
+    for key, value in request.keys:
+        field = "with_" if key == "with" else key.replace("-", "_")
+        value = _VARIANT.sub("", value) if key in ("good", "bad") else value
+        values[field] = [*values.get(field, []), value] if key in _REPEATABLE else value
+    if not policy.build:
+        values["no_build"] = True
+    try:
+        options = parse_options(values | fixed | {"allow_package": config.allowed_packages})
+    except BadInput as problem:
+        raise BadInput(re.sub(r"(^| and )--", r"\1", str(problem))) from None
+    for key, most in config.limits:
+        if key in dict(request.keys) and getattr(options, key) > most:
+            limit = f"{most:g}s" if key in ("budget", "timeout") else most
+            raise BadInput(f"`{key}` may be at most {limit} in this repository.")
+    _check_packages(request, options, config)
+    return options
+
+
+def keys_of(flags: Sequence[str]) -> list[Pair]:
+    """Those of the engine's flags that a comment may give."""
+    pairs = (flag.removeprefix("--").partition("=") for flag in flags)
+    return [(key, value if equals else "true") for key, equals, value in pairs if key in KEYS]
+
+
+def _check_packages(request: Request, options: Options, config: Config) -> None:
+    profiles = Profiles(options.profile)
+    points = (*options.good, *options.bad, *request.specs)
+    moved = [point.partition("==")[0] for point in points if "==" in point]
+    bisected = [profiles.resolve(name) for name in config.packages]
+    if options.package and profiles.resolve(options.package) not in bisected:
+        raise BadInput(f"`{options.package}` is not bisected here; these are: {', '.join(config.packages)}.")
+    for name in (*moved, *(Requirement(spec).name for spec in options.with_)):
+        if not config.allows(profiles.resolve(name)):
+            raise BadInput(f"`{name}` is not among the `packages` or `extra-packages` of the configuration.")
+
+
+def _pair(word: str, rest: Iterator[str]) -> Pair:
+    name, equals, value = word.partition("=")
+    key = name.lstrip("-").lower().replace("_", "-")
+    if key == "no-build":
+        return key, value.lower() if equals else "true"
+    if key in KEYS:
+        value = next(rest, "") if not equals and word.startswith("--") else value
+        if not value:
+            raise BadInput(f"`{key}` needs a value, with no spaces around the sign: `{key}=VALUE`.")
+        return key, value
+    if key == "script":
+        raise BadInput("To replace the script, put a code block under the command.")
+    if key in _CLOSED:
+        raise BadInput(
+            f"`{key}` cannot be set in a comment, since it names a path, an address or the sandbox."
+        )
+    if _VERSION.fullmatch(word) or word in ("nightly", "latest"):
+        raise BadInput(f"`{word}` needs a key: did you mean `good={word}`, `bad={word}` or `try {word}`?")
+    if close := _SYNONYMS.get(key) or next(
+        iter(difflib.get_close_matches(key, KEYS if equals else VERBS, 1, 0.7)), None
+    ):
+        raise BadInput(f"There is no `{name}`: did you mean `{close}{equals}{value}`?")
+    if equals and _VERSION.fullmatch(value):
+        raise BadInput(f"There is no `{name}`: did you mean `bad={name}=={value}` or `with={name}=={value}`?")
+    raise BadInput(f"`{word}` is not a known `key=value`; `/bisect help` lists them.")
+
+
+def _release(text: str) -> str:
+    """2.8 is 2.8.0. Local parts other than `cpu` stay, since they name a variant or a commit."""
+    if not (found := _VERSION.fullmatch(text)):
+        return text
+    public = found["public"] + ".0" * bool(re.fullmatch(r"\d+\.\d+", found["public"]))
+    local = "" if found["local"] in (None, "cpu") else f"+{found['local']}"
+    return f"{found['name'] or ''}{public}{local}"
+
+
+def _slot(pair: Pair) -> str:
+    """Two keys with one slot contradict each other."""
+    key, value = pair
+    if key in ("with", "env"):
+        return f"{key}:{re.split('[=<>!~]', value)[0]}"
+    return f"{key}:{value.partition('==')[0]}" if key in _REPEATABLE and "==" in value else key
+
+
+def _word(pair: Pair) -> str:
+    return "no-build" if pair == ("no-build", "true") else "=".join(pair)

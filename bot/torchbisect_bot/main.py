@@ -1,0 +1,109 @@
+"""`bisect-bot`: handles the one event that started an Actions job."""
+
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+
+from torchbisect.errors import BadInput, BisectError
+from torchbisect.render.text import prose
+from torchbisect_bot import log
+from torchbisect_bot.config import DEFAULT_PATH, Config, parse_config
+from torchbisect_bot.events import Ignored, read_trigger
+from torchbisect_bot.handlers import on_command, on_issue
+from torchbisect_bot.hub import Gone, Hub
+from torchbisect_bot.investigation import Job
+from torchbisect_bot.outputs import Outputs
+from torchbisect_bot.settings import Settings, read_settings
+from torchbisect_bot.supervisor import let_engine_finish
+
+USAGE = """\
+Usage: bisect-bot
+
+Answers the GitHub event that started an Actions job. It takes no arguments: it reads the job's
+GITHUB_* variables, GITHUB_TOKEN included, and the Action's inputs as BISECT_BOT_*. See docs/bot.md."""
+
+
+def main() -> None:
+    if sys.argv[1:]:
+        wanted = sys.argv[1] in ("-h", "--help")
+        print(USAGE, file=sys.stdout if wanted else sys.stderr)
+        sys.exit(0 if wanted else 2)
+    environ = dict(os.environ)
+    # git, uv and compilers are started from this process, and none of them needs the token.
+    os.environ.pop("GITHUB_TOKEN", None)
+    signalled = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # Setting an event takes a lock, which the interrupted code may be holding.
+        signal.signal(number, lambda *_: threading.Thread(target=signalled.set).start())
+    code = run(environ, signalled)
+    let_engine_finish()
+    sys.exit(code)
+
+
+def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
+    """0 when the event was dealt with, whatever the verdict; 1 after a fault; 2 for a wrong set-up."""
+    try:
+        settings = read_settings(environ)
+    except BadInput as problem:
+        log.error(str(problem))
+        return 2
+    outputs = Outputs(settings)
+    try:
+        _handle(settings, outputs, signalled)
+    except (Ignored, Gone) as reason:
+        log.say(str(reason))
+        outputs.summarise(prose(str(reason)))
+    except Exception as problem:
+        if not isinstance(problem, BisectError):
+            log.say(traceback.format_exc())
+        log.error(str(problem))
+        outputs.summarise(prose(str(problem)))
+        if not outputs.values["verdict"]:
+            outputs.values["status"] = "error"
+        return 2 if isinstance(problem, BadInput) else 1
+    finally:
+        outputs.publish()
+    return 0
+
+
+def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event) -> None:
+    deadline = time.monotonic() + settings.time_limit
+    trigger = read_trigger(settings)
+    outputs.values["issue"] = str(trigger.number)
+    hub = Hub(settings, trigger.number, signalled)
+    try:
+        issue = hub.issue()
+    except Gone:
+        if trigger.kind == "dispatch":
+            raise BadInput(f"{settings.repository} has no issue {trigger.number}.") from None
+        raise
+    if issue.pull_request is not None:
+        raise Ignored("Pull requests are not bisected.")
+    try:
+        config, problem = _read_config(settings, hub), None
+    except BadInput as wrong:
+        config, problem = Config(), wrong
+    job = Job(settings, trigger, config, hub, outputs, signalled, deadline)
+    if trigger.kind in ("comment", "dispatch"):
+        on_command(job, issue, problem)
+    elif problem:
+        raise problem
+    else:
+        on_issue(job, issue)
+
+
+def _read_config(settings: Settings, hub: Hub) -> Config:
+    """From the checkout when there is one. A large repository need not be cloned for one file."""
+    name = settings.config or DEFAULT_PATH
+    content: bytes | None
+    if settings.workspace and (settings.workspace / name).is_file():
+        content = (settings.workspace / name).read_bytes()
+    else:
+        content = hub.file(name)
+    if content is None and name != DEFAULT_PATH:
+        raise BadInput(f"The configuration {name} is neither in the workspace nor on the default branch.")
+    return parse_config(content or b"", name)
