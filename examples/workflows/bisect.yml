@@ -1,0 +1,43 @@
+# Copy this file to .github/workflows/ on the default branch. Nothing else is needed.
+name: Bisect
+
+# Anyone can cause these events. The bot checks roles itself and runs their code only in containers.
+on: # zizmor: ignore[dangerous-triggers]
+  issues:
+    types: [opened, edited, labeled]
+  issue_comment:
+    types: [created]
+  workflow_dispatch:
+    inputs:
+      issue:
+        description: Issue number
+        required: true
+      arguments:
+        description: What would follow /bisect, such as good=2.8
+        required: false
+
+permissions: {}
+
+jobs:
+  bisect:
+    name: Bisect
+    if: >-
+      github.event_name != 'issue_comment' ||
+      (!github.event.issue.pull_request && contains(github.event.comment.body, '/bisect'))
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read # the configuration
+      issues: write # comments, reactions and labels
+    # A newcomer cancels a waiting job, so each command and label has a group of its own.
+    concurrency:
+      group: >-
+        bisect-${{ github.event.issue.number || github.run_id }}-${{
+        github.event.comment.id || github.event.label.id || 'report' }}
+    steps:
+      - id: bisect
+        uses: OWNER/torchbisect@main # better: a commit's full hash
+      - if: always() && steps.bisect.outputs.results-dir
+        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with:
+          name: bisect
+          path: ${{ steps.bisect.outputs.results-dir }}

@@ -1,0 +1,73 @@
+"""Runs the real action.yml under `act`, and reads what a job leaves behind."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.github import REPOSITORY, TOKEN
+
+ROOT = Path(__file__).parents[2]
+
+
+def tool(name):
+    if path := shutil.which(name):
+        return path
+    if os.environ.get("BISECT_REQUIRE_TOOLS"):
+        pytest.fail(f"{name} is not on PATH, and this test may not be skipped here")
+    pytest.skip(f"{name} is not on PATH (.ci/run installs it)")
+
+
+def read_outputs(path):
+    return {name: value for name, _, value in re.findall(r"(.+)<<(\w+)\n(.*)\n\2\n", path.read_text())}
+
+
+def run_under_act(github, event, folder, inputs, example="bisect.yml"):
+    """Run a shipped workflow on this checkout's Action. Returns the log, and the last job's outputs."""
+    act = tool("act")
+    action, project = folder / "action", folder / "project"
+    for name in ("bisect", "bot", "images"):
+        shutil.copytree(
+            ROOT / name, action / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("action.yml", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, action)
+    workflow = yaml.safe_load((ROOT / "examples/workflows" / example).read_text())
+    workflow["on"] = workflow.pop(True)  # YAML reads a bare `on` as true
+    for job in workflow["jobs"].values():
+        bot, _upload = job["steps"]
+        bot["with"] = {**bot.get("with", {}), "python": sys.executable, **inputs}
+        # Uploading needs GitHub itself, so this step stands in for it.
+        keep = {"OUTPUTS": "${{ toJSON(steps.bisect.outputs) }}", "TO": str(folder / "outputs.json")}
+        job["steps"] = [bot, {"run": 'printf %s "$OUTPUTS" > "$TO"', "env": keep}]
+    (project / ".github/workflows").mkdir(parents=True)
+    (project / ".github/workflows/bisect.yml").write_text(yaml.safe_dump(workflow))
+    variables = github.environment(event, folder)
+    command = [
+        *(act, event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),
+        *("-P", "ubuntu-latest=-self-hosted", "-P", "gpu=-self-hosted"),
+        *("--local-repository", f"OWNER/torchbisect@main={action}", "--action-offline-mode"),
+        *("--action-cache-path", folder / "act", "--no-cache-server", "--secret", f"GITHUB_TOKEN={TOKEN}"),
+        *("--env", f"GITHUB_API_URL={github.url}", "--env", f"GITHUB_SERVER_URL={github.origin}"),
+        *("--env", f"GITHUB_REPOSITORY={REPOSITORY}"),
+    ]
+    environment = os.environ | {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CONFIG_HOME": str(folder)}
+    # pip and uv may keep the user's index under the real configuration folder.
+    command += ["--env", f"XDG_CONFIG_HOME={os.environ.get('XDG_CONFIG_HOME', Path.home() / '.config')}"]
+    done = subprocess.run(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    kept = folder / "outputs.json"
+    return done.stdout, json.loads(kept.read_text()) if kept.exists() else {}
