@@ -26,3 +26,11 @@ def pytest_runtest_setup(item):
         if os.environ.get("BISECT_REQUIRE_ENGINE"):
             pytest.fail(f"an engine test may not be skipped here: {reason}")
         pytest.skip(reason)
+
+
+@pytest.fixture
+def world(tmp_path):
+    from support.toy import toy_world
+
+    with toy_world(tmp_path) as made:
+        yield made
