@@ -35,7 +35,9 @@ class Upload:
         return hashlib.sha256(self.data).hexdigest()
 
 
-def make_wheel(name, version, files, day, *, requires=(), tag="py3-none-any", requires_python=None, yanked=False):
+def make_wheel(
+    name, version, files, day, *, requires=(), tag="py3-none-any", requires_python=None, yanked=False
+):
     stem = f"{name.replace('-', '_')}-{version}"
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     metadata = "\n".join([*lines, *(f"Requires-Dist: {each}" for each in requires), ""])
@@ -49,7 +51,9 @@ def make_wheel(name, version, files, day, *, requires=(), tag="py3-none-any", re
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, text in contents.items():
             archive.writestr(zipfile.ZipInfo(path), text)
-    return Upload(name, version, f"{stem}-{tag}.whl", buffer.getvalue(), metadata.encode(), day, requires_python, yanked)
+    return Upload(
+        name, version, f"{stem}-{tag}.whl", buffer.getvalue(), metadata.encode(), day, requires_python, yanked
+    )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -121,13 +125,18 @@ class GeneralIndex(_Site):
         folder, _, name = unquote(path).strip("/").partition("/")
         if folder == "files" and name in self.uploads:
             return 200, "application/zip", self.uploads[name].data
-        files = [self._file(each) for each in self.uploads.values() if folder == "simple" and each.name == name]
+        files = [
+            self._file(each) for each in self.uploads.values() if folder == "simple" and each.name == name
+        ]
         if path == "/simple/":
             return 200, "text/html", b"<html></html>"
         if not files:
             return 404, "text/plain", b"Not Found"
         if not self.dated:
-            links = (f'<a href="{each["url"]}#sha256={each["hashes"]["sha256"]}">{each["filename"]}</a>' for each in files)
+            links = (
+                f'<a href="{each["url"]}#sha256={each["hashes"]["sha256"]}">{each["filename"]}</a>'
+                for each in files
+            )
             return 200, "text/html", "\n".join(links).encode()
         page = {"meta": {"api-version": "1.1"}, "name": name, "files": files}
         return 200, "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
@@ -160,7 +169,11 @@ class TorchIndex(_Site):
             return denied
         path = unquote(path)
         if upload := self.files.get(file := path.removesuffix(".metadata")):
-            if not self.keeps_unlisted and file not in self._listed("/whl/nightly", upload.name) and "/nightly/" in file:
+            if (
+                not self.keeps_unlisted
+                and file not in self._listed("/whl/nightly", upload.name)
+                and "/nightly/" in file
+            ):
                 return denied
             return 200, "binary/octet-stream", upload.data if file == path else upload.metadata
         asked = re.fullmatch(r"(/whl(?:/nightly|/test)?)(?:/(cpu|cu\d+))?/([a-z0-9-]+)/", path)
@@ -176,7 +189,11 @@ class TorchIndex(_Site):
             return denied
         lines = ["<!DOCTYPE html>", "<html>", "<body>", f"<h1>Links for {name}</h1>"]
         lines += [self._anchor(channel, each) for each in sorted(shown)]
-        return 200, "text/html", "\n".join([*lines, "</body>", "</html>", "<!--TIMESTAMP 1700000000-->"]).encode()
+        return (
+            200,
+            "text/html",
+            "\n".join([*lines, "</body>", "</html>", "<!--TIMESTAMP 1700000000-->"]).encode(),
+        )
 
     def _listed(self, channel, name):
         by_version = defaultdict(list)

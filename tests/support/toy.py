@@ -10,6 +10,7 @@ import textwrap
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib.metadata import distribution
 
 from support.index import GeneralIndex, make_wheel, serve
 from support.repos import FIRST_DAY, Repo
@@ -28,7 +29,9 @@ ERROR = "ValueError: cannot split 7 into equal parts"
 
 
 def report_of(script=SCRIPT, outcome=f"```\n{ERROR}\n```", versions="toylib==1.2.0"):
-    return f"# Halving stopped working\n\n```python\n{textwrap.dedent(script)}```\n\n{outcome}\n\n{versions}\n"
+    return (
+        f"# Halving stopped working\n\n```python\n{textwrap.dedent(script)}```\n\n{outcome}\n\n{versions}\n"
+    )
 
 
 REPORT = report_of()
@@ -86,27 +89,46 @@ class World:
         repo = Repo(self.folder / f"{name}.git")
         count = max([*releases.values(), *nightlies]) + 1
         gone = [dict.fromkeys(tree(commit - 1)) if commit else {} for commit in range(count)]
-        commits = repo.commits([(gone[each] | tree(each), f"Change {each} (#{100 + each})") for each in range(count)])
+        commits = repo.commits(
+            [(gone[each] | tree(each), f"Change {each} (#{100 + each})") for each in range(count)]
+        )
         dated = {f"9.0.0.dev{day_of(commit):%Y%m%d}": commit for commit in nightlies}
         for version, commit in (releases | dated).items():
             files = {path: text for path, text in tree(commit).items() if path.startswith(f"{name}/")}
             files |= {f"{name}/version.py": f"git_version = '{commits[commit]}'\n"} | generated(commit)
-            self.index.add(make_wheel(name, version, files, day_of(commit), requires=requires(commit), **wheel(commit)))
+            self.index.add(
+                make_wheel(name, version, files, day_of(commit), requires=requires(commit), **wheel(commit))
+            )
         return Library(name, repo, commits)
 
     def module(self, name, version, commit, text="", **options):
         """A release of a one-file package with no history, on the day of that commit."""
         self.index.add(make_wheel(name, version, {f"{name}/__init__.py": text}, day_of(commit), **options))
 
+    def mirror(self, *names):
+        """Publish pure-Python packages that are installed here, as they are."""
+        for found in map(distribution, names):
+            kept = [path for path in found.files if path.suffix in (".py", ".pyi") and ".." not in path.parts]
+            files = {str(path): path.read_text() for path in kept}
+            self.index.add(
+                make_wheel(
+                    found.name.lower(), found.version, files, day_of(-1), requires=found.requires or ()
+                )
+            )
+
     def flags(self, sandbox="none"):
         return [f"--index-url={self.index.url}", f"--cache-dir={self.cache_dir}", f"--sandbox={sandbox}"]
 
     def options(self, **more):
-        return parse_options({"index_url": self.index.url, "cache_dir": self.cache_dir, "sandbox": "none"} | more)
+        return parse_options(
+            {"index_url": self.index.url, "cache_dir": self.cache_dir, "sandbox": "none"} | more
+        )
 
     def outcome(self, text=REPORT, control=None, **options):
         options = self.options(**options)
-        return investigate(read_text(text, Profiles(options.profile)), options, control or Control(), "report.md")
+        return investigate(
+            read_text(text, Profiles(options.profile)), options, control or Control(), "report.md"
+        )
 
     def run(self, text=REPORT, **options):
         return self.outcome(text, **options).verdict

@@ -1,0 +1,150 @@
+from support.toy import FAILS, WORKS, claims, report_of
+
+USES_HELPER = """\
+import helper
+def halve(number):
+    if {condition}:
+        raise ValueError(f"cannot split {{number}} into equal parts")
+    return number / 2
+"""
+
+
+def helpers(world, days=(0, 12, 14, 16, 18, 35)):
+    for number, day in enumerate(days):
+        world.module("helper", f"2.{number}", day, f"LEVEL = {number}\n")
+
+
+def test_a_dependency_that_moved_by_date_is_blamed_and_its_releases_searched(world):
+    helpers(world)
+    world.library(
+        core=lambda _: USES_HELPER.format(condition="helper.LEVEL >= 2"), requires=lambda _: ["helper"]
+    )
+    verdict = world.run()
+    assert claims(verdict) == {("helper", "regression", "2.1", "2.2")}
+    assert verdict.findings[0].held == {"toylib": "1.2.0"}
+
+
+def test_a_dependency_that_moved_too_but_is_innocent_is_not_blamed(world):
+    helpers(world)
+    world.library(broken=range(13, 40), requires=lambda commit: ["helper>=2.3" if commit >= 20 else "helper"])
+    assert claims(world.run(until="releases")) == {("toylib", "regression", "1.1.0", "1.2.0")}
+
+
+def test_an_exact_pin_is_overridden_to_swap_it(world):
+    helpers(world)
+    core = USES_HELPER.format(condition="helper.LEVEL >= 3")
+    world.library(
+        core=lambda _: core, requires=lambda commit: ["helper==2.4" if commit >= 20 else "helper==2.0"]
+    )
+    assert claims(world.run()) == {("helper", "regression", "2.2", "2.3")}
+
+
+def test_when_it_takes_both_changes_both_are_named(world):
+    helpers(world)
+    world.library(
+        core=lambda commit: USES_HELPER.format(condition=f"{commit >= 13} and helper.LEVEL >= 2"),
+        requires=lambda _: ["helper"],
+    )
+    assert claims(world.run(until="releases")) == {
+        ("toylib", "regression", "1.1.0", "1.2.0"),
+        ("helper", "regression", "2.1", "2.2"),
+    }
+
+
+def test_the_reporters_own_pin_is_blamed_rather_than_every_release(world):
+    helpers(world)
+    world.library(
+        core=lambda _: USES_HELPER.format(condition="helper.LEVEL >= 5"), requires=lambda _: ["helper"]
+    )
+    verdict = world.run(report_of(versions="```\ntoylib==1.2.0\nhelper==2.5\n```"))
+    assert claims(verdict) == {("helper", "regression", "2.4", "2.5")}
+
+
+def test_a_probe_that_a_pin_makes_uninstallable_is_retried_with_dated_dependencies(world):
+    helpers(world)
+    world.library(broken=range(13, 40), requires=lambda commit: ["helper" if commit >= 20 else "helper<2.1"])
+    verdict = world.run(report_of(versions="```\ntoylib==1.2.0\nhelper==2.3\n```"), until="releases")
+    assert verdict.environment["helper"] == "2.3"
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+
+
+def pair(world, *, leader, base_level, generated=lambda commit: {}):
+    """toylib X pins toybase X exactly, as torchvision pins torch."""
+    versions = {0: "1.0.0", 10: "1.1.0", 20: "1.2.0", 30: "1.3.0", 39: "1.4.0"}
+    for commit, version in versions.items():
+        world.module("toybase", version, commit, f"LEVEL = {base_level(commit)}\nVERSION = {version!r}\n")
+    toy = world.library(
+        core=leader, requires=lambda commit: [f"toybase (=={versions[commit]})"], generated=generated
+    )
+    profiles = [
+        world.file(
+            "toylib.yaml",
+            "name: toylib\ncompanion: toybase\nnative_paths: [csrc/*]\nnative_callers: [toylib/ops.py]\n",
+        ),
+        world.file("toybase.yaml", "name: toybase\n"),
+    ]
+    return toy, profiles
+
+
+def on_base(condition):
+    return USES_HELPER.format(condition=condition).replace("import helper", "import toybase")
+
+
+def test_an_unsupported_pair_is_said_and_each_side_is_moved_in_turn(world):
+    toy, profiles = pair(
+        world,
+        leader=lambda commit: on_base(f"toybase.LEVEL < {int(commit >= 13)}"),
+        base_level=lambda c: int(c >= 20),
+    )
+    verdict = world.run(
+        report_of(versions="toylib 1.2.0, toybase 1.1.0"), profile=profiles, repo=[toy.repo_flag]
+    )
+    assert "requires toybase==1.2.0" in verdict.unsupported
+    assert claims(verdict) == {
+        ("toylib", "regression", "1.1.0", "1.2.0"),
+        ("toybase", "fixed", "1.1.0", "1.2.0"),
+    }
+    assert [each.commit for each in verdict.findings] == [toy.commits[13], None]
+
+
+def test_an_unsupported_pair_that_always_fails_is_not_never_worked(world):
+    _, profiles = pair(world, leader=lambda _: FAILS, base_level=lambda _: 0)
+    verdict = world.run(report_of(versions="toylib 1.2.0, toybase 1.0.0"), profile=profiles)
+    assert (verdict.status, verdict.findings) == ("inconclusive", ())
+    assert verdict.unsupported
+
+
+def test_the_companion_is_blamed_when_swapping_it_flips_the_result(world):
+    _, profiles = pair(
+        world, leader=lambda _: on_base("toybase.LEVEL"), base_level=lambda commit: int(commit >= 20)
+    )
+    verdict = world.run(report_of(versions="toylib 1.3.0, toybase 1.3.0"), profile=profiles, until="releases")
+    assert claims(verdict) == {("toybase", "regression", "1.1.0", "1.2.0")}
+
+
+def matching_binaries(commit):
+    """Stands for compiled code, which only loads beside the companion that it was built for."""
+    return {"toylib/built_for.txt": {0: "1.0.0", 10: "1.1.0", 20: "1.2.0", 30: "1.3.0", 39: "1.4.0"}[commit]}
+
+
+CHECKS_BINARIES = """\
+import pathlib, toybase
+if pathlib.Path(__file__).with_name("built_for.txt").read_text() != toybase.VERSION:
+    raise RuntimeError("the compiled operators do not load")
+"""
+
+
+def test_a_pair_that_cannot_be_mixed_is_told_apart_by_its_python_files(world):
+    _, profiles = pair(
+        world,
+        leader=lambda commit: (
+            CHECKS_BINARIES + on_base("toybase.LEVEL == 1") if commit < 30 else CHECKS_BINARIES + WORKS
+        ),
+        base_level=lambda commit: int(commit >= 20),
+        generated=matching_binaries,
+    )
+    verdict = world.run(report_of(versions="toylib 1.2.0, toybase 1.2.0"), profile=profiles, until="releases")
+    assert claims(verdict) == {
+        ("toybase", "regression", "1.1.0", "1.2.0"),
+        ("toylib", "fixed", "1.2.0", "1.3.0"),
+    }

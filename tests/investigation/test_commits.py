@@ -1,0 +1,172 @@
+from support.toy import FAILS, WORKS, claims, day_of, report_of
+
+
+def commits_run(verdict):
+    return {
+        probe.packages["toylib"] for probe in verdict.probes if probe.via == "overlay" and not probe.reverted
+    }
+
+
+def test_the_first_bad_commit_is_proved_against_its_parent(world):
+    toy = world.library(broken=range(13, 40))
+    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    assert (finding.commit, finding.evidence, finding.proved_by) == (toy.commits[13], "parent", "overlay")
+    details = finding.commits[finding.commit]
+    assert (details.subject, details.pull_request, details.first_release) == (
+        "Change 13 (#113)",
+        113,
+        "1.2.0",
+    )
+    assert finding.counts[1].label == "its parent"
+
+
+def test_the_break_and_its_fix_are_both_found(world):
+    toy = world.library(broken=range(13, 27))
+    verdict = world.run(repo=[toy.repo_flag])
+    assert {each.change: each.commit for each in verdict.findings} == {
+        "regression": toy.commits[13],
+        "fixed": toy.commits[27],
+    }
+
+
+def test_without_a_history_it_stops_at_the_releases_and_says_how_to_go_on(world):
+    world.library(broken=range(13, 40))
+    verdict = world.run()
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert (verdict.findings[0].commit, verdict.next_flags) == (None, ("--repo=toylib=CLONE",))
+
+
+def test_an_untestable_parent_gives_a_range_and_no_name(world):
+    toy = world.library(
+        core=lambda commit: "def (" if commit in (13, 14, 15) else FAILS if commit > 13 else WORKS
+    )
+    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    assert (finding.commit, finding.evidence) == (None, "range")
+    assert finding.commit_range == (toy.commits[12], toy.commits[16])
+    assert set(finding.suspects) <= set(toy.commits[13:17])
+
+
+def test_commits_as_the_two_ends(world):
+    toy = world.library(broken=range(13, 40))
+    verdict = world.run(good=[toy.commits[11][:10]], bad=[toy.commits[18]], repo=[toy.repo_flag])
+    assert verdict.findings[0].commit == toy.commits[13]
+
+
+def test_nightlies_narrow_the_range_first(world):
+    toy = world.library(broken=range(16, 40), nightlies=[each for each in range(40) if each not in (14, 15)])
+    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    assert finding.releases == ("1.1.0", "1.2.0")
+    assert finding.nightlies == tuple(f"9.0.0.dev{day_of(each):%Y%m%d}" for each in (13, 16))
+    assert finding.commit == toy.commits[16]
+
+
+def test_a_break_that_only_nightlies_have(world):
+    toy = world.library(broken=range(45, 50), nightlies=range(36, 50))
+    verdict = world.run(report_of(versions=f"toylib==9.0.0.dev{day_of(48):%Y%m%d}"), repo=[toy.repo_flag])
+    (finding,) = verdict.findings
+    assert (finding.releases, finding.commit) == (None, toy.commits[45])
+    assert [(mark.nightly, mark.result) for mark in verdict.newest] == [(False, "good"), (True, "bad")]
+
+
+# A file that only wheels have stands for their compiled code.
+def binaries(commit):
+    return {"toylib/_native.py": f"BUILT_AT = {commit}\n"}
+
+
+def native_change_at(number):
+    return lambda commit: {"csrc/kernel.cpp": f"// {commit >= number}\n"}
+
+
+ON_BINARIES = """\
+from toylib._native import BUILT_AT
+def halve(number):
+    if {}:
+        raise ValueError(f"cannot split {{number}} into equal parts")
+    return number / 2
+"""
+
+
+def test_a_native_cause_is_never_pinned_on_a_python_commit(world):
+    toy = world.library(
+        core=lambda _: ON_BINARIES.format("BUILT_AT >= 15"), more=native_change_at(15), generated=binaries
+    )
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    assert (finding.commit, finding.suspects) == (None, (toy.commits[15],))
+
+
+def test_the_commit_at_which_overlays_change_wheel_is_not_blamed(world):
+    """Commits up to 14 only run on the older wheel and the rest on the newer, whose binaries have the bug."""
+
+    def core(commit):
+        check = f"if (BUILT_AT >= 15) != {commit >= 15}:\n    raise ImportError('no such operator')\n"
+        return ON_BINARIES.format("BUILT_AT >= 18") + check
+
+    toy = world.library(core=core, more=native_change_at(18), generated=binaries)
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    assert (finding.commit, finding.commit_range) == (None, None)
+
+
+def test_a_commit_that_only_fails_on_later_binaries_is_a_suspect(world):
+    """Commit 13 starts to use an operator, and commit 18 breaks that operator."""
+    toy = world.library(
+        core=lambda commit: ON_BINARIES.format(f"{commit >= 13} and BUILT_AT >= 18"),
+        more=native_change_at(18),
+        generated=binaries,
+    )
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    assert finding.commit is None
+    assert {toy.commits[13], toy.commits[18]} <= set(finding.suspects)
+
+
+def test_overlays_fall_back_on_the_other_wheel(world):
+    def core(commit):
+        check = f"if BUILT_AT == 20 and {commit < 18}:\n    raise ImportError('no such operator')\n"
+        return ON_BINARIES.format(commit >= 13) + check
+
+    toy = world.library(core=core, generated=binaries)
+    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    assert finding.commit == toy.commits[13]
+    assert "binaries of toylib 1.1.0" in finding.notes[-1]
+
+
+def test_where_overlays_cannot_run_a_suspect_is_undone(world):
+    def strict(commit):
+        guard = f"from toylib._native import BUILT_AT\nassert BUILT_AT == {commit}, 'wrong binaries'\n"
+        return {"toylib/__init__.py": f"{guard}from toylib.core import *\n"}
+
+    toy = world.library(broken=range(13, 40), more=strict, generated=binaries)
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    assert (finding.commit, finding.evidence) == (toy.commits[13], "revert")
+
+
+def test_a_parent_that_passes_by_never_reaching_the_code_proves_nothing(world):
+    toy = world.library(core=lambda commit: FAILS if commit >= 13 else "")
+    script = "import toylib\nif hasattr(toylib, 'halve'):\n    toylib.halve(7)\n"
+    verdict = world.run(report_of(script), repo=[toy.repo_flag])
+    assert [each.commit for each in verdict.findings] == [None]
+    assert verdict.findings[0].suspects == (toy.commits[13],)
+
+
+def test_a_cherry_picked_fix_is_traced_to_main(world):
+    from support.index import make_wheel
+
+    toy = world.library(broken=range(13, 24))
+    message = f"Change 24 (#124)\n\n(cherry picked from commit {toy.commits[24]})"
+    picked = toy.repo.commit(
+        {"toylib/core.py": WORKS}, message, branch="release/1.2", start=toy.commits[20], day=day_of(25)
+    )
+    files = {path: text for path, text in toy.repo.files(picked).items() if path.startswith("toylib/")}
+    world.index.add(
+        make_wheel(
+            "toylib", "1.2.1", files | {"toylib/version.py": f"git_version = '{picked}'\n"}, day_of(26)
+        )
+    )
+    fix = next(each for each in world.run(repo=[toy.repo_flag]).findings if each.change == "fixed")
+    assert (fix.releases, fix.commit) == (("1.2.0", "1.2.1"), toy.commits[24])
+
+
+def test_commits_that_cannot_affect_the_package_are_not_probed(world):
+    toy = world.library(broken=range(13, 40), more=lambda commit: {"toylib/counter.py": ""})
+    verdict = world.run(repo=[toy.repo_flag])
+    assert verdict.findings[0].commit == toy.commits[13]
+    assert commits_run(verdict) <= {toy.commits[each] for each in (10, 12, 13, 20)}

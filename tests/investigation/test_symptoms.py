@@ -1,0 +1,170 @@
+import pytest
+from support.toy import FAILS, claims, report_of
+
+BROKE = {("toylib", "regression", "1.1.0", "1.2.0")}
+
+
+def with_bodies(world, *bodies):
+    """The body of `halve` in each release from 1.0.0 on. The last stands for all later ones."""
+    head = "import os, random, sys, time, warnings\ndef halve(number):\n    "
+    return world.library(core=lambda commit: f"{head}{bodies[min((commit + 1) // 10, len(bodies) - 1)]}\n")
+
+
+def run(world, *parts, **options):
+    return world.run(report_of(*parts), until="releases", **options)
+
+
+SCRIPT = "import toylib\n\nprint('half:', toylib.halve(7))\n"
+RIGHT = "return number / 2"
+
+
+def test_a_reworded_message_is_still_the_bug(world):
+    raises = "raise ValueError({!r})".format
+    with_bodies(world, RIGHT, raises("cannot split 7 into parts"), raises("cannot split 7 into equal parts"))
+    assert claims(world.run(until="releases")) == {("toylib", "regression", "1.0.0", "1.1.0")}
+
+
+def test_a_failure_that_the_script_catches(world):
+    with_bodies(world, RIGHT, "raise KeyError('something else entirely')", FAILS.splitlines()[1].strip())
+    script = (
+        "import toylib\ntry:\n    print(toylib.halve(7))\nexcept Exception as error:\n    print('failed')\n"
+    )
+    assert claims(run(world, script)) == {("toylib", "regression", "1.0.0", "1.2.0")}
+
+
+def test_a_crash_by_signal_is_not_confused_with_another_signal(world):
+    with_bodies(world, RIGHT, "os.kill(os.getpid(), 8)", "os.kill(os.getpid(), 11)")
+    verdict = run(world, SCRIPT, "```\nSegmentation fault (core dumped)\n```")
+    assert claims(verdict) == {("toylib", "regression", "1.0.0", "1.2.0")}
+
+
+def test_a_warning_among_other_warnings(world):
+    noise = "warnings.warn('the moon is full tonight'); "
+    with_bodies(
+        world,
+        noise + RIGHT,
+        noise + RIGHT,
+        f"{noise}warnings.warn('odd numbers lose a remainder here'); {RIGHT}",
+    )
+    outcome = "```\n/x/site-packages/toylib/core.py:3: UserWarning: odd numbers lose a remainder here\n```"
+    assert claims(run(world, SCRIPT, outcome)) == BROKE
+
+
+def test_a_hang(world):
+    with_bodies(world, RIGHT, RIGHT, "time.sleep(600)", RIGHT)
+    verdict = run(world, SCRIPT, "It hangs for ever.", timeout="2s", good=["1.1.0"], only_range=True)
+    assert claims(verdict) == BROKE
+
+
+def test_a_wrong_result_is_only_good_where_it_is_the_expected_one(world):
+    with_bodies(world, "return 3.5000001", "return 99", "return 3")
+    verdict = run(world, SCRIPT, "It prints `half: 3`, and I expected `half: 3.5`.")
+    assert claims(verdict) == {("toylib", "regression", "1.0.0", "1.2.0")}
+    assert not verdict.only_a_change
+
+
+def test_with_no_stated_output_versions_are_compared_under_one_seed(world):
+    with_bodies(world, "return random.random()", "return random.random()", "return -random.random()")
+    script = "import time, toylib\nprint(toylib.halve(7), 'at', time.time_ns())\n"
+    verdict = run(world, script, "The results are wrong now.")
+    assert claims(verdict) == BROKE
+    assert verdict.only_a_change
+
+
+def test_output_that_never_changes_and_nobody_quoted_is_not_never_worked(world):
+    with_bodies(world, RIGHT)
+    verdict = run(world, SCRIPT, "The results are wrong.")
+    assert (verdict.status, verdict.findings) == ("inconclusive", ())
+
+
+def test_a_slowdown_by_the_scripts_own_time(world):
+    with_bodies(world, RIGHT, RIGHT, "time.sleep(0.5)", RIGHT)
+    verdict = run(world, SCRIPT, "This is very slow now, it takes forever to finish.")
+    assert claims(verdict) == BROKE | {("toylib", "fixed", "1.2.0", "1.3.0")}
+    assert "t-test" in verdict.findings[0].notes[0]
+
+
+def test_memory_growth(world):
+    with_bodies(world, RIGHT, RIGHT, "return len(b'x' * 150_000_000)")
+    assert claims(run(world, SCRIPT, "Memory usage keeps growing, it looks like a memory leak.")) == BROKE
+
+
+@pytest.mark.parametrize(("unit", "levels"), [("ms", (100, 102, 130)), ("items/s", (130, 128, 100))])
+def test_a_printed_metric_in_either_direction(world, unit, levels):
+    with_bodies(world, *(f"return {level} + random.SystemRandom().gauss(0, 1)" for level in levels))
+    script = f"import toylib\nprint('took', toylib.halve(7), '{unit}')\n"
+    verdict = run(world, script, "Slower.", metric=r"took (\S+)", good=["1.0.0"], only_range=True)
+    assert claims(verdict) == BROKE
+
+
+def test_a_slow_drift_is_blamed_on_no_release(world):
+    with_bodies(world, *(f"return {level}" for level in (100, 107, 114, 122, 130)))
+    verdict = run(world, SCRIPT, "Slower.", "toylib==1.4.0", metric=r"half: (\S+)", good=["1.0.0"])
+    assert verdict.findings == ()
+
+
+def test_match_says_what_counts(world):
+    with_bodies(world, RIGHT, RIGHT, "return float('nan')")
+    assert claims(run(world, SCRIPT, "Odd.", match=r"half: nan")) == BROKE
+
+
+def test_a_flaky_failure_is_repeated_and_stated_as_counts(world):
+    with_bodies(world, RIGHT, RIGHT, f"if random.random() < 0.5: {FAILS.splitlines()[1].strip()}")
+    verdict = world.run(until="releases", good=["1.1.0"], only_range=True)
+    assert claims(verdict) == BROKE
+    failing, passing = verdict.findings[0].counts
+    assert 0 < failing.failures < failing.runs
+    assert passing.failures == 0 and passing.runs >= 8
+
+
+def test_saved_by_one_version_and_loaded_by_another(world):
+    core = """\
+def save(path):
+    open(path, "w").write("{0}")
+def load(path):
+    if int(open(path).read()) > {0}:
+        raise RuntimeError("the file was written in a newer format")
+"""
+    world.library(core=lambda commit: core.format(1 + (commit >= 30)))
+    before = world.file("save.py", "import toylib\ntoylib.save('model.bin')\n")
+    text = report_of(
+        "import toylib\ntoylib.load('model.bin')\n",
+        "```\nRuntimeError: the file was written in a newer format\n```",
+    )
+    verdict = world.run(text, before=before, before_on=["toylib==1.4.0"], until="releases")
+    assert ("toylib", "fixed", "1.2.0", "1.3.0") in claims(verdict)
+
+
+def test_a_command_line_as_the_repro(world):
+    world.library(broken=range(13, 40))
+    command = "python -c 'import toylib; toylib.halve(7)'"
+    assert claims(world.run("Nothing to see.", cmd=command, bad=["1.3.0"], until="releases")) == BROKE
+
+
+def test_a_test_id_from_the_clone_at_the_reported_version(world):
+    test = "import toylib\ndef test_halve():\n    assert toylib.halve(7) == 3.5\n"
+    toy = world.library(
+        broken=range(13, 40), more=lambda commit: {"test/test_core.py": test} if commit >= 20 else {}
+    )
+    world.mirror("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+    verdict = world.run(
+        "See CI.", test="test/test_core.py::test_halve", package="toylib", bad=["1.2.0"], repo=[toy.repo_flag]
+    )
+    assert claims(verdict) == BROKE
+    assert verdict.findings[0].commit == toy.commits[13]
+
+
+def test_the_first_backend_of_torch_compile_to_fail_is_named(world):
+    core = """\
+def compile(function, backend="inductor", **options):
+    if {} and backend != "eager":
+        raise ValueError("cannot split 7 into equal parts")
+    return function
+"""
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library("torch", core=lambda commit: core.format(commit >= 13))
+    text = report_of("import torch\nprint(torch.compile(abs, mode='fast')(-7))\n", versions="torch==1.2.0")
+    verdict = world.run(text, until="releases")
+    assert verdict.backend == "aot_eager"
+    assert any("AOTAutograd" in note for note in verdict.notes)
