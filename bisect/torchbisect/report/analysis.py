@@ -8,15 +8,10 @@ from pyflakes import checker, messages
 
 from torchbisect.report import modules, syntax
 
-_READERS = re.compile(
-    r"(?:^|\.)(?:open|load|loadtxt|genfromtxt|fromfile|imread|load_file|load_image|load_library|from_file|listdir"
-    r"|read_(?:image|video|file|csv|parquet|json|pickle)|decode_image|ImageFolder|DatasetFolder|VideoReader"
-    r"|VideoCapture|InferenceSession|load_from_checkpoint|_load_for_lite_interpreter|CocoDetection)$"
+_SETTING = re.compile(
+    r"^print$|^displayhook$|^torch\.device$|seed|\.set_\w+$|\.use_\w+$|is_available$|\.device_count$"
+    r"|\.get_device_\w+$|\.version$"
 )
-_WRITERS = re.compile(
-    r"save|write|dump|export|mkdir|makedirs|urlretrieve|download|to_csv|tofile|touch|system", re.I
-)
-_PLACEHOLDER = re.compile(r"path[/_]to[/_]|<[\w ]+>$|/your[/_]", re.I)
 _OUT_OF_PLACE = (
     messages.ReturnOutsideFunction,
     messages.YieldOutsideFunction,
@@ -53,6 +48,10 @@ class Code:
     def undefined(self) -> list[str]:
         found = self._checked.messages if self._checked else []
         names = [each.message_args[0] for each in found if isinstance(each, messages.UndefinedName)]
+        # A star import may explain a name that is called, but hardly a variable or a module.
+        starred = [each.message_args[0] for each in found if isinstance(each, messages.ImportStarUsage)]
+        called = {name for name, _ in self.calls}
+        names += [name for name in starred if name not in called and (name.islower() or name == "F")]
         return list(dict.fromkeys(names))
 
     @cached_property
@@ -61,7 +60,7 @@ class Code:
         if self._checked is None or any(isinstance(each, _OUT_OF_PLACE) for each in self._checked.messages):
             return True
         values = [node.value for node in self.nodes if isinstance(node, ast.Assign)]
-        values += [call.args[-1] for _, call in self.calls if call.args]
+        values += [call.args[-1] for name, call in self.calls if call.args and "__" not in name]
         return any(isinstance(value, ast.Constant) and value.value is ... for value in values)
 
     @cached_property
@@ -110,6 +109,23 @@ class Code:
         return all(isinstance(node, ast.Import | ast.ImportFrom) for node in self.tree.body)
 
     @cached_property
+    def only_sets_up(self) -> bool:
+        """It imports, changes settings or looks at the environment, and computes nothing."""
+        plain = (ast.Import, ast.ImportFrom, ast.Assign, ast.Expr)
+        if not all(isinstance(node, plain) for node in self.tree.body):
+            return False
+        looked_up = (node.value for node in self.tree.body if isinstance(node, ast.Expr))
+        shown = [each for value in looked_up for each in getattr(value, "args", [value])]
+        if any(
+            not isinstance(each, ast.Constant | ast.Call)
+            and not syntax.dotted(each).startswith("torch.")
+            and "version" not in syntax.dotted(each)
+            for each in shown
+        ):
+            return False
+        return all(_SETTING.search(name) for name, _ in self.calls)
+
+    @cached_property
     def acts(self) -> bool:
         """Running it does more than import, define and name constants."""
         for node in self.tree.body:
@@ -119,42 +135,3 @@ class Code:
             elif any(isinstance(each, ast.Call | ast.Assert | ast.Attribute) for each in ast.walk(node)):
                 return True
         return False
-
-    @cached_property
-    def missing_file(self) -> str | None:
-        """A file that it reads and never writes."""
-        constants = {
-            syntax.dotted(node.targets[0]): node.value.value
-            for node in self.nodes
-            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
-        }
-        read, writes = [], False
-        for name, call in self.calls:
-            given = [*call.args, *(keyword.value for keyword in call.keywords)]
-            texts = [
-                each.value if isinstance(each, ast.Constant) else constants.get(syntax.dotted(each))
-                for each in given
-            ]
-            opened_to_write = name.endswith("open") and any(
-                re.fullmatch(r"[wax]b?\+?", str(t)) for t in texts[1:]
-            )
-            if opened_to_write or _WRITERS.search(name.rpartition(".")[2]):
-                writes = writes or not read
-            elif texts and isinstance(path := texts[0], str) and _reads(name, path):
-                read.append(path)
-        if writes or not read:
-            return None
-        written = (ast.unparse(call) for name, call in self.calls if _WRITERS.search(name.rpartition(".")[2]))
-        return None if any(read[0] in text for text in written) else read[0]
-
-
-def _reads(function: str, path: str) -> bool:
-    if (
-        path.startswith(("/proc/", "/dev/", "/sys/", "http"))
-        or "hub." in function
-        or "cpp_extension" in function
-    ):
-        return False
-    if function.endswith("from_pretrained"):
-        return path.startswith((".", "/")) or bool(_PLACEHOLDER.search(path))
-    return bool(_READERS.search(function) or _PLACEHOLDER.match(path.lstrip("/")))

@@ -85,9 +85,9 @@ def starter(code: Code) -> tuple[str, str] | None:
     ]
     suites = [each for each in classes if any(getattr(m, "name", "").startswith("test") for m in each.body)]
     tests = [each for each in functions if each.name.startswith("test")]
-    if not tests and any("TestCase" in syntax.dotted(base) for each in suites for base in each.bases):
-        if "pytest" not in code.modules:
-            return "import unittest\nunittest.main()", "added unittest.main()"
+    cases = any("TestCase" in syntax.dotted(base) for each in suites for base in each.bases)
+    if cases and not tests and "pytest" not in code.modules:
+        return "import unittest\nunittest.main()", "added unittest.main()"
     if any(not each.bases or "TestCase" in syntax.dotted(each.bases[0]) for each in suites) or any(
         each.args.args or each.decorator_list or "pytest" in code.modules for each in tests
     ):

@@ -29,7 +29,7 @@ def _configured_api() -> str:
     return os.environ.get("GITHUB_API_URL", "").rstrip("/")
 
 
-def _api_for(host: str, *, upstream: bool) -> tuple[str, str | None]:
+def api_for(host: str, *, upstream: bool) -> tuple[str, str | None]:
     """The API that serves the issues of a web host ("" for the default one), and its token."""
     configured = _configured_api()
     own = configured or PUBLIC_API
@@ -52,7 +52,7 @@ def _api_for(host: str, *, upstream: bool) -> tuple[str, str | None]:
 
 def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> tuple[str, list[Post]]:
     """The title and the posts, less those of bots, and less late comments that would make it too large."""
-    api, token = _api_for(host, upstream=upstream)
+    api, token = api_for(host, upstream=upstream)
     name = f"{repository}#{number}"
     try:
         auth = Auth.Token(token) if token else None

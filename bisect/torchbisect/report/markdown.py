@@ -33,7 +33,7 @@ def _parser() -> MarkdownIt:
 
 def regions(body: str, *, keep_quotes: bool) -> list[Region]:
     """Without `keep_quotes`, block quotes are left out: in a reply they are someone else's words."""
-    lines = _mend_fences(_without_comments(_pre_as_fences(body)).split("\n"))
+    lines = _mend_fences(_pre_as_fences(_without_comments(body)).split("\n"))
     found: list[Region] = []
     done = 0
     for token in _parser().parse("\n".join(lines)):
@@ -65,7 +65,7 @@ def _loose(lines: list[str], keep_quotes: bool) -> Region:
 
 def _pre_as_fences(body: str) -> str:
     parts = _PRE.split(body)
-    if len(parts) % 2 == 0 or "```" in body:
+    if len(parts) % 2 == 0:
         return body
     return "\n```\n".join(html.unescape(part) if n % 2 else part for n, part in enumerate(parts))
 

@@ -33,9 +33,12 @@ _DISTRIBUTIONS = {
 }
 
 _WHOLE = (
-    "torch torchvision torchaudio numpy scipy timm triton onnx onnxruntime pytest cv2 transformers os sys time math "
-    "random copy pickle io gc re json itertools functools collections contextlib tempfile warnings unittest typing "
-    "threading multiprocessing operator logging timeit argparse dataclasses traceback psutil resource weakref PIL"
+    "torch torchvision torchaudio numpy scipy timm triton onnx onnxruntime pytest cv2 transformers os "
+    "sys time math "
+    "random copy pickle io gc re json itertools functools collections contextlib tempfile warnings "
+    "unittest typing "
+    "threading multiprocessing operator logging timeit argparse dataclasses traceback psutil resource "
+    "weakref PIL"
 )
 _FROM = {
     "torch": "nn optim autograd Tensor fx",
@@ -59,6 +62,7 @@ USUAL_IMPORTS = (
     {name: f"import {name}" for name in _WHOLE.split()}
     | {name: f"from {module} import {name}" for module, names in _FROM.items() for name in names.split()}
     | {
+        "display": "from sys import displayhook as display",
         "np": "import numpy as np",
         "pd": "import pandas as pd",
         "plt": "import matplotlib.pyplot as plt",
@@ -73,8 +77,10 @@ USUAL_IMPORTS = (
 )
 
 _LOCAL = re.compile(
-    r"(?:models?|utils?|configs?|cfg|data|dataset|data_?loaders?|src|libs?|train(?:er)?|nets?|networks?|common|core"
-    r"|helpers?|layers|loss(?:es)?|modules?|main|app|settings|tools|options|backbones?|project|tests?|common_utils"
+    r"(?:models?|utils?|configs?|cfg|data|dataset|data_?loaders?|src|libs?|train(?:er)?|nets?|networks?"
+    r"|common|core"
+    r"|helpers?|layers|loss(?:es)?|modules?|main|app|settings|tools|options|backbones?|project|tests?"
+    r"|common_utils"
     r"|(?:my|our|your|custom)_?(?:model|module|net|project|data|code|utils|ops?|ext)\w*|(?:our|your)_\w+"
     r"|\w+_(?:utils|model|config|dataset))"
 )

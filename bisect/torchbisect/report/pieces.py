@@ -12,13 +12,38 @@ from torchbisect.report.text import indent_of
 Kind = Literal["heading", "prose", "code", "command", "output", "error"]
 
 _OTHER_LANGUAGES = frozenset(
-    "c cpp c++ cc cuda cu java kotlin swift objc js javascript rust go cmake diff patch yaml yml toml "
-    "dockerfile llvm mlir asm ptx".split()
+    [
+        "c",
+        "cpp",
+        "c++",
+        "cc",
+        "cuda",
+        "cu",
+        "java",
+        "kotlin",
+        "swift",
+        "objc",
+        "js",
+        "javascript",
+        "rust",
+        "go",
+        "cmake",
+        "diff",
+        "patch",
+        "yaml",
+        "yml",
+        "toml",
+        "dockerfile",
+        "llvm",
+        "mlir",
+        "asm",
+        "ptx",
+    ]
 )
 _HEADING = re.compile(r"#{1,6} +(\S.*)|\*\*([^*]{1,60})\*\*:?$")
 _BROKEN_CODE = re.compile(
     r"(?:def|class) \w+ ?[(:]|(?:for|while|if|with) .{0,200}[(\[.=].{0,200}:$|for \w+ in \w+:$|print [\"'\w]"
-    r"|[a-z_][\w.]{0,60} = (?:<|[\w.]{1,60}\()"
+    r"|[a-z_][\w.]{0,60} = (?:<|[\w.]{0,60}\(|.{1000})"
 )
 _SENTENCE = re.compile(r"[A-Za-z][a-z']*,? [A-Za-z'`]+[ ,:.]")
 
@@ -35,7 +60,6 @@ class Piece:
     echo_of: str | None = None
     """For output in a session, the statement that gave it."""
     heading: str = ""
-    opens_section: bool = False
     before: str = ""
     after: str = ""
     """The prose that leads up to this piece's block, and the prose that follows it."""
@@ -79,7 +103,6 @@ def _give_context(pieces: list[Piece]) -> None:
         if piece.kind == "heading":
             heading, before = piece.text, ""
         piece.heading, piece.before = heading, before
-        piece.opens_section = number > 0 and pieces[number - 1].kind == "heading"
         following = pieces[number + 1] if number + 1 < len(pieces) else None
         if piece.kind == "prose":
             before = piece.text[-600:]
@@ -183,7 +206,9 @@ class _Scanner:
             (self.code is not None and bool(self.lines[at - 1] or beside))
             or beside.startswith(("import ", "#"))
         )
-        if self.fenced or in_code or line.startswith("    "):
+        if self.fenced and self.runs and self.runs[-1][0].kind == "output" and self.runs[-1][1][-1]:
+            self._add("output", [line])
+        elif self.fenced or in_code or line.startswith("    "):
             self._add_code([line.strip()])
         elif heading:
             self._add("heading", [heading[1]])

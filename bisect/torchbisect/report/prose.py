@@ -9,20 +9,28 @@ Side = Literal["good", "bad"]
 SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)([^`\n]{1,2000})\1")
 _LINK = re.compile(r"!?\[([^\[\]\n]{0,200})\]\([^()\s]{0,500}\)|<img\b[^<>]{0,500}>|https?://\S+")
 _STOP = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!\bvs)(?<!\.\.)[.!?\u3002]+[)\"*]{0,2}\s+")
+_SCRIPT_CHANGE = re.compile(r"(?<=[!-~])(?=[\u3040-\u9fff])|(?<=[\u3040-\u9fff])(?=[A-Za-z0-9])")
 _LONGEST = 1000
 
 _GOOD = (
-    r"work(?:s|ed|ing)?(?! around| on (?:a|the|my|it)\b)|fine|ok(?:ay)?|good|pass(?:es|ed|ing)?(?! (?:a|an|the|in a|it)\b)"
-    r"|green|correct(?:ly)?|right(?! now| after| before| away)|succe(?:eds?|eded|ss|ssful|ssfully)|as expected"
+    r"work(?:s|ed|ing)?(?! around| on (?:a|the|my|it)\b)|fine|ok(?:ay)?|good|pass(?:es|ed|ing)?(?! (?:a"
+    r"|an|the|in a|it)\b)"
+    r"|green|correct(?:ly)?|right(?! now| after| before| away)|succe(?:eds?|eded|ss|ssful|ssfully)"
+    r"|as expected"
     r"|fix(?:es|ed)|(?:to|will|would) fix|(?:re)?solve[sd]?|cure[sd]|repaired|go(?:es)? away|went away|gone"
-    r"|disappear(?:s|ed)?|go(?:es)? through|went through|fast(?:er)?|quick|unaffected|normal(?:ly)?|clean(?:ly)?"
-    r"|properly|silent|quiet|healthy|happy|finishe[sd]|completes|helps?|helped|used to(?! build| compile)|perfect(?:ly)?"
+    r"|disappear(?:s|ed)?|go(?:es)? through|went through|fast(?:er)?|quick|unaffected|normal(?:ly)?"
+    r"|clean(?:ly)?"
+    r"|properly|silent|quiet|flat|stable(?= (?:at|on|in|with|under))|healthy|happy|finishe[sd]|completes"
+    r"|helps?|helped|used to(?! build| compile)|perfect(?:ly)?"
     r"|expected (?:result|output|value|answer)s?|\u2705|\u2714|\u2713|正常"
 )
 _BAD = (
-    r"fail(?:s|ed|ing|ures?)?|br(?:eaks?|oke|oken|eaking)|crash(?:es|ed|ing)?|seg ?fault\w*|\w*errors?|\w*exceptions?"
-    r"|bad|red|wrong(?:ly)?|incorrect(?:ly)?|bug(?:s|gy)?|regress\w+|slow(?:er|down|s|ly)?|hang(?:s|ing)?|hung"
-    r"|rais(?:es?|ed|ing)|throws?|threw|dies|died|abort(?:s|ed)?|leak(?:s|ed|ing)?|problems?|issues?|trouble"
+    r"fail(?:s|ed|ing|ures?)?|br(?:eaks?|oke|oken|eaking)|crash(?:es|ed|ing)?|seg ?fault\w*|\w*errors?"
+    r"|\w*exceptions?"
+    r"|bad|red|wrong(?:ly)?|incorrect(?:ly)?|bug(?:s|gy)?|regress\w+|slow(?:er|down|s|ly)?|hang(?:s|ing)?"
+    r"|hung"
+    r"|rais(?:es?|ed|ing)|throws?|threw|dies|died|abort(?:s|ed)?|leak(?:s|ed|ing)?|problems?|issues?"
+    r"|trouble|complain\w*|differs?"
     r"|reproduc(?:es?|ed|ible)|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present"
     r"|warn(?:s|ings?)?|nans?|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
     r"|(?:see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it|that)\b(?! right)"
@@ -30,7 +38,8 @@ _BAD = (
 )
 _CUE = re.compile(rf"(?<![A-Za-z0-9_.])(?:(?P<good>{_GOOD})|(?P<bad>{_BAD}))(?![A-Za-z0-9_])", re.I)
 _NEGATION = re.compile(
-    r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt|cant|fails? to)"
+    r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt"
+    r"|cant|fails? to)"
     r"|n't)(?: +(?!but|and)[\w'-]+){0,3} +$",
     re.I,
 )
@@ -71,7 +80,7 @@ def side_of(text: str) -> Side | None:
 
 def sentences(text: str) -> Iterator[str]:
     """Less links. A line break ends a sentence unless the text was only wrapped there."""
-    for line in _unwrapped(_LINK.sub(lambda link: link[1] or "", text)):
+    for line in _unwrapped(_SCRIPT_CHANGE.sub(" ", _LINK.sub(lambda link: link[1] or "", text))):
         masked = SPAN.sub(lambda span: "x" * len(span[0]), line)
         start = 0
         for end in [*(stop.end() for stop in _STOP.finditer(masked)), len(line)]:

@@ -6,19 +6,23 @@ from collections.abc import Sequence
 from torchbisect.profiles import Profiles
 from torchbisect.report import finishing, machine, modules
 from torchbisect.report.analysis import Code
+from torchbisect.report.device import device_in_words, device_of_script, had_cuda
+from torchbisect.report.mentions import Names
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
 from torchbisect.report.pieces import Message, pieces_of
+from torchbisect.report.quoted import Wording
 from torchbisect.report.scripts import Scripts, find_scripts
 from torchbisect.report.stated import StatedReader
-from torchbisect.report.symptom import read_symptom
+from torchbisect.report.symptom import is_request, read_symptom
 from torchbisect.report.text import clean, refuse_if_large
 from torchbisect.report.thread import Post, split_thread, without_quoted_mail
-from torchbisect.report.versions import VersionReader, Versions
+from torchbisect.report.versions import Versions, read_versions
 
 _LINK = re.compile(
     r"https://(?:gist\.github\.com/(?:[\w-]{1,39}/)?[0-9a-f]{7,40}\b"
-    r"|(?:gist|raw)\.githubusercontent\.com/[\w./%-]{1,300}\.py\b"
-    r"|github\.com/(?:user-attachments|[\w.-]{1,39}/[\w.-]{1,100})/files/\d{1,12}/[\w.%-]{1,100}\.py(?:\.txt)?\b)"
+    r"|gist\.githubusercontent\.com/[\w./%-]{1,300}\.py\b"
+    r"|github\.com/(?:user-attachments"
+    r"|[\w.-]{1,39}/[\w.-]{1,100})/files/\d{1,12}/[\w.%-]{1,100}\.py(?:\.txt)?\b)"
 )
 
 
@@ -55,8 +59,8 @@ def read_script(text: str, profiles: Profiles | None = None) -> Repro:
 def with_script(report: Report, text: str, profiles: Profiles | None = None) -> Report:
     """The report with this file in place of whatever script it had."""
     repro = read_script(text, profiles)
-    had_cuda = True if report.device == "cuda" else None
-    device = machine.device_of_script(repro.script, report.hardware, report.variant, had_cuda=had_cuda)
+    known = True if report.device == "cuda" else None
+    device = device_of_script(repro.script, report.hardware, report.variant, had_cuda=known)
     return report.but(repros=(repro,), missing=(), awaiting_files=(), device=device)
 
 
@@ -70,16 +74,20 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
         for number, post in enumerate(posts)
     ]
     own = [message for message in messages if message.by_reporter]
-    versions = VersionReader(profiles, _imported(messages, profiles)).read(title, messages)
-    symptom = _symptom(title, messages, versions)
-    scripts = find_scripts(title, messages, symptom, profiles)
+    symptom = read_symptom(title, messages)
+    names = Names(profiles, _imported(messages, profiles))
+    versions = read_versions(title, messages, names, raising_is_good=symptom.kind in ("crash", "hang"))
+    symptom = _with_stated(symptom, title, messages, versions)
+    # The code in a request or a question shows a wish, not a failure.
+    wish = symptom.kind == "none" and is_request(title, messages[0])
+    scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles)
     described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")
     hardware = machine.read_hardware(f"{described}\n{title}")
     variant = machine.read_variant(described, versions.local)
-    device = machine.device_in_words(title, own)
+    device = device_in_words(title, own)
     if runnable := scripts.repros or scripts.awaiting_files:
-        had_cuda = machine.had_cuda(described, device)
-        device = machine.device_of_script(runnable[0].script, hardware, variant, had_cuda=had_cuda)
+        known = had_cuda(described, device)
+        device = device_of_script(runnable[0].script, hardware, variant, had_cuda=known)
     links = tuple(dict.fromkeys(link for post in posts for link in _LINK.findall(post.body)))
     return Report(
         title=title,
@@ -112,10 +120,16 @@ def _imported(messages: list[Message], profiles: Profiles) -> list[str]:
     ]
 
 
-def _symptom(title: str, messages: list[Message], versions: Versions) -> Symptom:
+def _with_stated(symptom: Symptom, title: str, messages: list[Message], versions: Versions) -> Symptom:
     own = [message for message in messages if message.by_reporter]
-    actual, expected = StatedReader([*versions.good.values()], [*versions.bad.values()]).read(own)
-    symptom = read_symptom(title, messages, has_expected=bool(expected))
+    actual, expected = StatedReader(Wording(versions.good.values(), versions.bad.values())).read(own)
+    has_code = any(message.of("code") for message in own) or "`" in "".join(
+        p.text for p in messages[0].of("prose")
+    )
+    if (expected or actual) and symptom.kind in ("none", "exception") and not symptom.raised:
+        symptom = read_symptom(
+            title, messages, compared=bool(expected) or (symptom.kind == "none" and has_code)
+        )
     if symptom.kind in ("wrong-result", "slow", "memory"):
         return symptom.but(actual=actual, expected=expected)
     return symptom if symptom.kind == "none" else symptom.but(expected=expected)

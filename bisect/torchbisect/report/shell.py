@@ -11,8 +11,10 @@ _PROMPT = re.compile(
 )
 _COMMAND = re.compile(
     r"(?:sudo |time |env )?(?:[A-Z_][A-Z0-9_]*=(?:\"[^\"]*\"|'[^']*'|\S*) +)*+(?:"
-    r"(?:\S{0,80}/)?python[\d.]*(?:\.exe)? +(?:-[A-Za-z-]|\S+\.py\b|<<)|torchrun +[-\\\w]|py\.?test +\S*(?:-|\.py)"
-    r"|(?:uv )?pip3? +(?:install|uninstall|list|freeze|show)\b|(?:conda|mamba) +(?:install|create|activate|list)\b"
+    r"(?:\S{0,80}/)?python[\d.]*(?:\.exe)? +(?:-[A-Za-z-]|\S+\.py\b|<<)|torchrun +[-\\\w]"
+    r"|py\.?test +\S*(?:-|\.py)"
+    r"|(?:uv )?pip3? +(?:install|uninstall|list|freeze|show)\b|(?:conda|mamba) +(?:install|create"
+    r"|activate|list)\b"
     r"|export +[A-Z_][A-Z0-9_]*=|(?:wget|curl) +(?:-|http)|git +(?:clone|checkout)\b|docker +(?:run|pull)\b"
     r"|cat +(?:>|<<|\S+\.py)|uv +run\b|cd +\S+$)"
 )

@@ -12,12 +12,18 @@ from torchbisect.report.pieces import Message, Piece
 Role = Literal["failing", "plain", "working", "aside"]
 
 _ASIDE = re.compile(
-    r"work-? ?arounds?\b|work(?:ed|ing|s)? around|meanwhile|in the meantime|for now\b|stop-?gap|as a temporary"
-    r"|(?:I|we) (?:fixed|solved|avoid|patched)|(?:proposed|possible|suggested|potential) (?:fix|solution|api|change)"
-    r"|\bthe fix\b|in place of|things I tried|(?:can|could) be (?:fixed|avoided)|\bto (?:fix|avoid) (?:it|this)"
-    r"|(?:you (?:can|could|should)|please) (?:use|replace|do|change)|\buse this instead|would (?:be nice|like to (?:write|be))"
-    r"|(?:library|torch|torchvision)'?s? (?:source|implementation)|\b(?:source code|implementation) (?:of|in|is)"
-    r"|\bculprit|\boffending|relevant (?:source|lines?)|\b(?:torch|torchvision)/[\w/]+\.py|generated (?:code|kernel)",
+    r"work-? ?arounds?\b|work(?:ed|ing|s)? around|meanwhile|in the meantime|for now\b|stop-?gap"
+    r"|as a temporary"
+    r"|(?:I|we) (?:fixed|solved|avoid|patched)|(?:proposed|possible|suggested|potential) (?:fix|solution"
+    r"|api|change)"
+    r"|\bthe fix\b|in place of|things I tried|(?:can|could) be (?:fixed|avoided)|\bto (?:fix|avoid) (?:it"
+    r"|this)"
+    r"|(?:you (?:can|could|should)|please) (?:use|replace|do|change)|\buse this instead|would (?:be nice"
+    r"|like to (?:write|be))"
+    r"|(?:library|torch|torchvision)'?s? (?:source|implementation)|\b(?:source code|implementation) (?:of"
+    r"|in|is)"
+    r"|\bculprit|\boffending|relevant (?:source|lines?)|\b(?:torch|torchvision)/[\w/]+\.py"
+    r"|generated (?:code|kernel)",
     re.I,
 )
 _ASIDE_HEADING = re.compile(
@@ -31,25 +37,28 @@ _DOING = re.compile(
     r"\b(?:call|run|do|doing|type|execut|try|tried|just|simply|plain|bare|when|on)\w*:? (?:an? |to )?$", re.I
 )
 _OUTCOME = re.compile(
-    r"\b(?:returns?|gives?|prints?|yields?|produces?|outputs?|evaluates|results? in|is|get|kills)\b"
+    r"\b(?:returns?|gives?|prints?|yields?|produces?|outputs?|evaluates|results? in|is|get|kills"
+    r"|comes (?:out|back))\b"
 )
 _FILE_NAME = re.compile(r"(?<![\w/.])(\w{1,60})\.py\b")
 _MOST = 200
 
 
-@dataclass
+@dataclass(eq=False)
 class Snippet:
     code: Code
     role: Role = "plain"
     edits: list[str] = field(default_factory=list)
     broken: bool = False
     launch: shell.Launch | None = None
+    called_repro: bool = False
+    """The words before it call it a repro."""
     name: str = ""
     """What the reporter calls its file, less `.py`."""
 
 
 def block_snippets(message: Message) -> list[Snippet]:
-    found = []
+    found: list[Snippet] = []
     for number, piece in enumerate(message.pieces):
         if len(found) >= _MOST:
             break
@@ -59,11 +68,19 @@ def block_snippets(message: Message) -> list[Snippet]:
                 found.append(Snippet(Code("", ast.Module([], [])), broken=True))
             elif code.tree.body:
                 role = _role(piece, message.pieces[number + 1 : number + 12])
-                first = piece.text.partition("\n")[0]
-                name = _FILE_NAME.search(
-                    first if first.startswith("#") else prose.last_sentence(piece.before)
+                first, lead = piece.text.partition("\n")[0], prose.last_sentence(piece.before)
+                name = _FILE_NAME.search(first if first.startswith("#") else lead)
+                found.append(
+                    Snippet(
+                        code,
+                        role,
+                        piece.edits,
+                        piece.broken,
+                        None,
+                        bool(_REPRO_WORDS.search(lead)),
+                        name[1] if name else "",
+                    )
                 )
-                found.append(Snippet(code, role, piece.edits, piece.broken, name=name[1] if name else ""))
         for launch in launches_in(piece):
             if launch.code and (code := Code.of(launch.code.strip())):
                 role = _role(piece, message.pieces[number + 1 : number + 12])
@@ -117,7 +134,11 @@ def _fails(piece: Piece, following: list[Piece]) -> bool:
     for each in following:
         if each.kind == "error" and each.log.exceptions:
             return True
-        if each.kind in ("code", "heading") or (each.kind == "prose" and len(each.text) > 80):
+        if (
+            each.kind == "code"
+            or (each.kind == "heading" and not re.search(r"(?i)error|log|trace|output|actual", each.text))
+            or (each.kind == "prose" and len(each.text) > 80)
+        ):
             break
     return False
 
@@ -143,27 +164,25 @@ def inline_snippets(text: str) -> list[Snippet]:
 
 
 def _inline_role(code: Code, after: str, failing: bool) -> Role | None:
-    if syntax.PRINTED_CALL.match(code.text):
-        return None
+    last, several = code.tree.body[-1], len(code.tree.body) > 1
     side = prose.side_of(re.split(r"[,;]| but ", after)[0])
     if code.only_imports:
         return "working" if side == "good" else "failing" if failing else "plain"
-    if isinstance(code.tree.body[-1], ast.Assign) and len(code.tree.body) == 1:
-        return "plain" if code.calls and "device" not in code.calls[0][0] else None
-    concrete = len(code.calls) > 1 or len(code.tree.body) > 1 or any(call.args for _, call in code.calls)
-    if not (concrete or set(code.undefined) - {"torch", "nn", "F", "torchvision"}) or not isinstance(
-        code.tree.body[-1], ast.Expr | ast.Assert | ast.Assign
-    ):
+    if syntax.PRINTED_CALL.match(code.text) or not isinstance(last, ast.Expr | ast.Assert | ast.Assign):
         return None
-    if not code.calls and isinstance(getattr(code.tree.body[-1], "value", None), ast.Name | ast.Attribute):
+    if code.only_sets_up and not several and (code.calls or not isinstance(last, ast.Expr)):
+        return None
+    if isinstance(last, ast.Assign) and not several and not side:
+        return "plain" if code.calls else None
+    on_variables = bool(set(code.undefined) - {"torch", "nn", "F", "torchvision"})
+    concrete = several or len(code.calls) > 1
+    if not (concrete or on_variables or any(call.args for _, call in code.calls)):
+        return None
+    if isinstance(getattr(last, "value", None), ast.Name | ast.Attribute) and not (code.calls or several):
         return None
     if side == "good":
         return "working"
-    direct = side == "bad" or _OUTCOME.search(after[:30])
-    nested = len(code.calls) > 1 or len(code.tree.body) > 1
-    return (
-        "failing"
-        if (direct and (nested or not re.search(r"\.(?:set_|use_|[A-Z])|seed", code.text)))
-        or (failing and nested)
-        else None
-    )
+    # A constructor with a word after it is usually the name of a layer, not a script.
+    told = side == "bad" or _OUTCOME.search(after[:30])
+    names_a_layer = not concrete and re.search(r"\.[A-Z]", code.text)
+    return "failing" if (told and not names_a_layer) or (failing and concrete) else None

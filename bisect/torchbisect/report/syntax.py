@@ -16,7 +16,28 @@ _CONTINUES = re.compile(r"(?:else|elif|except|finally)\b")
 _PLAUSIBLE = re.compile(r"""(?:import|from|assert|del|raise)\s|[@"']|.*?[=(\[:.@*/+-]|\w+$""")
 _TWO_WORDS = re.compile(r"([A-Za-z']+),? ([A-Za-z']+)\b")
 _KEYWORDS = frozenset(
-    "import from def class for with if while assert del raise async await not lambda global is in and or".split()
+    [
+        "import",
+        "from",
+        "def",
+        "class",
+        "for",
+        "with",
+        "if",
+        "while",
+        "assert",
+        "del",
+        "raise",
+        "async",
+        "await",
+        "not",
+        "lambda",
+        "global",
+        "is",
+        "in",
+        "and",
+        "or",
+    ]
 )
 _LOOKAHEAD = 500
 
@@ -102,7 +123,8 @@ class Statements:
 
 def _outside_strings(line: str, quote: str) -> tuple[str, str]:
     """The line less its strings and comment, and the triple quote that is still open after it."""
-    code, at = [], 0
+    code: list[str] = []
+    at = 0
     while True:
         if quote:
             at = line.find(quote, at)

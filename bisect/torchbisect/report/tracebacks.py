@@ -28,7 +28,9 @@ _EXCEPTION = re.compile(
     r"|(?:[a-z_]\w*\.){2,8}(?P<dotted>[A-Z]\w+)(?=: ))(?::(?!:) ?(?P<message>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,8}(?P<named>[A-Z][a-z]\w+|error)(?:: ?(?P<message>.*)|$)")
-_INLINE = re.compile(rf"(?<![\w:])(?P<type>{NAMED_ERROR}|(?<=exc\.)[A-Z]\w+): ?(?P<message>[^\n]{{0,600}})")
+_INLINE = re.compile(
+    rf"(?<![A-Za-z0-9_])(?<!::)(?P<type>{NAMED_ERROR}|(?<=exc\.)[A-Z]\w+): ?(?P<message>[^\n]{{0,600}})"
+)
 _WARNING = re.compile(
     r"(?:(?P<file>[^\n]{1,400}?):(?P<line>\d{1,7}): )?(?P<type>(?:[A-Z]\w{0,60})?Warning): (?P<message>.*)"
 )

@@ -1,0 +1,266 @@
+"""Whether a sentence calls each of its versions good or bad."""
+
+import re
+
+from torchbisect.report import prose
+from torchbisect.report.mentions import NUMBER, Mention, Names, numbers_in, spelt_out
+from torchbisect.report.prose import Side
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.I)
+
+
+_JOINER = _words(r"(?:[\s,/&+()`*\"';|-]|\b(?:and|or|with|on|plus|nor|through|as well as)\b)*+")
+_BREAK = _words(
+    r"[,;]|\s[-\u2013\u2014]{1,2}\s"
+    r"|\b(?:but|while|whereas|where|however|(?:al)?though|yet|and(?! including)|so(?! does| is| do))\b"
+)
+_DENIAL = _words(r"\b(?:not|unlike|except|no longer|without)\b|n't\b")
+_SAME = _words(r"\b(?:also|too|same|still|as well|either|likewise|identical\w*|so (?:does|is|do))\b")
+_UNTESTED = _words(
+    r"(?:n't|not|never|unable to) (?:\w+ ){0,2}(?:tr(?:y|ied)|test(?:ed)?|check(?:ed)?|upgrade|update"
+    r"|install|move|go)\b"
+    r"|\b(?:wait(?:ing)? for|going to|will be|might|planned|requires?|supports?|docs?|documentation"
+    r"|release notes"
+    r"|changelog|deprecated|added|has had|available|match(?:es)?|e\.g|(?:can|could|would) you|please try"
+    r"|whether"
+    r"|not sure|untested|milestone|backport\w*|tutorial|written for|don't know)\b"
+    r"|\b(?:argument|parameter|flag|option|feature|api|function|method)\b.{0,30}\b(?:introduced|new"
+    r"|exists?)\b"
+)
+_BACKWARD = _words(
+    r"down-?grad|roll(?:ed|ing)? ?back|revert|(?:go|going|went|switch\w*|mov\w+) back|\bpin(?:ned|ning)?\b"
+)
+_FORWARD = _words(
+    r"up-?grad|updat|bump|\bmov(?:ed|ing|e)\b|switch|migrat|\bgoing\b|between|chang(?:ed|ing)|升级"
+)
+_ONSET = _words(
+    r"\b(?:since|start(?:ing|ed|s)(?: \w+){0,2}|as of|beg[ai]n\w*(?: \w+)?|introduced in|new in"
+    r"|(?P<earlier>before|prior to|older than|earlier than)) +[`*]*$"
+)
+_COMPARED = _words(
+    r"\b(?:than|compared (?:to|with)|relative to|differ\w* (?:\w+ )?from|versus|vs\.?)(?: (?:in|on|with"
+    r"|under))? +[`*]*$"
+)
+_FORMER = _words(r"\b(?:old(?:er)?|previous(?:ly)?|earlier|former(?:ly)?|before|back (?:on|in)|unlike)\b")
+_TO = _words(r"to|and|->|\u2192|=>")
+_SHOWS = _words(
+    r"\b(?:print(?:s|ed)|returns?|returned|gives?|gave|outputs|gets|got|runs|ran|loads|compile[sd]|imports)\b"
+)
+_USING = _words(
+    r"\b(?:I'm|I am|we're|we are|I use|we use|using|I have|I run|we run|my|mine|currently|now|installed"
+    r"|here)\b"
+)
+_NEWER = _words(r"nightly|latest|newe?r?|main|master|now|upgrad|updat|current|any ?more|since|after|later")
+_RAISING = _words(r"(?:rais|throw|threw|\w*error|\w*exception)")
+
+
+class SideReader:
+    def __init__(self, names: Names, *, raising_is_good: bool) -> None:
+        """`raising_is_good` where the complaint is a crash or a hang, which an exception would cure."""
+        self.names, self.raising_is_good = names, raising_is_good
+
+    def read(self, text: str) -> list[Mention]:
+        """Versions with their sides. Those of which the text reports no experience are left out."""
+        found: list[Mention] = []
+        for sentence in prose.sentences(text):
+            if NUMBER.search(sentence):
+                for part in _with_asides_apart(spelt_out(sentence)):
+                    found += self._sentence(part, found[-1].side if found else None)
+        return found
+
+    def _sentence(self, sentence: str, previous: Side | None) -> list[Mention]:
+        found = numbers_in(sentence, self.names)[:30]
+        groups: list[list[Mention]] = []
+        for mention in found:
+            joined = groups and _JOINER.fullmatch(sentence, groups[-1][-1].end, mention.start)
+            if joined and not _parts(sentence, groups[-1], mention):
+                groups[-1].append(mention)
+            else:
+                groups.append([mention])
+        untested = _Sentence(sentence, groups, self.raising_is_good).assign(previous) if groups else set()
+        return [each for each in found if id(each) not in untested]
+
+
+def _with_asides_apart(sentence: str) -> list[str]:
+    """A parenthesis that judges a version is a sentence of its own."""
+    asides = [
+        each for each in re.findall(r"\([^()]{5,200}\)", sentence) if NUMBER.search(each) and prose.cues(each)
+    ]
+    for aside in asides:
+        sentence = sentence.replace(aside, "")
+    return [sentence, *(aside[1:-1] for aside in asides)]
+
+
+def _parts(sentence: str, group: list[Mention], mention: Mention) -> bool:
+    """In "works on 1.2, 1.3 fails" and "between 1.2 and 1.3" the two are not one list."""
+    before, joiner = sentence[: group[0].start], sentence[group[-1].end : mention.start]
+    again = mention.package is None or any(each.package == mention.package for each in group)
+    if not again or not re.search(r"[,;]|and", joiner):
+        return False
+    if re.search(r"\b(?:between|unlike(?: in| on| with)?) +[`*]*$", before, re.I):
+        return True
+    left, right = _BREAK.split(before)[-1], _BREAK.split(sentence[mention.end :])[0]
+    return bool(prose.cues(left) and (prose.cues(right) or _DENIAL.search(right))) and (
+        prose.side_of(left) != prose.side_of(right)
+    )
+
+
+class _Sentence:
+    """A sentence in which each group of versions is blotted out with `#`."""
+
+    def __init__(self, sentence: str, groups: list[list[Mention]], raising_is_good: bool) -> None:
+        self.groups, self.raising_is_good = groups, raising_is_good
+        text = prose.SPAN.sub(
+            lambda span: span[0] if NUMBER.search(span[0]) or "Error" in span[0] else "_" * len(span[0]),
+            sentence.replace("#", " "),
+        )
+        for group in groups:
+            text = text[: group[0].start] + "#" * (group[-1].end - group[0].start) + text[group[-1].end :]
+        self.text = text
+        edges = [0, *(edge for each in _BREAK.finditer(text) for edge in each.span()), len(text)]
+        self.clauses = list(zip(edges[::2], edges[1::2], strict=True))
+
+    def assign(self, previous: Side | None) -> set[int]:
+        """Returns the ids of the mentions that nobody tried."""
+        untested: set[int] = set()
+        sides = [self._side(number) for number in range(len(self.groups))]
+        for number, group in enumerate(self.groups):
+            start, end = self.clauses[self._clause(group)]
+            clause = self.text[start:end]
+            if (
+                _UNTESTED.search(clause)
+                and prose.side_of(clause) != "good"
+                and not _USING.match(clause.strip())
+            ):
+                untested |= {id(each) for each in group}
+            other = next((each for each in reversed(sides[:number]) if each), None)
+            side = sides[number] or self._implied(start, end, other, previous)
+            bare_list = len(re.findall(r"[A-Za-z]{2,}", clause)) < 2 and len(self.text.split()) < 14
+            caption = bare_list and self.text.rstrip("*").endswith(":")
+            for each in group:
+                each.side = side
+                each.standing = (
+                    "used"
+                    if _USING.search(clause) or (bare_list and each.package and not caption)
+                    else "said"
+                )
+                each.shows = side is None and (caption or bool(_SHOWS.search(clause)))
+        return untested
+
+    def _implied(self, start: int, end: int, other: Side | None, previous: Side | None) -> Side | None:
+        """The side of a version in a clause that only refers back: "but not in 1.3", "1.2 too"."""
+        clause = self.text[start:end]
+        contrasted = re.search(r"(?:but|whereas|while)$", self.text[:start]) or re.search(r"\bonly\b", clause)
+        if (
+            _DENIAL.search(clause)
+            and not _SAME.search(clause)
+            and (other or (previous and len(clause.split()) < 7))
+        ):
+            return prose.opposite(other or previous or "bad")
+        if _SAME.search(clause) and not re.search(
+            r"same (?:code|script|command|session|snippet|program)", clause
+        ):
+            return other or ("bad" if not re.search(r"\b(?:ha[sd]|use[sd]?|am|'m)\b", clause) else None)
+        if other and contrasted:
+            return prose.opposite(other)
+        if other and re.fullmatch(r" *(?:on|in|with) [\w (]{0,20}#+\W*", clause):
+            return other
+        return "good" if _FORMER.search(clause) and not _USING.search(clause) else None
+
+    def _clause(self, group: list[Mention]) -> int:
+        return next(n for n, (_, end) in enumerate(self.clauses) if end > group[0].start)
+
+    def _side(self, number: int) -> Side | None:
+        group, text = self.groups[number], self.text
+        start, end = group[0].start, group[-1].end
+        aside = re.match(r"[`*]* ?\(([^()#]{1,60})\)", text[end:])
+        if side := (aside and prose.side_of(aside[1])) or self._moved(number):
+            return side
+        index = self._clause(group)
+        left, right = self.clauses[index]
+        said = prose.side_of(text[left:right])
+        if onset := _ONSET.search(text, left, start):
+            return "good" if said == ("bad" if onset["earlier"] else "good") else "bad"
+        if _COMPARED.search(text, left, start):
+            return prose.opposite(said or "bad")
+        if side := self._nearest(left, right, start, end):
+            # "On 2.2 eager works but compiled fails" is no praise of 2.2.
+            rest = text[right:]
+            spoilt = "#" not in rest and prose.side_of(rest) == "bad" and not _NEWER.search(rest)
+            return None if side == "good" and spoilt and rest.startswith(("but", ", but", "while")) else side
+        return None if _DENIAL.search(text, left, right) else self._from_neighbours(index)
+
+    def _from_neighbours(self, index: int) -> Side | None:
+        clause = self.text[slice(*self.clauses[index])]
+        for step in (1, -1):
+            for other in (index + step, index + 2 * step):
+                if not 0 <= other < len(self.clauses):
+                    break
+                words = self.text[slice(*self.clauses[other])]
+                low, high = sorted((other, other - step))
+                joint = self.text[self.clauses[low][1] : self.clauses[high][0]].lower()
+                if "#" in words or joint not in (",", "and", "so", " - "):
+                    break
+                if side := prose.side_of(words):
+                    # "I use 2.1, and it works on CPU" says nothing in favour of 2.1.
+                    opens = re.search(
+                        r"(?i)\b(?:on|in|with|under|using|after|when|if|tried|tested)\b", clause
+                    )
+                    return (
+                        side
+                        if side == "bad" or (opens and not re.match(r"\W*(?:I'm|I am|[Ww]e)", clause))
+                        else None
+                    )
+                if words.strip():
+                    break
+        return None
+
+    def _nearest(self, left: int, right: int, start: int, end: int) -> Side | None:
+        clause = self.text[left:right]
+        cues = prose.cues(clause)
+        cues = [cue for cue in cues if cue.cure] or cues
+        if not cues:
+            return None
+        if "#" in self.text[left:start] + self.text[end:right]:
+            leading = cues[0].start < clause.index("#")
+            cues = [cue for cue in cues if (left + cue.start < start) == leading] or cues
+        cue = min(cues, key=lambda cue: max(start - left - cue.end, left + cue.start - end))
+        orderly = self.raising_is_good and _RAISING.match(clause, cue.start) and not _SAME.search(clause)
+        if orderly and re.search(r"rais|thr[oe]w|\b(?:an?|proper|clean) \S*(?:Error|exception)", clause):
+            return "good"
+        return cue.side
+
+    def _leads_to_next(self, number: int) -> bool:
+        if not 0 <= number < len(self.groups) - 1:
+            return False
+        group, text = self.groups[number], self.text
+        gap = re.sub(r"\([^()]*\)", "", text[group[-1].end : self.groups[number + 1][0].start]).strip(" `*)")
+        if gap == "and":
+            return bool(re.search(r"(?i)\bbetween +[`*]*$", text[: group[0].start]))
+        moved = _FORWARD.search(text) or _BACKWARD.search(text) or re.search(r"(?i)regress|went from", text)
+        return bool(_TO.fullmatch(gap) and (moved or gap != "to"))
+
+    def _moved(self, number: int) -> Side | None:
+        """The side of a version that someone moved from or to."""
+        text = self.text
+        start, end = self.groups[number][0].start, self.groups[number][-1].end
+        before, rest = text[:start], re.split(r"\bbut\b|;", text[end:])[0]
+        backward = _BACKWARD.search(before)
+        origin = self._leads_to_next(number) or bool(
+            (backward or _FORWARD.search(before)) and re.search(r"(?<!differs )\bfrom +[`*]*$", before)
+        )
+        near = _BREAK.split(before[-45:].rpartition("#")[2])[-1]
+        if not (origin or self._leads_to_next(number - 1) or _BACKWARD.search(near) or _FORWARD.search(near)):
+            return None
+        cure = next((cue.side for cue in prose.cues(near) + prose.cues(rest) if cue.cure), None)
+        later = prose.side_of(rest) if "#" not in rest or origin else None
+        unchanged = re.search(
+            r"(?i)\bstill\b|\bsame\b|no (?:luck|change|difference)|change[sd]? nothing", text[end:]
+        )
+        if cure == "bad" or (unchanged and later != "good" and (backward or not origin)):
+            return "bad"
+        told = later if later == "bad" or backward or re.search(r"\bwork|again", rest) else None
+        arrival = cure or told or ("good" if backward else "bad")
+        return prose.opposite(arrival) if origin else arrival
