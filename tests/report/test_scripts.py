@@ -149,6 +149,7 @@ def test_how_it_was_started(line, command, variables):
         ("import torch\nfrom pathlib import Path\np = Path('d') / 'w.pt'\ntorch.load(p)", "w.pt"),
         ("import torch, sys\ntorch.load(sys.argv[1])", "file"),
         ("import torchvision\ntorchvision.datasets.ImageNet('/data/in', split='val')", "/data/in"),
+        ("import torch\n*a = torch.ones(1)", "valid Python"),
         ("import torch\nfrom models import Net\nNet()", "own module models"),
         ("import torch\ndef f(x):\nreturn x\nf(torch.ones(1))", "valid Python"),
         ("import torch\nclass A(torch.nn.Module):\n    def forward(self, x):\n        return x", "calls"),

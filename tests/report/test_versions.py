@@ -182,3 +182,9 @@ def test_the_reporters_versions_win_and_others_claims_go_with_their_frames():
     assert (report.bad, report.good) == ({"torch": "1.9.0"}, {})
     [seen] = report.sightings
     assert (seen.author, seen.by_reporter, seen.claimed) == ("bob", False, {"torch": "1.8.0"})
+
+
+def test_a_jump_in_a_table_of_timings_parts_good_from_bad():
+    rows = "| torch | time (ms) |\n|-|-|\n| 2.0.1 | 10 |\n| 2.1.2 | 11 |\n| 2.2.0 | 30 |\n| 2.3.1 | 29 |"
+    report = read_text(SCRIPT + rows)
+    assert (report.bad, report.good) == ({"torch": "2.2.0"}, {"torch": "2.1.2"})

@@ -8,11 +8,9 @@ from torchbisect.report.analysis import Code
 
 _READERS = re.compile(
     r"(?:^|\.)(?:open|load|loadtxt|genfromtxt|fromfile|imread|load_file|load_image|load_library|from_file"
-    r"|listdir"
-    r"|read_(?:image|video|file|csv|parquet|json|pickle)|decode_image|ImageFolder|DatasetFolder|VideoReader"
-    r"|VideoCapture|InferenceSession|load_from_checkpoint|_load_for_lite_interpreter|Coco\w+|ImageNet"
-    r"|\w*MNIST"
-    r"|CIFAR\d+|VOC\w+|Cityscapes|CelebA|Kinetics\d*|UCF101|SVHN|STL10)$"
+    r"|listdir|read_(?:image|video|file|csv|parquet|json|pickle)|decode_image|ImageFolder|DatasetFolder"
+    r"|VideoReader|VideoCapture|InferenceSession|load_from_checkpoint|_load_for_lite_interpreter|Coco\w+"
+    r"|ImageNet|\w*MNIST|CIFAR\d+|VOC\w+|Cityscapes|CelebA|Kinetics\d*|UCF101|SVHN|STL10)$"
 )
 _WRITERS = re.compile(
     r"save|write|dump|export|mkdir|makedirs|mkdtemp|Temporary|urlretrieve|download|to_csv|tofile|touch"
@@ -59,6 +57,16 @@ def _path(node: ast.AST, assigned: dict[str, ast.expr], depth: int = 0) -> str |
         return _path(assigned[node.id], assigned, depth + 1) if node.id in assigned else None
     if isinstance(node, ast.Subscript):
         return "named on its command line" if syntax.dotted(node.value) == "sys.argv" else None
+    if isinstance(node, ast.JoinedStr):
+        pieces = [
+            _path(
+                getattr(each, "value", each) if isinstance(each, ast.FormattedValue) else each,
+                assigned,
+                depth + 1,
+            )
+            for each in node.values[:4]
+        ]
+        return "".join(filter(None, pieces)) if all(pieces) else None
     if isinstance(node, ast.BinOp):
         parts = [node.left, node.right]
     elif isinstance(node, ast.Call) and _JOINS_PATHS.search(syntax.dotted(node.func)):

@@ -17,8 +17,8 @@ _IN_WORDS: dict[Needed, re.Pattern[str]] = {
         r"\b(?:rocm|xpu|xla|tpus?|hpu|npu|vulkan|directml|MI\d{3}X?|hip error|amd gpus?|intel arc)\b", re.I
     ),
     "cuda": re.compile(
-        r"\bcuda\b(?![ /:=]{0,3}(?:version|toolkit|v?\d+\.\d|1\d\b|cudnn))|\b(?:cudnn|cublas"
-        r"|nccl)(?![ :]{0,3}(?:version|v?\d))|\bgpus?\b|\b[AHV]100|\bA10G",
+        r"(?<![a-z])cuda(?![a-z\d])(?![ /:=]{0,3}(?:version|toolkit|v?\d+\.\d|1\d\b|cudnn))"
+        r"|\b(?:cudnn|cublas|nccl)(?![ :]{0,3}(?:version|v?\d))|\bgpus?\b|\b[AHV]100|\bA10G",
         re.I,
     ),
 }
@@ -57,6 +57,10 @@ def _devices_in(code: Code) -> tuple[set[str], set[str]]:
     texts = [node for node in code.nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     labels = {each for node in code.nodes if isinstance(node, ast.Compare) for each in node.comparators}
     labels |= {each for name, call in code.calls if name == "print" for each in call.args}
+    options = (
+        each.value for _, call in code.calls for each in call.keywords if each.arg in ("choices", "help")
+    )
+    labels |= {each for option in options for each in getattr(option, "elts", [option])}
     for node in texts:
         if node not in labels and (found := _DEVICE.fullmatch(str(node.value))):
             named.add(found[1] or "cuda")

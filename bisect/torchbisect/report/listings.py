@@ -12,7 +12,7 @@ from torchbisect.report.sides import SideReader
 
 _LISTED = re.compile(
     r"[\s*+|-]{0,12}(?P<tool>\[(?:pip3?|conda)\] )?[`*]{0,2}(?P<name>[A-Za-z][\w.-]{0,60}?)(?:\.__version__)?"
-    r"(?: [Vv]ersion)?(?: \((?:e\.g|if )[^()]{0,30}\))?[`*]{0,2}(?: ?(?:===?|[:=|]) ?|\s)[\s`*'\"]{0,60}v?"
+    r"(?: [Vv]ersion)?(?: \((?:e\.g|if |GPU)[^()]{0,30}\))?[`*]{0,2}(?: ?(?:===?|[:=|]) ?|\s)[\s`*'\"]{0,60}v?"
     rf"{VERSION}(?!\.?\d)(?P<rest>.{{0,300}})"
 )
 _COLUMNS = re.compile(r"[`*'\",]*(?:\s{2,}+\S+(?:\s++\S+)?|[ =]py\S+(?: \S+)?| \((?:pip|conda)\))?")
@@ -95,8 +95,11 @@ class Listings:
 
     def _in_table(self, rows: list[list[str]]) -> Iterator[Mention]:
         rows = [row for row in rows if "".join(row).strip(":- ")]
-        for row in rows:
+        step = _first_row_after_step(rows)
+        for at, row in enumerate(rows):
             across = prose.side_of(" ; ".join(row[1:])) or prose.side_of(row[0])
+            if step and not across:
+                across = "bad" if at >= step else "good"
             for number, cell in enumerate(row):
                 if row is rows[0]:
                     head, side = (
@@ -123,11 +126,13 @@ class Listings:
         if (
             name
             or (head and captions[0] in ("version", "release", "nightly"))
-            or (not head and cell.count(".") > 1)
+            or ((not head or cell == first) and cell.count(".") > 1)
         ):
             mention = Mention.listed(name, version, prose.side_of(version[3] or "") or side)
             # A column of versions is a comparison; a row for each package describes one environment.
-            yield mention if name == captions[1] and not mention.side else replace(mention, standing="said")
+            yield (
+                mention if name == captions[1] and not mention.side else replace(mention, standing="compared")
+            )
 
     def _in_command(self, piece: Piece) -> Iterator[Mention]:
         if not re.search(r"\b(?:install|create|run)\b", piece.text):
@@ -161,6 +166,26 @@ class Listings:
         return (
             mention.package in self.names.subjects or mention.package in COMMON or mention.package == "python"
         )
+
+
+def _first_row_after_step(rows: list[list[str]]) -> int | None:
+    """In a table of rising versions and their measurements, where one measurement jumps and stays."""
+    body = rows[1:30]
+    versions = [[int(part) for part in re.findall(r"\d{1,9}", row[0].partition("+")[0])] for row in body]
+    if len(body) < 2 or min(map(len, versions)) < 2 or versions != sorted(versions):
+        return None
+    for head, *cells in list(zip(rows[0], *body, strict=False))[1:]:
+        found = [re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?) ?[A-Za-z/]{0,8}", cell) for cell in cells]
+        values = [float(each[1]) for each in found if each]
+        if (
+            len(values) == len(body)
+            and re.search(r"(?i)\b(?:[mu]?s|sec\w*|time|latency|[MG]i?B|memory)\b", f"{head} {cells[0]}")
+            and "/s" not in f"{head}{cells[0]}"
+        ):
+            for at in range(1, len(values)):
+                if min(values[at:]) > 1.3 * max(values[:at]):
+                    return at + 1
+    return None
 
 
 def _label(text: str) -> Side | None:

@@ -7,13 +7,12 @@ from torchbisect.values import Hardware
 _ABSENT = re.compile(r"(?:n/?a|none|no\b.*|could not collect|-+|)", re.I)
 _GPU = re.compile(
     r"(?<![\w.-])(?:(?P<count>\d{1,2}|two|four|eight) ?[x\u00d7]? ?)?(?P<model>(?:NVIDIA |Tesla |GeForce "
-    r"|Quadro ){0,2}"
-    r"(?:[RG]TX ?A?\d{3,4}(?: ?Ti| Super)?|[AHVPB]100|G?[HB]200|[AH]800|A10G?|A[34]0|A[456]000|L40?S?|T4"
-    r"|K80|Titan \w+|MI\d{3}X?))s?(?![A-Za-z\d])"
+    r"|Quadro ){0,2}(?:[RG]TX ?A?\d{3,4}(?: ?Ti| Super)?|[AHVPB]100|G?[HB]200|[AH]800|A10G?|A[34]0"
+    r"|A[456]000|L40?S?|T4|K80|Titan \w+|MI\d{3}X?))s?(?![A-Za-z\d])"
 )
 _OS = re.compile(
-    r"\b(?:(?:Ubuntu|Debian|CentOS|RHEL|Fedora|Rocky|macOS|Mac ?OS ?X?|Windows"
-    r"|Win)(?: ?\d+(?:\.\d+){0,2})?|Linux|MacBook|Mac)\b",
+    r"\b(?:(?:Ubuntu|Debian|CentOS|RHEL|Fedora|Rocky|macOS|Mac ?OS ?X?|Windows|Win)(?: ?\d+(?:\.\d+){0,2})?"
+    r"|Linux|MacBook|Mac)\b",
     re.I,
 )
 _CPU = re.compile(

@@ -40,27 +40,23 @@ _UNIT = re.compile(
 )
 _PREPOSITION = re.compile(
     r"\b(?:on|in|with|since|from|to|until|till|under|before|after|between|through|using|than|versions?"
-    r"|release"
-    r"|nightly|tried|tested|including|unlike|stable|vs\.?|of|good|bad|works|fails)[: ]+[`*(]*$",
+    r"|release|nightly|tried|tested|including|unlike|stable|vs\.?|of|good|bad|works|fails)[: ]+[`*(]*$",
     re.I,
 )
 _QUANTITY = re.compile(
     r"(?:value|rate|lr|loss|set|equals?|close|rounds?|sums?|factor|instead|result|dropout|scale|mean|weight"
-    r"|ratio|eps|momentum|input|filled|\w+ity)\w* (?:\w+ )?(?:of|to|with) $"
+    r"|ratio|eps|momentum|input|filled|\w+ity)\w* (?:\w+ )?(?:of|to|with|from) $"
 )
 _CHAIN = re.compile(r"[\s,/+`*-]*(?:and|or|to|nor|vs\.?|->|\u2192|through)?[\s`*]*")
 _SHORT_NIGHTLY = re.compile(r"(?<![\w.])\.?dev(\d{8})\b")
 # Words that can stand before a version without being the name of what it is a version of.
 _FILLER = re.compile(
-    r"a|after|also|an|and|are|a[st]|back|be|been|before|between|both|but|by|candidate|current|did|does"
-    r"|down|even"
-    r"|first|for|from|got|ha[ds]|have|however|i[fnst]|install|last|latest|least|like|new|newer|nor|not"
-    r"|now|of|old"
-    r"|older|on|one|only|or|plain|previous|releases?|runs?|same|since|so|stable|still|than|that|the|then"
-    r"|though"
-    r"|through|till|to|too|try|under|unlike|until|up|uses?|v|ver|versions?|vs|was|were|when|where|whereas"
-    r"|while"
-    r"|with|yet|build|wheels?|tag|main|master|official|recent|my|our|your|edit|update|note|\w+(?:ed|ing|ly)",
+    r"a|after|also|an|and|are|a[st]|back|be|been|before|between|both|but|by|candidate|current|did|does|down"
+    r"|even|first|for|from|got|ha[ds]|have|however|i[fnst]|install|last|latest|least|like|new|newer|nor|not"
+    r"|now|of|old|older|on|one|only|or|plain|previous|releases?|runs?|same|since|so|stable|still|than|that"
+    r"|the|then|though|through|till|to|too|try|under|unlike|until|up|uses?|v|ver|versions?|vs|was|were|when"
+    r"|where|whereas|while|with|yet|build|wheels?|tag|main|master|official|recent|my|our|your|edit|update"
+    r"|note|\w+(?:ed|ing|ly)",
     re.I,
 )
 
@@ -72,8 +68,9 @@ class Mention:
     version: str
     local: str = ""
     side: Side | None = None
-    standing: Literal["listed", "used", "said"] = "said"
-    """`listed` in a description of the environment, `used` by the writer's own words, or merely `said`."""
+    standing: Literal["listed", "used", "said", "compared"] = "said"
+    """`listed` in a description of the environment, `used` by the writer's own words, merely `said`, or
+    `compared` with others in a table."""
     shows: bool = False
     """The sentence gives its output without judging it: good, if some other version is the bad one."""
     start: int = 0

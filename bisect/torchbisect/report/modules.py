@@ -78,11 +78,9 @@ USUAL_IMPORTS = (
 
 _LOCAL = re.compile(
     r"(?:models?|utils?|configs?|cfg|data|dataset|data_?loaders?|src|libs?|train(?:er)?|nets?|networks?"
-    r"|common|core"
-    r"|helpers?|layers|loss(?:es)?|modules?|main|app|settings|tools|options|backbones?|project|tests?"
-    r"|common_utils"
-    r"|(?:my|our|your|custom)_?(?:model|module|net|project|data|code|utils|ops?|ext)\w*|(?:our|your)_\w+"
-    r"|\w+_(?:utils|model|config|dataset))"
+    r"|common|core|helpers?|layers|loss(?:es)?|modules?|main|app|settings|tools|options|backbones?|project"
+    r"|tests?|common_utils|(?:my|our|your|custom)_?(?:model|module|net|project|data|code|utils|ops?|ext)\w*"
+    r"|(?:our|your)_\w+|\w+_(?:utils|model|config|dataset))"
 )
 
 

@@ -42,9 +42,10 @@ _OTHER_LANGUAGES = frozenset(
 )
 _HEADING = re.compile(r"#{1,6} +(\S.*)|\*\*([^*]{1,60})\*\*:?$")
 _BROKEN_CODE = re.compile(
-    r"(?:def|class) \w+ ?[(:]|(?:for|while|if|with) .{0,200}[(\[.=].{0,200}:$|for \w+ in \w+:$|print [\"'\w]"
-    r"|[a-z_][\w.]{0,60} = (?:<|[\w.]{0,60}\(|.{1000})"
+    r"(?:def|class) \w+ ?[(:]|(?:for|while|if|with) .{0,200}[(\[.=].{0,200}:$|for \w+ in \w+:$"
+    r"|print [\"'\w]|[a-z_][\w.]{0,60} = (?:<|[\w.]{0,60}\(|.{1000})"
 )
+_ONLY_A_SPAN = re.compile(r" {0,8}(?:(?:\d{1,2}[.)]|[-*]) +(?:[Rr]un |[Cc]all )?)?(`{1,3})(?P<code>[^`]+)\1")
 _SENTENCE = re.compile(r"[A-Za-z][a-z']*,? [A-Za-z'`]+[ ,:.]")
 
 
@@ -182,6 +183,14 @@ class _Scanner:
             self._add_code([kept or ""])
             if self.code and "removed IPython's own commands" not in self.code[0].edits:
                 self.code[0].edits.append("removed IPython's own commands")
+            return at + 1
+        if not self.fenced and (span := _ONLY_A_SPAN.fullmatch(line)):
+            tree = syntax.parse(span["code"])
+            if not (
+                tree and tree.body and syntax.is_code(tree, span["code"], after_code=self.code is not None)
+            ):
+                return None
+            self._add_code([span["code"]])
             return at + 1
         found = self.statements.at(at)
         if not found:

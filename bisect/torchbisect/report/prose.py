@@ -13,34 +13,32 @@ _SCRIPT_CHANGE = re.compile(r"(?<=[!-~])(?=[\u3040-\u9fff])|(?<=[\u3040-\u9fff])
 _LONGEST = 1000
 
 _GOOD = (
-    r"work(?:s|ed|ing)?(?! around| on (?:a|the|my|it)\b)|fine|ok(?:ay)?|good|pass(?:es|ed|ing)?(?! (?:a"
-    r"|an|the|in a|it)\b)"
-    r"|green|correct(?:ly)?|right(?! now| after| before| away)|succe(?:eds?|eded|ss|ssful|ssfully)"
-    r"|as expected"
-    r"|fix(?:es|ed)|(?:to|will|would) fix|(?:re)?solve[sd]?|cure[sd]|repaired|go(?:es)? away|went away|gone"
+    r"work(?:s|ed|ing)?(?! around| on (?:a|the|my|it)\b)|fine|ok(?:ay)?|good"
+    r"|pass(?:es|ed|ing)?(?! (?:a|an|the|in a|it)\b)|green|correct(?:ly)?"
+    r"|right(?! now| after| before| away)|succe(?:eds?|eded|ss|ssful|ssfully)|as expected|fix(?:es|ed)"
+    r"|(?:to|will|would) fix|(?:re)?solve[sd]?|cure[sd]|repaired|go(?:es)? away|went away|gone"
     r"|disappear(?:s|ed)?|go(?:es)? through|went through|fast(?:er)?|quick|unaffected|normal(?:ly)?"
-    r"|clean(?:ly)?"
-    r"|properly|silent|quiet|flat|stable(?= (?:at|on|in|with|under))|healthy|happy|finishe[sd]|completes"
-    r"|helps?|helped|used to(?! build| compile)|perfect(?:ly)?"
-    r"|expected (?:result|output|value|answer)s?|\u2705|\u2714|\u2713|正常"
+    r"|clean(?:ly)?|properly|silent|quiet|flat|stable(?= (?:at|on|in|with|under))|healthy|happy"
+    r"|finishe[sd]|completes|helps?|helped|used to(?! build| compile)|perfect(?:ly)?|fits?|accept(?:s|ed)"
+    r"|handle[sd]|(?:runs?|ran) (?:through|to (?:the end|completion))|was able|behaved|sane"
+    r"|expected (?:result|output|value|answer)s?|(?:heavy|white)_check_mark|\u2705|\u2714|\u2713|正常"
 )
 _BAD = (
     r"fail(?:s|ed|ing|ures?)?|br(?:eaks?|oke|oken|eaking)|crash(?:es|ed|ing)?|seg ?fault\w*|\w*errors?"
-    r"|\w*exceptions?"
-    r"|bad|red|wrong(?:ly)?|incorrect(?:ly)?|bug(?:s|gy)?|regress\w+|slow(?:er|down|s|ly)?|hang(?:s|ing)?"
-    r"|hung"
-    r"|rais(?:es?|ed|ing)|throws?|threw|dies|died|abort(?:s|ed)?|leak(?:s|ed|ing)?|problems?|issues?"
-    r"|trouble|complain\w*|differs?"
-    r"|reproduc(?:es?|ed|ible)|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present"
-    r"|warn(?:s|ings?)?|nans?|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
-    r"|(?:see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it|that)\b(?! right)"
-    r"|seen|observed|same (?:thing|result|behaviou?r|here|story|on|with|in)|\u274c|\u2717|\u2718|报错"
+    r"|\w*exceptions?|bad|red|wrong(?:ly)?|incorrect(?:ly)?|bug(?:s|gy)?|regress\w+|slow(?:er|down|s|ly)?"
+    r"|hang(?:s|ing)?|hung|rais(?:es?|ed|ing)|throws?|threw|dies|died|abort(?:s|ed)?|leak(?:s|ed|ing)?"
+    r"|problems?|issues?|trouble|complain\w*|differs?|rejects|refuses|chokes|explodes|stalls?|kills?"
+    r"|killed|corrupt\w*|mismatch\w*|triggers?|triggered|exhibits?|culprit|reproduc(?:es?|ed|ible)"
+    r"|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present|warn(?:s|ings?)?|nans?"
+    r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
+    r"|(?:see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it"
+    r"|that)\b(?! right)|seen|observed|same (?:thing|result|behaviou?r|here|story|on|with|in)"
+    r"|(?<=:)x(?=:)|\u274c|\u2717|\u2718|报错"
 )
 _CUE = re.compile(rf"(?<![A-Za-z0-9_.])(?:(?P<good>{_GOOD})|(?P<bad>{_BAD}))(?![A-Za-z0-9_])", re.I)
 _NEGATION = re.compile(
-    r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt"
-    r"|cant|fails? to)"
-    r"|n't)(?: +(?!but|and)[\w'-]+){0,3} +$",
+    r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt|cant"
+    r"|fails? to)|n't)(?: +(?!but|and)[\w'-]+){0,3} +$",
     re.I,
 )
 _CURE = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help", re.I)

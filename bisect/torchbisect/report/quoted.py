@@ -12,17 +12,16 @@ Which = Literal["actual", "expected"]
 _NUMBER = r"[-+]?(?:\d{1,30}(?:\.\d{1,30}|\.(?=[,\])]))?(?:e[-+]?\d{1,3})?|inf|nan|NaN)"
 _VALUE = (
     rf"(?:{_NUMBER}|True|False|None|zero|(?:tensor|array|torch\.Size)\((?:[^()]"
-    r"|\([^()]{0,80}\)){0,600}+\)"
-    r"|\[[-+\d.,e\s\[\]naif]{1,600}\]|\([-\d., ]{1,80}\)|torch\.(?:b?float|u?int|bool|complex)\d*)"
+    r"|\([^()]{0,80}\)){0,600}+\)|\[[-+\d.,e\s\[\]naif]{1,600}\]|\([-\d., ]{1,80}\)"
+    r"|torch\.(?:b?float|u?int|bool|complex)\d*)"
 )
 VALUES = re.compile(rf"(?<![\w.\[-]){_VALUE}(?:(?:,? and |, ?| ){_VALUE}){{0,50}}(?![\w%/]|\.\d|-\w)")
 _LEADS_TO_VALUE = re.compile(
     r"(?:\b(?:be|is|are|was|were|gets?|got|getting|see|saw|print(?:s|ed)?|return(?:s|ed)?|gives?|gave"
-    r"|yields?|shows?|outputs?|produce[sd]?|reports?|says?|equals?|expect(?:ed|s|ing)?|want(?:ed)?|not"
-    r"|than|becomes?|reads?|actual"
-    r"|(?:instead|value|result|answer|output|expect\w* an? \w+) of|(?:comes?|came) (?:out|back)(?: as)?"
-    r"|(?:evaluates|equal|sums?) to)|[:=>]\**)"
-    r"(?: (?:exactly|about|around|roughly|just|only|always|now|still|back|me|a|an|all|shape"
+    r"|yields?|shows?|outputs?|produce[sd]?|reports?|says?|equals?|expect(?:ed|s|ing)?|want(?:ed)?|not|than"
+    r"|becomes?|reads?|actual|(?:instead|value|result|answer|output|expect\w* an? \w+) of"
+    r"|(?:comes?|came) (?:out|back)(?: as)?|(?:evaluates|equal|sums?) to)"
+    r"|[:=>]\**)(?: (?:exactly|about|around|roughly|just|only|always|now|still|back|me|a|an|all|shape"
     r"|the values?))* ?$",
     re.I,
 )
@@ -35,10 +34,9 @@ COUNTS_SOMETHING = re.compile(
 )
 _EXPECTED = re.compile(
     r"\b(?:(?P<wish>should|expect\w*|ought|supposed|must|ha(?:s|ve) to|want(?:ed)?)|by hand|on paper"
-    r"|correct(?:ly)?|right (?:answer|result|value|output|one)"
-    r"|used to|before|previous(?:ly)?|earlier|old(?:er)?|formerly|instead of|rather than|desired"
-    r"|reference|true (?:value|answer)"
-    r"|mathematically|analytic\w*|(?:numpy|scipy|the docs?|eager(?: mode)?) (?:gives?|returns?|says?"
+    r"|correct(?:ly)?|right (?:answer|result|value|output|one)|used to|before|previous(?:ly)?|earlier"
+    r"|old(?:er)?|formerly|instead of|rather than|desired|reference|true (?:value|answer)|mathematically"
+    r"|analytic\w*|(?:numpy|scipy|the docs?|eager(?: mode| execution)?) (?:produces?|gives?|returns?|says?"
     r"|prints?))\b|^ *not\b",
     re.I,
 )
@@ -49,8 +47,8 @@ _ACTUAL = re.compile(
 )
 SHOWS = re.compile(
     r"\b(?:print(?:s|ed)?|gets?|got|getting|see|return(?:s|ed)?|gives?|gave|yields?|shows?|outputs?"
-    r"|produce[sd]?|results?|reports?|says|(?:comes?|came) (?:out|back)|evaluates|becomes?|reads?"
-    r"|ends with|answer)\b",
+    r"|produce[sd]?|results?|reports?|says|(?:comes?|came) (?:out|back)|evaluates|becomes?|reads?|ends with"
+    r"|answer)\b",
     re.I,
 )
 _CLAUSE = re.compile(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
-from torchbisect.report import finishing, modules
+from torchbisect.report import finishing, modules, syntax
 from torchbisect.report.analysis import Code
 from torchbisect.report.chains import Chain, Chainer
 from torchbisect.report.datafiles import missing_file
@@ -127,6 +127,8 @@ class _Finder:
             return f"a complete script (the code uses {names} without a definition)"
         if code.is_excerpt or "." in code.modules:
             return "a complete script (the code is an excerpt)"
+        if not syntax.compiles(code.text):
+            return "a script that is valid Python"
         known = {name for profile in self.profiles.known.values() for name in profile.import_names}
         files = (frame.file for frame in self.frames[1:] if "-packages" not in frame.file)
         beside = {re.split(r"[/\\]", file)[-1].removesuffix(".py") for file in files}

@@ -10,13 +10,12 @@ _PROMPT = re.compile(
     r"(?:\([\w.-]{1,60}\) ?)?(?:[\w@:~/.\\\[\] -]{0,120}?[$%#>\u276f] |[A-Z]:\\[^>\n]{0,120}>|!)?"
 )
 _COMMAND = re.compile(
-    r"(?:sudo |time |env )?(?:[A-Z_][A-Z0-9_]*=(?:\"[^\"]*\"|'[^']*'|\S*) +)*+(?:"
-    r"(?:\S{0,80}/)?python[\d.]*(?:\.exe)? +(?:-[A-Za-z-]|\S+\.py\b|<<)|torchrun +[-\\\w]"
-    r"|py\.?test +\S*(?:-|\.py)"
-    r"|(?:uv )?pip3? +(?:install|uninstall|list|freeze|show)\b|(?:conda|mamba) +(?:install|create"
-    r"|activate|list)\b"
-    r"|export +[A-Z_][A-Z0-9_]*=|(?:wget|curl) +(?:-|http)|git +(?:clone|checkout)\b|docker +(?:run|pull)\b"
-    r"|cat +(?:>|<<|\S+\.py)|uv +run\b|cd +\S+$)"
+    r"(?:sudo |time |env )?(?:[A-Z_][A-Z0-9_]*=(?:\"[^\"]*\"|'[^']*'"
+    r"|\S*) +)*+(?:(?:\S{0,80}/)?python[\d.]*(?:\.exe)? +(?:-[A-Za-z-]|\S+\.py\b|<<)|torchrun +[-\\\w]"
+    r"|py\.?test +\S*(?:-|\.py)|(?:uv )?pip3? +(?:install|uninstall|list|freeze|show)\b"
+    r"|(?:conda|mamba) +(?:install|create|activate|list)\b|export +[A-Z_][A-Z0-9_]*="
+    r"|(?:wget|curl) +(?:-|http)|git +(?:clone|checkout)\b|docker +(?:run|pull)\b|cat +(?:>|<<|\S+\.py)"
+    r"|uv +run\b|cd +\S+$)"
 )
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.S)
 _HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")

@@ -13,19 +13,17 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _JOINER = _words(r"(?:[\s,/&+()`*\"';|-]|\b(?:and|or|with|on|plus|nor|through|as well as)\b)*+")
 _BREAK = _words(
-    r"[,;]|\s[-\u2013\u2014]{1,2}\s"
-    r"|\b(?:but|while|whereas|where|however|(?:al)?though|yet|and(?! including)|so(?! does| is| do))\b"
+    r"[,;]|\s[-\u2013\u2014]{1,2}\s|\b(?:but|while|whereas|where|however|(?:al)?though|yet"
+    r"|and(?! including)|so(?! does| is| do))\b"
 )
 _DENIAL = _words(r"\b(?:not|unlike|except|no longer|without)\b|n't\b")
 _SAME = _words(r"\b(?:also|too|same|still|as well|either|likewise|identical\w*|so (?:does|is|do))\b")
 _UNTESTED = _words(
     r"(?:n't|not|never|unable to) (?:\w+ ){0,2}(?:tr(?:y|ied)|test(?:ed)?|check(?:ed)?|upgrade|update"
-    r"|install|move|go)\b"
-    r"|\b(?:wait(?:ing)? for|going to|will be|might|planned|requires?|supports?|docs?|documentation"
-    r"|release notes"
-    r"|changelog|deprecated|added|has had|available|match(?:es)?|e\.g|(?:can|could|would) you|please try"
-    r"|whether"
-    r"|not sure|untested|milestone|backport\w*|tutorial|written for|don't know)\b"
+    r"|install|move|go)\b|\b(?:wait(?:ing)? for|going to|will be|might|planned|requires?|supports?|docs?"
+    r"|documentation|release notes|changelog|deprecated|added|has had|available|match(?:es)?|e\.g"
+    r"|(?:can|could|would) you|please try|whether|not sure|untested|milestone|backport\w*|tutorial"
+    r"|written for|(?:written|saved|created|exported|trained) (?:by|with|in|on|under)(?= #)|don't know)\b"
     r"|\b(?:argument|parameter|flag|option|feature|api|function|method)\b.{0,30}\b(?:introduced|new"
     r"|exists?)\b"
 )
@@ -40,8 +38,8 @@ _ONSET = _words(
     r"|(?P<earlier>before|prior to|older than|earlier than)) +[`*]*$"
 )
 _COMPARED = _words(
-    r"\b(?:than|compared (?:to|with)|relative to|differ\w* (?:\w+ )?from|versus|vs\.?)(?: (?:in|on|with"
-    r"|under))? +[`*]*$"
+    r"\b(?:than|compared (?:to|with)|relative to|differ\w* (?:\w+ )?from|versus"
+    r"|vs\.?)(?: (?:in|on|with|under))? +[`*]*$"
 )
 _FORMER = _words(r"\b(?:old(?:er)?|previous(?:ly)?|earlier|former(?:ly)?|before|back (?:on|in)|unlike)\b")
 _TO = _words(r"to|and|->|\u2192|=>")
@@ -71,7 +69,7 @@ class SideReader:
         return found
 
     def _sentence(self, sentence: str, previous: Side | None) -> list[Mention]:
-        found = numbers_in(sentence, self.names)[:30]
+        found = numbers_in(sentence, self.names)[:16]
         groups: list[list[Mention]] = []
         for mention in found:
             joined = groups and _JOINER.fullmatch(sentence, groups[-1][-1].end, mention.start)
@@ -119,6 +117,9 @@ class _Sentence:
         for group in groups:
             text = text[: group[0].start] + "#" * (group[-1].end - group[0].start) + text[group[-1].end :]
         self.text = text
+        self.moves = bool(
+            _FORWARD.search(text) or _BACKWARD.search(text) or re.search(r"(?i)regress|went from", text)
+        )
         edges = [0, *(edge for each in _BREAK.finditer(text) for edge in each.span()), len(text)]
         self.clauses = list(zip(edges[::2], edges[1::2], strict=True))
 
@@ -143,7 +144,8 @@ class _Sentence:
                 each.side = side
                 each.standing = (
                     "used"
-                    if _USING.search(clause) or (bare_list and each.package and not caption)
+                    if _USING.search(clause)
+                    or (bare_list and (each.package or "ersion" in clause) and not caption)
                     else "said"
                 )
                 each.shows = side is None and (caption or bool(_SHOWS.search(clause)))
@@ -239,8 +241,7 @@ class _Sentence:
         gap = re.sub(r"\([^()]*\)", "", text[group[-1].end : self.groups[number + 1][0].start]).strip(" `*)")
         if gap == "and":
             return bool(re.search(r"(?i)\bbetween +[`*]*$", text[: group[0].start]))
-        moved = _FORWARD.search(text) or _BACKWARD.search(text) or re.search(r"(?i)regress|went from", text)
-        return bool(_TO.fullmatch(gap) and (moved or gap != "to"))
+        return bool(_TO.fullmatch(gap) and (self.moves or gap != "to"))
 
     def _moved(self, number: int) -> Side | None:
         """The side of a version that someone moved from or to."""
@@ -262,5 +263,5 @@ class _Sentence:
         if cure == "bad" or (unchanged and later != "good" and (backward or not origin)):
             return "bad"
         told = later if later == "bad" or backward or re.search(r"\bwork|again", rest) else None
-        arrival = cure or told or ("good" if backward else "bad")
+        arrival = cure or told or prose.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
         return prose.opposite(arrival) if origin else arrival

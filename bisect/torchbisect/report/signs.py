@@ -7,8 +7,8 @@ from torchbisect.report.model import SymptomKind
 
 _SIGNALS = {
     "SIGSEGV": (
-        r"segmentation (?:fault|violation)|seg-? ?fault\w*|SIGSEGV|access violation|0xC0000005|(?:code"
-        r"|status):? \(?(?:139|-11)\b|signal 11\b"
+        r"segmentation (?:fault|violation)|seg-? ?fault\w*|SIGSEGV|access violation|0xC0000005"
+        r"|(?:code|status):? \(?(?:139|-11)\b|signal 11\b"
     ),
     "SIGFPE": r"floating[ -]point exception|SIGFPE|(?:code|status):? (?:136|-8)\b",
     "SIGILL": r"illegal (?:hardware )?instruction|SIGILL|(?:code|status):? (?:132|-4)\b",
@@ -20,8 +20,8 @@ _SIGNALS = {
     ),
     "": (
         r"core dump\w*|dumps core|Fatal Python error|Windows fatal exception|AddressSanitizer"
-        r"|heap[- ]buffer[- ]overflow|0xC0000\w{3}|kernel (?:died|dies|has died|appears to have died"
-        r"|restarts)"
+        r"|heap[- ]buffer[- ]overflow|0xC0000\w{3}"
+        r"|kernel (?:died|dies|has died|appears to have died|restarts)"
     ),
 }
 _SIGNAL_PATTERNS = {name: re.compile(pattern, re.I | re.M) for name, pattern in _SIGNALS.items()}
@@ -33,44 +33,57 @@ _WORDS: dict[SymptomKind, tuple[float, str]] = {
         "|".join(_SIGNALS.values())
         + r"|(?:kills?|takes? down|crash(?:es)?|aborts|terminates) (?:the )?(?:whole |entire )?(?:python"
         r"|process|interpreter|kernel)|(?:process|interpreter|python(?:\.exe)?|kernel) (?:just |simply "
-        r"|silently )?(?:dies|died|aborts|crashes|exits|quits)|hard crash|(?:crash(?:es)?|dies"
-        r"|exits) (?:silently|without (?:any |a |an )?(?:traceback|error|message))",
+        r"|silently )?(?:dies|died|aborts|crashes|exits|quits)|hard crash"
+        r"|(?:crash(?:es)?|dies|exits) (?:silently|without (?:any |a |an )?(?:traceback|error|message))",
     ),
     "hang": (
         2.0,
-        r"hang(?:s|ing)?|hung|dead-?lock\w*|freez(?:es|ing up)|froze|stall(?:s|ed)?|stuck(?! (?:on"
-        r"|with) (?:\w+ )?v?\d)|never (?:returns?|finish\w*|ends?|completes?|exits?|terminates?)"
-        r"|(?:blocks?|waits?|spins?|runs?|loops?) (?:forever|indefinitely)|(?:infinite|endless) loop"
-        r"|unresponsive|(?:does not|doesn't) (?:terminate|finish)|(?:ha(?:ve|d) to|until I) (?:kill"
-        r"|interrupt)|sits (?:there|at|idle)|ctrl[-+ ]c|卡住|卡死",
+        r"hang(?:s|ing)?|hung|dead-?lock\w*|freez(?:es|ing up)|froze|stall(?:s|ed)?"
+        r"|stuck(?! (?:on|with) (?:\w+ )?v?\d)"
+        r"|never (?:returns?|finish\w*|ends?|completes?|exits?|terminates?)"
+        r"|(?:blocks?|waits?|spins?|runs?|loops?) (?:for ?ever|indefinitely|endlessly)"
+        r"|(?:infinite|endless) loop|unresponsive|(?:does not|doesn't) (?:terminate|finish)"
+        r"|(?:ha(?:ve|d) to|until I) (?:kill|interrupt)"
+        r"|(?:does not|doesn't|won't|never) (?:comes? back|return(?=[.,]| at all| when| if))"
+        r"|no (?:further )?progress|(?:stays?|pinned|pegged) at \d+ ?%"
+        r"|waited (?:\w+ ){1,3}(?:minutes|hours?)|still running after|blocks (?:on|in)"
+        r"|sits (?:there|at|idle)|ctrl[-+ ]c|卡住|卡死",
     ),
     "memory": (
         2.0,
-        rf"leak(?:s|ed|ing|age)?|OOM\w*|out of memory|{_MEMORY} (?:\w+ ){{0,3}}(?:grow\w*|grew|increas\w+"
-        r"|climb\w*|doubl\w+|ris\w+|regression|spikes?|balloon\w*|creeps?|go(?:es|ing) up|went up|freed"
-        r"|released|blow\w*)|(?:more|much|peak|excessive|higher|twice the|\dx the|extra|all (?:the"
-        rf"|my)) (?:\w+ )?{_MEMORY}|memory (?:usage|use|consumption|footprint)|[GM]i?B (?:more"
-        rf"|of (?:\w+ )?{_MEMORY})|(?:allocates|eats|consumes|uses) (?:\w+ )?[\d.]+ ?[GM]i?B",
+        r"leak(?:s|ed|ing|age)?|OOM\w*|out of memory"
+        rf"|{_MEMORY} (?:\w+ ){{0,3}}(?:grow\w*|grew|increas\w+|climb\w*|doubl\w+|ris\w+|regression|spikes?"
+        r"|balloon\w*|creeps?|go(?:es|ing) up|went up|freed|released|blow\w*)"
+        rf"|(?:more|much|peak|excessive|higher|twice the|\dx the|extra|all (?:the|my)) (?:\w+ )?{_MEMORY}"
+        rf"|memory (?:usage|use|consumption|footprint)|[GM]i?B (?:more|of (?:\w+ )?{_MEMORY})"
+        r"|(?:allocates|eats|consumes|uses|needs|passing|reaches|stays (?:under|at|below)"
+        r"|(?:grows|climbs|up) to) (?:\w+ )?[\d.]+ ?[GM]i?B",
     ),
     "slow": (
         1.8,
-        r"slow(?:er|ly|s|ed|down|ness)?|perf(?:ormance)? (?:regression|drop|degrad\w+|issue)"
+        r"slow(?:er|ly|s|ed|down|ness)?|^\[?perf(?:ormance)?|\((?:ms|us|s)\)|it/s"
+        r"|perf(?:ormance)? (?:regression|drop|degrad\w+|issue)"
         r"|takes? (?:[\w.~]+ ){0,3}(?:longer|s|seconds|minutes|ages|as long)|latency|throughput|crawls?"
-        r"|sluggish|speed (?:regression|drop)|quadratic|(?:needs|took) (?:[\w.~]+ ){0,2}(?:s|seconds"
-        r"|minutes)|(?:step|compile|compilation|import|wall) time|\d ?(?:ms|us)|(?:was"
-        r"|used to be) (?:much |\w+ times )?faster|变慢",
+        r"|sluggish|speed (?:regression|drop)|quadratic"
+        r"|(?:needs|took) (?:[\w.~]+ ){0,2}(?:s|seconds|minutes)"
+        r"|(?:step|compile|compilation|import|wall) time|\d ?(?:ms|us)"
+        r"|(?:was|used to be) (?:much |\w+ times )?faster|变慢",
     ),
-    "warning": (1.5, r"[a-z]{0,30}warn(?:s|ed|ings?)?|警告"),
+    "warning": (1.5, r"[a-z]{0,30}warn(?:s|ed|ings?)?|log spam|spams?|spammed|flood(?:s|ed)|警告"),
     "wrong-result": (
         1.0,
         r"wrong(?:ly)?|incorrect(?:ly)?|mismatch\w*|differ(?:s|ent|ently|ence)?|disagree\w*"
-        r"|inconsisten\w+|nans?|inaccura\w+|silently|garbage|corrupt\w*|(?:not|n't|longer) (?:match\w*"
-        r"|equal|agree|the same|correct|right|respect\w*|preserve\w*|updated?|honou?r\w*)|ignore[sd]"
-        r"|unexpected (?:result|output|value)s?|are (?:just )?off|off by|diverge\w*|art[ie]facts?|stripes"
-        r"|instead of|rather than|(?:should|ought to) (?:be|return|give|print|match|equal)"
-        r"|non-?deterministic|all zeros?|swapped|flipped|loses|drops|discrepanc\w+|(?:returns?|gives?"
-        r"|produces?|outputs?|yields?) (?:only |all |an? )?(?:zeros?|inf|empty|negative|black|stale"
-        r"|duplicate\w*|[-\d.]+)|(?:output|result)s? (?:depends?|changes?|var(?:y|ies))"
+        r"|inconsisten\w+|nans?|inaccura\w+|silently|garbage|corrupt\w*"
+        r"|(?:not|n't|longer) (?:match\w*|equal|agree|the same|correct|right|respect\w*|preserve\w*"
+        r"|updated?|honou?r\w*)|ignore[sd]|unexpected (?:result|output|value)s?|are (?:just )?off"
+        r"|off by|diverge\w*|art[ie]facts?|stripes|instead of|rather than"
+        r"|(?:should|ought to) (?:be|return|give|print|match|equal)|non-?deterministic|all zeros?"
+        r"|swapped|flipped|loses|drops|discrepanc\w+"
+        r"|(?:returns?|gives?|produces?|outputs?|yields?) (?:only |all |an? )?(?:zeros?|inf|empty"
+        r"|negative|black|stale|duplicate\w*|[-\d.]+)"
+        r"|(?:output|result)s? (?:depends?|changes?|var(?:y|ies))|identical|duplicated|repeats?"
+        r"|strange|weird|unexpected(?:ly)?|truncated|overflows?|shifted"
+        r"|loss (?:\w+ )?(?:spikes?|jumps?|explodes)|converge\w*|reversed|miscompil\w+"
         r"|assertion (?:trips|fails)|no effect|accuracy|不一致|不正确",
     ),
     "exception": (
@@ -83,22 +96,24 @@ _KINDS = {
     kind: re.compile(rf"(?<![A-Za-z])(?:{words})(?![A-Za-z])", re.I) for kind, (_, words) in _WORDS.items()
 }
 _WISH = re.compile(
-    r"\b(?:should|ought|expect\w*|would|instead of|rather than|could|better)\b[^.;,]{0,50}$", re.I
+    r"\b(?:should|ought|expect\w*|would|instead of|rather than|could|better|used to"
+    r"|no longer)\b[^.;,]{0,50}$",
+    re.I,
 )
 _INTERMITTENT = re.compile(
-    r"\b(?:intermittent|flak(?:y|iness)|sporadic|occasional|sometimes|at random|randomly (?:\w+ )?(?:fail"
-    r"|crash|hang|seg|die|rais|get)|(?:fails?|crash(?:es)?|hangs?) randomly"
+    r"\b(?:intermittent|flak(?:y|iness)|sporadic|occasional|sometimes|at random"
+    r"|randomly (?:\w+ )?(?:fail|crash|hang|seg|die|rais|get)|(?:fails?|crash(?:es)?|hangs?) randomly"
     r"|non-?deterministic(?:ally)? (?:fail|crash|hang)|not (?:always|every (?:time|run))|race condition"
     r"|every few runs|some runs|from time to time"
-    r"|(?:once|one|two|three|\d{1,4})(?: \w+)? (?:in|out of|of) (?:every )?\w+ (?:runs|times|tries"
-    r"|attempts|epochs|launches)|(?:\d{1,3} ?%|half|a third) of (?:the )?(?:runs|time)|(?:one|1) (?:run"
-    r"|time|try) (?:in|out of) \w+|every (?:other|second|third|\w+th) (?:run|time))",
+    r"|(?:once|one|two|three|\d{1,4})(?: \w+)? (?:in|out of|of) (?:every )?\w+ (?:runs|times|tries|attempts"
+    r"|epochs|launches)|(?:\d{1,3} ?%|half|a third) of (?:the )?(?:runs|time)"
+    r"|(?:one|1) (?:run|time|try) (?:in|out of) \w+|every (?:other|second|third|\w+th) (?:run|time))",
     re.I,
 )
 _FACTOR = re.compile(
-    r"(?<![\w.])(?P<number>\d{1,6}(?:\.\d{1,3})?|twice|two|three|four|five|ten)(?: ?(?P<unit>[x\u00d7%]"
-    r"|times|-?fold))? (?:\w+ )?(?:slow|longer|more|larger|higher|as (?:long|slow|much)|the (?:memory"
-    r"|time)|regression|increase)",
+    r"(?<![\w.])(?P<number>\d{1,6}(?:\.\d{1,3})?|twice|two|three|four|five"
+    r"|ten)(?: ?(?P<unit>[x\u00d7%]|times|-?fold))? (?:\w+ )?(?:slow|longer|more|larger|higher"
+    r"|as (?:long|slow|much)|the (?:memory|time)|regression|increase)",
     re.I,
 )
 _SPELT = {"twice": 2, "two": 2, "three": 3, "four": 4, "five": 5, "ten": 10}
@@ -122,6 +137,13 @@ def kind_in_words(title: str, words: str) -> SymptomKind | None:
         for kind, (weight, _) in _WORDS.items()
     }
     return max(scores, key=lambda kind: scores[kind]) if any(scores.values()) else None
+
+
+def kind_in_output(text: str) -> SymptomKind | None:
+    """What a script's output measures, when no words say what is wrong."""
+    if re.search(r"(?m)^Killed(?:: 9)?$|\d ?[MG]i?B\b", text):
+        return "memory"
+    return "slow" if re.search(r"\d ?(?:ms|us|s|sec|seconds)\b", text) else None
 
 
 def wished(text: str, at: int) -> bool:

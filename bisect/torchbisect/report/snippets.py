@@ -13,17 +13,13 @@ Role = Literal["failing", "plain", "working", "aside"]
 
 _ASIDE = re.compile(
     r"work-? ?arounds?\b|work(?:ed|ing|s)? around|meanwhile|in the meantime|for now\b|stop-?gap"
-    r"|as a temporary"
-    r"|(?:I|we) (?:fixed|solved|avoid|patched)|(?:proposed|possible|suggested|potential) (?:fix|solution"
-    r"|api|change)"
-    r"|\bthe fix\b|in place of|things I tried|(?:can|could) be (?:fixed|avoided)|\bto (?:fix|avoid) (?:it"
-    r"|this)"
-    r"|(?:you (?:can|could|should)|please) (?:use|replace|do|change)|\buse this instead|would (?:be nice"
-    r"|like to (?:write|be))"
-    r"|(?:library|torch|torchvision)'?s? (?:source|implementation)|\b(?:source code|implementation) (?:of"
-    r"|in|is)"
-    r"|\bculprit|\boffending|relevant (?:source|lines?)|\b(?:torch|torchvision)/[\w/]+\.py"
-    r"|generated (?:code|kernel)",
+    r"|as a temporary|(?:I|we) (?:fixed|solved|avoid|patched)"
+    r"|(?:proposed|possible|suggested|potential) (?:fix|solution|api|change)|\bthe fix\b|in place of"
+    r"|things I tried|(?:can|could) be (?:fixed|avoided)|\bto (?:fix|avoid) (?:it|this)"
+    r"|(?:you (?:can|could|should)|please) (?:use|replace|do|change)|\buse this instead"
+    r"|would (?:be nice|like to (?:write|be))|(?:library|torch|torchvision)'?s? (?:source|implementation)"
+    r"|\b(?:source code|implementation) (?:of|in|is)|\bculprit|\boffending|relevant (?:source|lines?)"
+    r"|\b(?:torch|torchvision)/[\w/]+\.py|generated (?:code|kernel)",
     re.I,
 )
 _ASIDE_HEADING = re.compile(
@@ -39,6 +35,9 @@ _DOING = re.compile(
 _OUTCOME = re.compile(
     r"\b(?:returns?|gives?|prints?|yields?|produces?|outputs?|evaluates|results? in|is|get|kills"
     r"|comes (?:out|back))\b"
+)
+_INTRODUCES_OUTPUT = re.compile(
+    r"\b(?:prints|gives|get|shows|logs|ends (?:with|in)|results in)(?: me| this| the following)?:?$"
 )
 _FILE_NAME = re.compile(r"(?<![\w/.])(\w{1,60})\.py\b")
 _MOST = 200
@@ -77,7 +76,7 @@ def block_snippets(message: Message) -> list[Snippet]:
                         piece.edits,
                         piece.broken,
                         None,
-                        bool(_REPRO_WORDS.search(lead)),
+                        bool(_REPRO_WORDS.search(f"{lead} {piece.heading}")),
                         name[1] if name else "",
                     )
                 )
@@ -149,7 +148,9 @@ def inline_snippets(text: str) -> list[Snippet]:
     for sentence in prose.sentences(text):
         if len(found) >= _MOST or _ASIDE.search(sentence):
             continue
-        failing = any(cue.side == "bad" for cue in prose.cues(sentence))
+        failing = any(cue.side == "bad" for cue in prose.cues(sentence)) or bool(
+            _INTRODUCES_OUTPUT.search(sentence)
+        )
         spans = list(prose.SPAN.finditer(sentence))
         for span, end in zip(spans, [*(each.start() for each in spans[1:]), len(sentence)], strict=False):
             code = Code.of(span[2].strip())

@@ -11,8 +11,8 @@ from torchbisect.report.quoted import COUNTS_SOMETHING, SHOWS, VALUES, Which, Wo
 _REMARK = re.compile(r"(?<=\S) {1,40}(?:<-+|<=+|#+|\u2190) *(.*)$")
 _NOT_OUTPUT = re.compile(
     r"PyTorch version|Collecting environment|\[pip3?\]|\[conda\]"
-    r"|^[ *-]{0,8}(?:py)?torch\w{0,12}(?: version)?[ =:]{1,40}v?\d+\.\d+\S*+(?: {2}.*)?$"
-    r"|core dumped|Segmentation fault|^\(gdb\)|^#\d+ +0x|^Python \d\.\d|^Type \"help\"|^Name: ",
+    r"|^[ *-]{0,8}(?:py)?torch\w{0,12}(?: version)?[ =:]{1,40}v?\d+\.\d+\S*+(?: {2}.*)?$|core dumped"
+    r"|Segmentation fault|^\(gdb\)|^#\d+ +0x|^Python \d\.\d|^Type \"help\"|^Name: ",
     re.I | re.M,
 )
 _PLACE = re.compile(
@@ -55,6 +55,8 @@ class StatedReader:
             self.found[which].append((Stated(text=text.strip()), False))
 
     def _sentence(self, sentence: str, default: Which | None = None) -> None:
+        if sum(map(len, self.found.values())) > 10 * _MOST:
+            return
         for which, value in self.wording.read(sentence[:1000], default):
             end = _PLACE.search(sentence, 0, value.start)
             place: Literal["anywhere", "first", "last"] = "anywhere"

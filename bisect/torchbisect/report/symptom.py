@@ -14,16 +14,18 @@ _COMPARISON = re.compile(
 )
 _NAMED = re.compile(rf"(?<![A-Za-z0-9_])(?<!::)({tracebacks.NAMED_ERROR})(?![A-Za-z])")
 _REQUEST = re.compile(
-    r"feature request|\bRFC\b|\[feature\]|^feature:|^proposal|the feature, motivation|\U0001f680"
-    r"|\U0001f4da|doc(?:s|umentation)? issue|\[docs?\]|^docs?:|\btypo\b|^how (?:do|can|to|should)\b"
-    r"|\[question\]|^question\b|^is (?:there|it possible)\b|^(?:please )?add\b",
+    r"feature request|\bRFC\b|\[(?:feature|tracker|tracking|discussion|proposal)\]|^feature:|^proposal"
+    r"|the feature, motivation|\U0001f680|\U0001f4da|doc(?:s|umentation)? issue|\[docs?\]|^docs?:|\btypo\b"
+    r"|^how (?:do|can|to|should)\b|\[question\]|^question\b|^is (?:there|it possible)\b|^(?:please )?add\b",
     re.I | re.M,
 )
 _SIDE_EXPERIMENT = re.compile(
-    r"work-? ?around|I (?:also|then) tried|if I .{0,80}instead|unrelated|(?:different|another) (?:error"
-    r"|exception)|as (?:expected|it should)|correctly|properly|for comparison",
+    r"work-? ?around|I (?:also|then) tried|if I .{0,80}instead|unrelated"
+    r"|(?:different|another) (?:error|exception)|as (?:expected|it should)|correctly|properly"
+    r"|for comparison",
     re.I,
 )
+_ABOUT_VALUES = re.compile(r"\b(?:returns?|gives?|results?|outputs?|values?|changes?)\b", re.I)
 _LAUNCHERS = ("ChildFailedError", "ProcessExitedException")
 
 
@@ -59,6 +61,9 @@ class _Evidence:
         self.output = "\n".join(piece.text for piece in message.of("output", "error"))
         self.words = f"{self.prose}\n{self.comments}"
         self.said = signs.kind_in_words(title, self.words)
+        if self.said is None and self.code:
+            measured = (each.text for each in message.of("output") if "PyTorch version" not in each.text)
+            self.said = signs.kind_in_output("\n".join(measured))
 
     def symptom(self, compared: bool) -> Symptom:
         pasted, warning = self._pasted_exception(), self._warning()
@@ -91,17 +96,11 @@ class _Evidence:
             and not signs.mentions("wrong-result", self.title)
         ):
             return "exception"
-        checks = re.search(r"\bassert[ _]", self.code) and re.search(
-            r"\b(?:assert|test|check)", self.prose, re.I
-        )
-        if said in (None, "exception") and (compared or checks or "Mismatched elements" in self.output):
+        # Whoever meets an exception names it. Without one, "fails" is said of the script's own check.
+        checks = re.search(r"\bassert[ _]", self.code) or "Mismatched elements" in self.output
+        if said in (None, "exception") and (compared or checks):
             return "wrong-result"
-        # Code that does nothing but print, in a report of trouble of no other kind.
-        if (
-            said is None
-            and "print(" in self.code
-            and re.search(r"\b(?:returns?|gives?|results?|outputs?|values?)\b", self.title)
-        ):
+        if said is None and "print(" in self.code and _ABOUT_VALUES.search(self.title):
             return "wrong-result"
         return said or "none"
 
@@ -114,7 +113,7 @@ class _Evidence:
         if died and (said == "crash" or not raised.frames):
             return "crash"
         if said == "memory" and re.search(r"out ?of ?memory|MemoryError|allocate", text, re.I):
-            growth = r"leak|grow|climb|increas|more (?:\w+ )?memory|creep|peak|doubl"
+            growth = r"leak|grow|climb|increas|more (?:\w+ )?memory|creep|peak|doubl|twice|\bfit|regress"
             return "memory" if re.search(growth, f"{self.title} {self.words}", re.I) else "exception"
         if (
             said == "hang"
@@ -122,11 +121,13 @@ class _Evidence:
             and signs.mentions("hang", self.title)
         ):
             return "hang"
-        return (
-            self._kind_of_assertion(raised)
-            if raised.type in ("AssertionError", "GradcheckError", "AccuracyError")
-            else "exception"
+        if raised.type in ("AssertionError", "GradcheckError", "AccuracyError"):
+            return self._kind_of_assertion(raised)
+        # A script can raise anything when its own comparison fails.
+        own = raised.message and re.search(
+            rf"raise {raised.type}\(f?['\"]{re.escape(raised.message[:8])}", self.code
         )
+        return "wrong-result" if own and re.search(r"allclose|equal\(|isnan|!=", self.code) else "exception"
 
     def _kind_of_assertion(self, raised: Raised) -> SymptomKind:
         """A failed comparison is a wrong result. A library's own assertion is an exception like any other."""

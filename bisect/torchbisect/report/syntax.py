@@ -51,6 +51,17 @@ def parse(source: str) -> ast.Module | None:
         return None
 
 
+def compiles(source: str) -> bool:
+    """Some mistakes, such as a misplaced `await`, get past the parser."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(source, "repro", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
 def dotted(node: ast.AST) -> str:
     """`a.b.c` for that expression, and `.c` for `f().c`."""
     names = []

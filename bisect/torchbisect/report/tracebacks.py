@@ -9,6 +9,7 @@ from torchbisect.values import Frame, Raised
 _PREFIX = re.compile(
     r"^(?:\[(?:rank|default)\d+\]: ?|\(\w+ pid=\d+\) |\d{4}-\d\d-\d\dT[\d:.]+Z |\[\d+,\d+\]<std\w+>:)+"
 )
+_PRINTED_TYPE = re.compile(r"^<class '([\w.]{1,100}(?:Error|Exception))'>:? ?")
 _HEADER = re.compile(r"Traceback \(most recent call last\)")
 _FRAME = re.compile(
     r'File "(?P<file>[^"\n]{1,400})", line (?P<line>\d{1,7})(?:, in ?(?P<function>[\w<>.]*))?'
@@ -22,7 +23,7 @@ _OTHER_FRAMES = (
 _ARROW = re.compile(r"-{1,6}> ?(\d{1,7}) (.*)")
 _SCRIPT_PLACE = re.compile(r"(?:Compiled from code )?at (?P<file>\S{1,400}\.py):(?P<line>\d{1,7}):\d+")
 _HERE = "<--- HERE"
-NAMED_ERROR = r"(?:[A-Z]\w{0,60}(?:Error|Exception)|KeyboardInterrupt|StopIteration|BackendCompilerFailed)"
+NAMED_ERROR = r"(?:_?[A-Z]\w{0,60}(?:Error|Exception)|KeyboardInterrupt|StopIteration|BackendCompilerFailed)"
 _EXCEPTION = re.compile(
     rf"(?:E {{2,}})?(?:(?:\w+\.){{0,8}}(?P<named>{NAMED_ERROR}|Exception(?=:))"
     r"|(?:[a-z_]\w*\.){2,8}(?P<dotted>[A-Z]\w+)(?=: ))(?::(?!:) ?(?P<message>.*)|$)"
@@ -34,7 +35,7 @@ _INLINE = re.compile(
 _WARNING = re.compile(
     r"(?:(?P<file>[^\n]{1,400}?):(?P<line>\d{1,7}): )?(?P<type>(?:[A-Z]\w{0,60})?Warning): (?P<message>.*)"
 )
-_NATIVE_WARNING = re.compile(r"\[W[^\]\n]{0,100}\] Warning: (?P<message>.*)")
+_NATIVE_WARNING = re.compile(r"\[W[ \d][^\]\n]{0,100}\] (?:Warning: )?(?P<message>.*)")
 _OPENING = re.compile(
     r"=+ (?:FAILURES|ERRORS) =+$|\w+ +Traceback \(most|(?:FAIL|ERROR): test|Exception ignored"
 )
@@ -55,8 +56,8 @@ class Log:
 
 
 def bare(line: str) -> str:
-    """Less what launchers and CI put in front of each line."""
-    return _PREFIX.sub("", line)
+    """Less what launchers and CI put in front of each line, and with a printed type as a traceback has it."""
+    return _PRINTED_TYPE.sub(r"\1: ", _PREFIX.sub("", line))
 
 
 def is_frame(text: str) -> bool:
@@ -68,7 +69,7 @@ def is_exception(text: str) -> bool:
 
 
 def is_warning(text: str) -> bool:
-    return "Warning: " in text and bool(_NATIVE_WARNING.match(text) or _WARNING.match(text))
+    return bool(_NATIVE_WARNING.match(text) or ("Warning: " in text and _WARNING.match(text)))
 
 
 def begins_error(text: str) -> bool:

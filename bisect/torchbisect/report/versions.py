@@ -156,14 +156,14 @@ def _sides(own: list[Mention]) -> tuple[list[Mention], list[Mention], Mention | 
     used = next((each for each in listed if not any(each is other for other in worked)), None)
     used = used or next((each for each in open_ if each.standing == "used"), None)
     if not used and not bad and open_:
-        used = max([each for each in open_ if not each.shows] or open_, key=_order)
+        used = max(open_, key=lambda each: (not each.shows, each.standing == "said", _order(each)))
     anchors = [*bad, *([used] if used else [])]
     alike = [each for each in open_ if any(_same(each.version, other.version) for other in anchors)]
     # People name another version to say that it differs, and far more often an older one that worked.
     contrasted = [
         each
         for each in open_
-        if each.standing == "said"
+        if each.standing in ("said", "compared")
         and not any(_same(each.version, other.version) for other in anchors)
         and (each.shows or (_order(each) < min(map(_order, anchors))))
     ]
