@@ -17,7 +17,7 @@ _LEADING_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 # Words in which neither Markdown nor GitHub's later passes (mentions, links, emoji, math) find anything.
 _HARMLESS = re.compile(r"""[("']*(?:[^\W_]+(?:[-.,'+/_][^\W_]+)*%?|\+)?[)"'.,;:?!…]*""")
 _LINKED = re.compile(r"(?i)www\.|(?<![a-z0-9])[0-9a-f]{7,40}(?![a-z0-9])|gh-\d|[a-z]-\d+\b(?!\.\d)")
-_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:)]*)(?!\S)|\S+")
+_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:?)]*)(?!\S)|\S+")
 
 
 @dataclass(frozen=True)
