@@ -78,6 +78,7 @@ class Supervisor:
                     stop=self._stop, on_progress=on_progress, notify=log.say, entries=self._entries
                 )
                 outcome = work(control)
+                show(outcome.verdict)
             result.set_result(outcome)
         except BaseException as problem:
             result.set_exception(problem)

@@ -48,6 +48,12 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
         job["steps"] = [bot, {"run": 'printf %s "$OUTPUTS" > "$TO"', "env": keep}]
     (project / ".github/workflows").mkdir(parents=True)
     (project / ".github/workflows/bisect.yml").write_text(yaml.safe_dump(workflow))
+    for words in (
+        ("init", "-q", "-b", "main"),
+        ("remote", "add", "origin", f"{github.origin}/{REPOSITORY}"),
+        ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-qm.", "--allow-empty"),
+    ):
+        subprocess.run(["git", "-C", project, *words], check=True)
     variables = github.environment(event, folder)
     command = [
         *(act, event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),

@@ -1,0 +1,51 @@
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from support.actions import ROOT, run_under_act, tool
+from support.toy import REPORT
+from torchbisect_bot.outputs import DEFAULTS
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/workflows/*.yml")])
+
+
+@pytest.mark.real
+def test_the_shipped_workflow_answers_a_new_issue_under_act(github, job, tmp_path):
+    inputs = {name.replace("_", "-"): value for name, value in job.inputs().items()}
+    _, outputs = run_under_act(github, github.open_issue(REPORT), tmp_path, inputs)
+    (comment,) = github.said()
+    assert outputs["commit"] == job.library.commits[13]
+    assert outputs["commit"][:7] in comment.splitlines()[0]
+    assert set(outputs) == set(DEFAULTS)
+
+
+def test_actionlint_passes():
+    done = subprocess.run([tool("actionlint"), *WORKFLOWS], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_zizmor_passes(tmp_path):
+    # The examples cannot pin this Action to a commit that does not exist yet.
+    policies = {"OWNER/torchbisect": "ref-pin", "*": "hash-pin"}
+    rules = {"rules": {"unpinned-uses": {"config": {"policies": policies}}}}
+    (tmp_path / "zizmor.yml").write_text(yaml.safe_dump(rules))
+    command = [tool("zizmor"), "--offline", "--strict-collection", "--config", tmp_path / "zizmor.yml"]
+    done = subprocess.run([*command, ROOT / "action.yml", *WORKFLOWS], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_input_is_passed_on_and_no_expression_is_in_a_script():
+    steps = ACTION["runs"]["steps"]
+    assert not any("${{" in step["run"] for step in steps)
+    for name in set(ACTION["inputs"]) - {"token", "python"}:
+        assert steps[-1]["env"][f"BISECT_BOT_{name.upper().replace('-', '_')}"] == f"${{{{ inputs.{name} }}}}"
+
+
+@pytest.mark.parametrize("kind", ["inputs", "outputs"])
+def test_the_manual_lists_every_input_and_output(kind):
+    section = (ROOT / "docs/bot.md").read_text().partition(f"## Action {kind}")[2].partition("\n## ")[0]
+    first_cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    assert set(re.findall(r"`([\w-]+)`", " ".join(first_cells))) == set(ACTION[kind])

@@ -1,0 +1,133 @@
+"""Runs that are stopped part-way. The script stalls on one commit, so each test knows how far it got."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import docker
+import pytest
+
+from support.toy import report_of
+from torchbisect.verdict import Verdict
+from torchbisect_bot import supervisor
+
+
+def stalling(folder):
+    """A report that logs each of its runs, and waits at the culprit until the file `go` exists."""
+    return report_of(f"""\
+        import os, time
+        import toylib.counter
+
+        if os.path.isdir({str(folder)!r}):
+            print(toylib.counter.COUNT, file=open({str(folder / "runs")!r}, "a"), flush=True)
+        while toylib.counter.COUNT == 13 and not os.path.exists({str(folder / "go")!r}):
+            time.sleep(0.05)
+        print(toylib.halve(7))
+        """)
+
+
+def runs(folder):
+    return (folder / "runs").read_text().split() if (folder / "runs").exists() else []
+
+
+def until(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def start(job, event, **inputs):
+    command = [sys.executable, "-c", "from torchbisect_bot.main import main; main()"]
+    return subprocess.Popen(command, env=os.environ | job.environment(event, **inputs))
+
+
+def test_sigterm_posts_the_range_and_another_runner_resumes(github, job, tmp_path):
+    github.open_issue(stalling(tmp_path))
+    with start(job, github.comment("/bisect good=1.0", "maintainer")) as process:
+        try:
+            until(lambda: "13" in runs(tmp_path))
+        finally:
+            process.send_signal(signal.SIGTERM)
+    (comment,) = github.said()
+    assert process.returncode == 0
+    assert "broke between 1.1.0 and 1.2.0; stopped" in comment.splitlines()[0]
+    assert "```text\n/bisect resume\n```" in comment
+
+    before = runs(tmp_path)
+    (tmp_path / "go").touch()
+    done = job(github.comment("/bisect resume", "maintainer"), cache_dir=tmp_path / "another-runner")
+    assert done.outputs["commit"] == job.library.commits[13]
+    assert "Read as `/bisect good=1.0.0`" in github.said()[1]
+    releases = {"0", "10", "19", "30", "39"}
+    assert releases & set(before)
+    assert not releases & set(runs(tmp_path)[len(before) :])
+
+
+def test_progress_is_edited_and_only_a_maintainer_cancels(github, job, tmp_path):
+    job.configure("commands: {progress-every: 0.1s}")
+    github.open_issue(stalling(tmp_path))
+    github.comment("/bisect cancel", "maintainer")  # meant for an earlier run
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(job, github.comment("/bisect", "maintainer"))
+        try:
+            until(
+                lambda: "13" in runs(tmp_path) and "Still bisecting; toylib broke between" in github.said()[0]
+            )
+            github.comment("/bisect cancel", "stranger")
+            until(lambda: any("/stranger/" in path for _, path in github.requests))
+            polls = len(github.requests)
+            until(lambda: len(github.requests) > polls + 3)
+            assert not running.done()
+        finally:
+            github.comment("/bisect cancel", "maintainer")
+    (comment,) = github.said()
+    assert "`/bisect cancel` stopped the run" in comment
+    assert running.result().outputs["stopped"] == "true"
+
+
+def test_the_time_limit_ends_a_run_with_a_comment(github, job):
+    github.open_issue(report_of("import time, toylib\n\ntime.sleep(500)\ntoylib.halve(7)\n"))
+    assert job(github.comment("/bisect", "maintainer"), time_limit="1s").outputs["stopped"] == "true"
+    (comment,) = github.said()
+    assert "/bisect resume" in comment
+
+
+def test_an_engine_that_is_slow_to_stop_does_not_cost_the_answer(monkeypatch):
+    monkeypatch.setattr(supervisor, "SIGNAL_GRACE", 0.05)
+    signalled, release = threading.Event(), threading.Event()
+
+    def stuck(control):
+        control.on_progress(Verdict(status="inconclusive", reproduced=True))
+        signalled.set()
+        release.wait()
+
+    outcome = supervisor.Supervisor(signalled, float("inf"), ["saved"]).run(stuck, lambda: None, 60)
+    release.set()
+    assert (outcome.verdict.reproduced, outcome.entries) == (True, ("saved",))
+    assert "cancelled" in outcome.verdict.stopped
+
+
+@pytest.mark.engine
+@pytest.mark.real
+def test_a_cancelled_job_leaves_no_container(github, job, tmp_path):
+    client = docker.from_env()
+
+    def containers():
+        listed = client.api.containers(all=True)
+        return [each for each in listed if str(tmp_path) in str(each["Mounts"])]
+
+    github.open_issue(report_of("import time, toylib\n\ntime.sleep(500)\ntoylib.halve(7)\n"))
+    event = github.comment("/bisect", "maintainer")
+    with start(job, event, sandbox="docker", cache_dir=tmp_path / "cache") as process:
+        try:
+            until(lambda: any(each["State"] == "running" for each in containers()))
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert containers() == []
+    (comment,) = github.said()
+    assert "The job was cancelled" in comment
