@@ -228,3 +228,8 @@ def test_a_file_for_another_python_still_names_its_packages():
 def test_a_given_script_replaces_the_reports_and_decides_the_device():
     report = with_script(read_text("KeyError: 'x' on the GPU"), "import torch\ntorch.ones(1)\n")
     assert (report.missing, report.device, len(report.repros)) == ((), "cpu", 1)
+
+
+def test_a_variable_in_a_sentence_is_set_only_if_the_failure_needs_it():
+    words = "It fails only with `A_B=1`. Setting `C_D=1` hides it. I looked at `TORCH_LOGS=all`."
+    assert only(fenced(BODY) + words + ERROR).variables == {"A_B": "1"}

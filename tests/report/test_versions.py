@@ -7,6 +7,12 @@ SCRIPT = "```python\nimport torch\nprint(torch.ones(2).sum())\n```\n\n"
 
 # What is said, the first bad torch, the last good torch.
 SENTENCES = [
+    (
+        "Wrong on torch 2.2.0. The sum is 4, which is also what an old laptop with 1.12.1 gives.",
+        "2.2.0",
+        "1.12.1",
+    ),
+    ("Fails on torch 2.2.0. It prints `total: 2.0` on 2.2.1.", "2.2.0", "2.2.1"),
     ("Works in 1.12 but not in 1.13.", "1.13", "1.12"),
     ("Fails with torch 2.1.0, but not with 2.0.1.", "2.1.0", "2.0.1"),
     ("It does not happen on 2.0.1, only on 2.1.0.", "2.1.0", "2.0.1"),

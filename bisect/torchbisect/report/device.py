@@ -114,6 +114,8 @@ def _evidence(piece: Piece) -> tuple[str, int]:
             for line in lines
             if not re.search(r"is_available|install |site-packages|used to build|: N/A", line)
         ), 2
+    if piece.kind == "output":
+        return "\n".join(line for line in lines if "::" in line or "device=" in line), 1
     if piece.kind != "prose" or re.match(r"(?i)versions?|env|system", piece.heading):
         return "", 0
     told = (

@@ -30,12 +30,14 @@ class Listings:
     def read(self, message: Message) -> list[Mention]:
         found: list[Mention] = []
         asked = None
-        for piece in message.pieces:
+        for previous, piece in zip([None, *message.pieces], message.pieces, strict=False):
             if piece.kind in ("prose", "output", "heading"):
                 echoed = _ASKED.search(piece.echo_of or "")
                 found += self._in_text(piece, echoed[1] if echoed else asked)
             elif piece.kind == "command":
-                found += self._in_command(piece)
+                found += self._in_command(
+                    piece, previous.text[-200:] if previous and previous.text.startswith("#") else ""
+                )
             elif piece.kind == "code":
                 found += self._in_code(piece)
             elif piece.block:
@@ -134,11 +136,11 @@ class Listings:
                 mention if name == captions[1] and not mention.side else replace(mention, standing="compared")
             )
 
-    def _in_command(self, piece: Piece) -> Iterator[Mention]:
+    def _in_command(self, piece: Piece, comment: str) -> Iterator[Mention]:
         if not re.search(r"\b(?:install|create|run)\b", piece.text):
             return
         trailer = prose.first_sentence(piece.after)
-        side = prose.side_of(piece.text.partition(" #")[2]) or _label(piece.before)
+        side = prose.side_of(piece.text.partition(" #")[2] or comment) or _label(piece.before)
         side = side or (prose.side_of(trailer) if re.match(r"[a-z]", trailer) else None)
         for each in _INSTALLED.finditer(piece.text):
             yield replace(Mention.listed(self.names.resolve(each["name"]), each, side), standing="used")
@@ -169,12 +171,18 @@ class Listings:
 
 
 def _first_row_after_step(rows: list[list[str]]) -> int | None:
-    """In a table of rising versions and their measurements, where one measurement jumps and stays."""
+    """In a table of rising versions, where the outcome changes or a measurement jumps, for good."""
     body = rows[1:30]
     versions = [[int(part) for part in re.findall(r"\d{1,9}", row[0].partition("+")[0])] for row in body]
     if len(body) < 2 or min(map(len, versions)) < 2 or versions != sorted(versions):
         return None
     for head, *cells in list(zip(rows[0], *body, strict=False))[1:]:
+        words = all(re.fullmatch(r"[A-Za-z ]{2,20}", cell) for cell in cells) and re.search(
+            r"(?i)result|outcome|status|behavio", head
+        )
+        if words and len(set(cells)) == 2 and cells == sorted(cells, key=cells.index):
+            first_fails = prose.side_of(cells[0]) == "bad" or prose.side_of(cells[-1]) == "good"
+            return None if first_fails else cells.index(cells[-1]) + 1
         found = [re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?) ?[A-Za-z/]{0,8}", cell) for cell in cells]
         values = [float(each[1]) for each in found if each]
         if (

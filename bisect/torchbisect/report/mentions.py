@@ -56,7 +56,7 @@ _FILLER = re.compile(
     r"|now|of|old|older|on|one|only|or|plain|previous|releases?|runs?|same|since|so|stable|still|than|that"
     r"|the|then|though|through|till|to|too|try|under|unlike|until|up|uses?|v|ver|versions?|vs|was|were|when"
     r"|where|whereas|while|with|yet|build|wheels?|tag|main|master|official|recent|my|our|your|edit|update"
-    r"|note|\w+(?:ed|ing|ly)",
+    r"|note|says|shows|reports|gives|prints|returns|gets|means|\w+(?:ed|ing|ly)",
     re.I,
 )
 
@@ -73,6 +73,8 @@ class Mention:
     `compared` with others in a table."""
     shows: bool = False
     """The sentence gives its output without judging it: good, if some other version is the bad one."""
+    listed_with: tuple[str, ...] = ()
+    """The versions named in one breath with it, as in "tested on 1.11 and 1.12"."""
     start: int = 0
     end: int = 0
 
@@ -149,7 +151,11 @@ def _inherited(version: str, earlier: list[Mention], names: Names, chained: bool
         return None
     alike = last.version.partition(".")[0] == version.partition(".")[0]
     alone = not any(each.package in names.profiles.known for each in earlier)
-    return last.package if (chained and (alike or alone)) or (alike and alone) else None
+    return (
+        last.package
+        if (chained and (alike or alone)) or (alike and alone and names.is_known(last.package))
+        else None
+    )
 
 
 def _looks_like_version(sentence: str, number: re.Match[str]) -> bool:

@@ -31,7 +31,7 @@ _BAD = (
     r"|killed|corrupt\w*|mismatch\w*|triggers?|triggered|exhibits?|culprit|reproduc(?:es?|ed|ible)"
     r"|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present|warn(?:s|ings?)?|nans?"
     r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
-    r"|(?:see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it"
+    r"|(?:prints?|shows?|see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it"
     r"|that)\b(?! right)|seen|observed|same (?:thing|result|behaviou?r|here|story|on|with|in)"
     r"|(?<=:)x(?=:)|\u274c|\u2717|\u2718|报错"
 )

@@ -14,10 +14,14 @@ def _words(pattern: str) -> re.Pattern[str]:
 _JOINER = _words(r"(?:[\s,/&+()`*\"';|-]|\b(?:and|or|with|on|plus|nor|through|as well as)\b)*+")
 _BREAK = _words(
     r"[,;]|\s[-\u2013\u2014]{1,2}\s|\b(?:but|while|whereas|where|however|(?:al)?though|yet"
-    r"|and(?! including)|so(?! does| is| do))\b"
+    r"|and(?! including| earlier| older| below| later| newer| above| up\b)|so(?! does| is| do))\b"
 )
 _DENIAL = _words(r"\b(?:not|unlike|except|no longer|without)\b|n't\b")
-_SAME = _words(r"\b(?:also|too|same|still|as well|either|likewise|identical\w*|so (?:does|is|do))\b")
+_SAME = _words(
+    r"\b(?:also(?! what| how)|too|still|same(?! (?!on|in|with|for|under|here|as|thing|error|result|behavio"
+    r"|problem|issue|story|crash|happen|wrong|bug|trace)\w)|as well|either|likewise|identical\w*"
+    r"|so (?:does|is|do))\b"
+)
 _UNTESTED = _words(
     r"(?:n't|not|never|unable to) (?:\w+ ){0,2}(?:tr(?:y|ied)|test(?:ed)?|check(?:ed)?|upgrade|update"
     r"|install|move|go)\b|\b(?:wait(?:ing)? for|going to|will be|might|planned|requires?|supports?|docs?"
@@ -47,8 +51,8 @@ _SHOWS = _words(
     r"\b(?:print(?:s|ed)|returns?|returned|gives?|gave|outputs|gets|got|runs|ran|loads|compile[sd]|imports)\b"
 )
 _USING = _words(
-    r"\b(?:I'm|I am|we're|we are|I use|we use|using|I have|I run|we run|my|mine|currently|now|installed"
-    r"|here)\b"
+    r"\b(?:I'm|I am|we're|we are|I use|we use|using|I have(?! not|n't| never)|I run|we run|my|mine"
+    r"|currently|now|installed|here)\b"
 )
 _NEWER = _words(r"nightly|latest|newe?r?|main|master|now|upgrad|updat|current|any ?more|since|after|later")
 _RAISING = _words(r"(?:rais|throw|threw|\w*error|\w*exception)")
@@ -141,7 +145,7 @@ class _Sentence:
             bare_list = len(re.findall(r"[A-Za-z]{2,}", clause)) < 2 and len(self.text.split()) < 14
             caption = bare_list and self.text.rstrip("*").endswith(":")
             for each in group:
-                each.side = side
+                each.side, each.listed_with = side, tuple(other.version for other in group)
                 each.standing = (
                     "used"
                     if _USING.search(clause)
@@ -155,14 +159,10 @@ class _Sentence:
         """The side of a version in a clause that only refers back: "but not in 1.3", "1.2 too"."""
         clause = self.text[start:end]
         contrasted = re.search(r"(?:but|whereas|while)$", self.text[:start]) or re.search(r"\bonly\b", clause)
-        if (
-            _DENIAL.search(clause)
-            and not _SAME.search(clause)
-            and (other or (previous and len(clause.split()) < 7))
-        ):
+        if _DENIAL.search(clause) and not _SAME.search(clause) and (other or len(clause.split()) < 7):
             return prose.opposite(other or previous or "bad")
-        if _SAME.search(clause) and not re.search(
-            r"same (?:code|script|command|session|snippet|program)", clause
+        if _SAME.search(clause) and not (
+            _FORMER.search(clause) and _SHOWS.search(clause) and "same" not in clause
         ):
             return other or ("bad" if not re.search(r"\b(?:ha[sd]|use[sd]?|am|'m)\b", clause) else None)
         if other and contrasted:
@@ -210,9 +210,13 @@ class _Sentence:
                     opens = re.search(
                         r"(?i)\b(?:on|in|with|under|using|after|when|if|tried|tested)\b", clause
                     )
+                    continues = (
+                        joint == "," and step == 1 and re.match(r" (?!is|was|has)[a-z]+(?:s|ed)\b", words)
+                    )
                     return (
                         side
-                        if side == "bad" or (opens and not re.match(r"\W*(?:I'm|I am|[Ww]e)", clause))
+                        if side == "bad"
+                        or ((opens or continues) and not re.match(r"\W*(?:I'm|I am|[Ww]e)", clause))
                         else None
                     )
                 if words.strip():

@@ -39,6 +39,7 @@ _OUTCOME = re.compile(
 _INTRODUCES_OUTPUT = re.compile(
     r"\b(?:prints|gives|get|shows|logs|ends (?:with|in)|results in)(?: me| this| the following)?:?$"
 )
+_NEEDED = re.compile(r"\b(?:need(?:s|ed)?|must|requires?|only)\b")
 _FILE_NAME = re.compile(r"(?<![\w/.])(\w{1,60})\.py\b")
 _MOST = 200
 
@@ -90,10 +91,17 @@ def block_snippets(message: Message) -> list[Snippet]:
 def launches_in(piece: Piece) -> list[shell.Launch]:
     if piece.kind == "command":
         return shell.launches(piece.text)
-    spans = (span[2] for span in prose.SPAN.finditer(piece.text)) if piece.kind == "prose" else ()
-    return [
-        launch for span in spans if (command := shell.command_in(span)) for launch in shell.launches(command)
-    ]
+    if piece.kind != "prose" or "`" not in piece.text:
+        return []
+    found = []
+    for sentence in prose.sentences(piece.text):
+        needed = (
+            _NEEDED.search(sentence) and prose.side_of(sentence) != "good" and not _ASIDE.search(sentence)
+        )
+        for span in prose.SPAN.finditer(sentence):
+            setting = span[2] if needed and re.fullmatch(r"[A-Z]+_[A-Z\d_]+=\S+", span[2]) else ""
+            found += shell.launches(shell.command_in(span[2]) or setting)
+    return found
 
 
 def _role(piece: Piece, following: list[Piece]) -> Role:

@@ -94,7 +94,8 @@ def inline_exceptions(text: str) -> list[tuple[int, Raised]]:
         closer = opener if opener in ("`", '"', "*") else "`" if before.count("`") % 2 else ""
         if closer and closer in message:
             message = message[: message.index(closer)]
-        found.append((each.start(), Raised(type=each["type"], message=message.strip())))
+        if message.strip():
+            found.append((each.start(), Raised(type=each["type"], message=message.strip())))
     return found
 
 

@@ -158,6 +158,7 @@ def _sides(own: list[Mention]) -> tuple[list[Mention], list[Mention], Mention | 
     if not used and not bad and open_:
         used = max(open_, key=lambda each: (not each.shows, each.standing == "said", _order(each)))
     anchors = [*bad, *([used] if used else [])]
+    anchors += [each for each in open_ if used and each.version in used.listed_with]
     alike = [each for each in open_ if any(_same(each.version, other.version) for other in anchors)]
     # People name another version to say that it differs, and far more often an older one that worked.
     contrasted = [
