@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import find_spec
 
 from torchbisect.errors import BadInput, Fault, NoRoom, Stopped, Unavailable
 from torchbisect.investigation.notebook import Notebook
@@ -19,6 +20,7 @@ from torchbisect.report import with_script
 from torchbisect.report.model import Report
 from torchbisect.runners import Runner
 from torchbisect.runners.local import LocalRunner
+from torchbisect.values import Device
 from torchbisect.verdict import Verdict
 from torchbisect.workshop import Workshop
 
@@ -94,6 +96,8 @@ def _conduct(report: Report, options: Options, control: Control, command: str, s
         workshop = Workshop(options, held, fetched=report.fetched, stop=stop, notify=notify, note=note)
         if options.script:
             report = with_script(report, read_file(options.script), workshop.profiles)
+        elif options.before:
+            report = report.but(repros=(*report.awaiting_files, *report.repros))
 
         @cache
         def setup() -> Setup:
@@ -101,7 +105,7 @@ def _conduct(report: Report, options: Options, control: Control, command: str, s
             return Setup(
                 report,
                 workshop,
-                _runner(workshop),
+                _runner(workshop, device),
                 notebook,
                 device,
                 control.files,
@@ -128,8 +132,14 @@ def _conduct(report: Report, options: Options, control: Control, command: str, s
     return Outcome(verdict, tuple(entries), tuple(trial.run for trial in trials))
 
 
-def _runner(workshop: Workshop) -> Runner:
-    return LocalRunner(workshop)
+def _runner(workshop: Workshop, device: Device) -> Runner:
+    if not workshop.options.ray:
+        return LocalRunner(workshop)
+    if not find_spec("ray"):
+        raise BadInput("--ray needs Ray: install torchbisect[ray].")
+    from torchbisect.runners.cluster import ClusterRunner
+
+    return ClusterRunner(workshop, device)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from torchbisect.builder import Builder
 from torchbisect.cache import Cache
@@ -16,6 +17,9 @@ from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox import Sandbox, open_sandbox
 from torchbisect.sandbox.machine import this_machine
+
+if TYPE_CHECKING:
+    from torchbisect.sandbox.images import Images
 
 
 class Workshop:
@@ -58,11 +62,16 @@ class Workshop:
             self.cache,
             self.profiles,
             self.catalog.index_url,
-            self.sandbox.images,
+            self._images,
             self.stop,
             upstream=upstream,
         )
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.planner, self.histories, self.builder, in_container=self.sandbox.kind == "docker")
+        return Store(self.planner, self.histories, self.builder, in_container=self._images is not None)
+
+    @property
+    def _images(self) -> "Images | None":
+        """The machine that drives a cluster runs nothing itself, so it needs no engine."""
+        return None if self.options.ray else self.sandbox.images

@@ -132,9 +132,13 @@ def test_overlays_fall_back_on_the_other_wheel(world):
 def test_where_overlays_cannot_run_a_suspect_is_undone(world):
     def strict(commit):
         guard = f"from toylib._native import BUILT_AT\nassert BUILT_AT == {commit}, 'wrong binaries'\n"
-        return {"toylib/__init__.py": f"{guard}from toylib.core import *\n"}
+        return {"toylib/__init__.py": f"{guard}from toylib.core import *\n"} if commit != 13 else strict(12)
 
-    toy = world.library(broken=range(13, 40), more=strict, generated=binaries)
+    toy = world.library(
+        broken=range(13, 40),
+        more=lambda commit: strict(commit) | {"toylib/counter.py": ""},
+        generated=binaries,
+    )
     (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
     assert (finding.commit, finding.evidence) == (toy.commits[13], "revert")
 

@@ -1,8 +1,8 @@
 import threading
 
 import pytest
-from support.toy import claims
 
+from support.toy import claims
 from torchbisect.engine import Control
 from torchbisect.errors import Fault
 from torchbisect.journal import Entry, Journal

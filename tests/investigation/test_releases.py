@@ -1,7 +1,7 @@
 import pytest
+
 from support.index import make_wheel
 from support.toy import FAILS, PYTHON, REPORT, WORKS, claims, day_of, report_of
-
 from torchbisect.errors import BadInput
 from torchbisect.values import Hardware
 

@@ -1,4 +1,5 @@
 import pytest
+
 from support.toy import FAILS, claims, report_of
 
 BROKE = {("toylib", "regression", "1.1.0", "1.2.0")}

@@ -209,7 +209,8 @@ class TorchIndex(_Site):
         fragment = "" if channel.endswith("nightly") else f"#sha256={upload.sha256}"
         digest = f"sha256={hashlib.sha256(upload.metadata).hexdigest()}"
         # Back-fills rewrite upload times, so here they are all one late day.
-        attributes = f'data-dist-info-metadata="{digest}" data-core-metadata="{digest}" data-upload-time="2026-04-23T00:00:00Z"'
+        attributes = f'data-dist-info-metadata="{digest}" data-core-metadata="{digest}"'
+        attributes += ' data-upload-time="2026-04-23T00:00:00Z"'
         return f'<a href="{base}{quote(path)}{fragment}" {attributes}>{upload.filename}</a><br/>'
 
 

@@ -33,7 +33,7 @@ def differences(report: Report, here: Hardware, candidate: Candidate | None) -> 
     ]
     if not there.cpu and not there.gpus:
         mine = ", ".join(filter(None, (here.cpu, here.architecture, f"GPU: {_gpus(here)}")))
-        found.append(f"the report does not describe its hardware (here: {mine})")
+        found.append(f"its hardware is not described, and this is {mine}")
     return tuple(found) or ("none that the report shows",)
 
 

@@ -134,4 +134,4 @@ def _is_a_step(case: Case, measures: Measures, edge: Edge) -> bool:
     if min(len(bad), len(good)) < 2:
         return False
     step = fmean(bad) - fmean(good)
-    return chance_of_gap(bad, good) < SIGNIFICANCE and step >= min(measures.gap / 2, math.log(2))
+    return chance_of_gap(bad, good) < SIGNIFICANCE and step >= min(measures.gap * 0.6, math.log(2))

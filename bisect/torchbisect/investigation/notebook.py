@@ -81,10 +81,8 @@ class Page:
 
 def packages_of(candidate: Candidate) -> dict[str, str]:
     """The versions that set a candidate apart: its sources, and what was swapped in."""
-    swapped = dict(text.split("==", 1) for text in candidate.forced if "==" in text)
-    return swapped | {
-        each.package: each.commit or each.python_from or each.version for each in candidate.sources
-    }
+    sources = {each.package: each.commit or each.python_from or each.version for each in candidate.sources}
+    return sources | dict(text.split("==", 1) for text in candidate.forced if "==" in text)
 
 
 def mark(package: str, version: str, result: str, reason: str = "") -> Mark:

@@ -23,6 +23,7 @@ _STANDARD_LIBRARY = re.compile(r"/lib/python\d[\d.]*/|/Lib/|^<")
 def check_provenance(report: Report, catalog: Catalog, notebook: Notebook) -> dict[str, str]:
     """Note what the frames say, and return the newest fitting version where the reporter's does not fit."""
     fitted: dict[str, str] = {}
+    seen: dict[str, set[tuple[str, int]]] = {}
     for sighting in report.sightings[:MOST_SIGHTINGS]:
         for profile in catalog.profiles.known.values():
             if not (frames := _frames_in(profile, sighting.frames)):
@@ -31,6 +32,13 @@ def check_provenance(report: Report, catalog: Catalog, notebook: Notebook) -> di
             claimed = sighting.claimed.get(profile.name) or (
                 report.bad.get(profile.name) if sighting.by_reporter else None
             )
+            if (
+                not claimed
+                and not sighting.by_reporter
+                and seen.get(profile.name, set()) >= set(map(_place, frames))
+            ):
+                continue  # somebody quoting an earlier traceback
+            seen.setdefault(profile.name, set()).update(map(_place, frames))
             fits, note = _match(catalog, profile.name, frames, claimed, sighting)
             if note:
                 notebook.note(note)
@@ -40,6 +48,10 @@ def check_provenance(report: Report, catalog: Catalog, notebook: Notebook) -> di
     if opening and (note := _foreign(opening, report, catalog)):
         notebook.note(note)
     return fitted
+
+
+def _place(frame: Frame) -> tuple[str, int]:
+    return frame.file, frame.line
 
 
 def _match(

@@ -152,9 +152,9 @@ def _starts(lead: Lead, fitted: dict[str, str]) -> Iterator[Start]:
     if subject.bad and subject.bad[0].flagged:
         yield from _flagged(lead)
         return
-    if subject.bad:
-        yield from _stated(lead, subject.bad[0].text)
-    elif release := paired_with(lead, subject.pins | fitted):
+    for named in subject.bad:
+        yield from _stated(lead, named.text)
+    if not subject.bad and (release := paired_with(lead, subject.pins | fitted)):
         note = f"The report names no version of {subject.package}, so {release.version} was paired with its companion."
         yield Start(_as_reported(lead, release), note=note)
     if (version := fitted.get(subject.package)) and (release := find_release(case, subject.package, version)):

@@ -42,11 +42,14 @@ def choose_subject(report: Report, repro: Repro, options: Options, profiles: Pro
 
     companion = profiles[package].companion or ""
     failing = named(bad, report.pins | report.bad, package)
-    pins = report.pins | report.bad | {name: texts[-1] for name, texts in bad.items() if name}
-    if failing and failing[0].flagged and failing[0].text != report.bad.get(package) and companion not in bad:
+    together = report.bad | report.installed
+    pins = report.pins | together | {name: texts[-1] for name, texts in bad.items() if name}
+    if failing and failing[0].text != together.get(package, failing[0].text) and companion not in bad:
         # The reporter's companion went with another version, and would make a pair that nobody named.
         pins.pop(companion, None)
     pins.pop(package, None)
+    if failing and not failing[0].flagged and together.get(package, failing[0].text) != failing[0].text:
+        failing += (Named(together[package]),)
     return Subject(
         package,
         failing,

@@ -25,7 +25,11 @@ def search_commits(case: Case, edge: Edge, page: Page) -> None:
         history = case.workshop.histories.open(package)
         ranges = list(spans(case, edge, history))
     except Unavailable as error:
-        page.note(f"{error} Give a clone of {package} with --repo to go on to the commit.")
+        page.note(
+            str(error)
+            if "--repo" in str(error)
+            else f"{error} Give a clone with --repo to go on to the commit."
+        )
         case.notebook.suggest(f"--repo={package}=CLONE")
         return
     if not ranges:
@@ -35,6 +39,16 @@ def search_commits(case: Case, edge: Edge, page: Page) -> None:
     proof = found if isinstance(found, Proof) else _by_building(found, ranges, page)
     if proof:
         _name(case, history, proof, page)
+        _trace_to_main(ranges[0], proof, page)
+
+
+def _trace_to_main(span: Span, proof: Proof, page: Page) -> None:
+    """A cherry-pick gives way to its original, if that can be proved against its own parent too."""
+    original = span.history.describe(proof.commit).picked_from
+    parent = span.history.parent(original) if original else None
+    if original and parent and isinstance(found := search_overlays(span.within(parent, original)), Proof):
+        _name(span.case, span.history, found, page)
+        page.note(f"It reached the release branch as {proof.commit[:7]}, which was also proved.")
 
 
 def _without_building(ranges: list[Span], page: Page) -> Proof | Span:
