@@ -19,9 +19,9 @@ def open_workshop(world):
         )
 
 
-def toylib(version="1.1.0", commit=10, **source):
+def toylib(version="1.1.0", **source):
     return Candidate(
-        python=PYTHON, sources=(Source(package="toylib", version=version, **source),), as_of=day_of(commit)
+        python=PYTHON, sources=(Source(package="toylib", version=version, **source),), as_of=day_of(10)
     )
 
 

@@ -70,20 +70,23 @@ def test_a_break_that_only_nightlies_have(world):
 
 # A file that only wheels have stands for their compiled code.
 def binaries(commit):
-    return {"toylib/_native.py": f"BUILT_AT = {commit}\n"}
+    return {"toylib/native.bin": str(commit)}
 
 
 def native_change_at(number):
     return lambda commit: {"csrc/kernel.cpp": f"// {commit >= number}\n"}
 
 
-ON_BINARIES = """\
-from toylib._native import BUILT_AT
+LOADS_BINARIES = "BUILT_AT = int(open(__file__.rpartition('/')[0] + '/native.bin').read())\n"
+ON_BINARIES = (
+    LOADS_BINARIES
+    + """\
 def halve(number):
     if {}:
         raise ValueError(f"cannot split {{number}} into equal parts")
     return number / 2
 """
+)
 
 
 def test_a_native_cause_is_never_pinned_on_a_python_commit(world):
@@ -131,7 +134,7 @@ def test_overlays_fall_back_on_the_other_wheel(world):
 
 def test_where_overlays_cannot_run_a_suspect_is_undone(world):
     def strict(commit):
-        guard = f"from toylib._native import BUILT_AT\nassert BUILT_AT == {commit}, 'wrong binaries'\n"
+        guard = f"{LOADS_BINARIES}assert BUILT_AT == {commit}, 'wrong binaries'\n"
         return {"toylib/__init__.py": f"{guard}from toylib.core import *\n"} if commit != 13 else strict(12)
 
     toy = world.library(
@@ -174,3 +177,24 @@ def test_commits_that_cannot_affect_the_package_are_not_probed(world):
     verdict = world.run(repo=[toy.repo_flag])
     assert verdict.findings[0].commit == toy.commits[13]
     assert commits_run(verdict) <= {toy.commits[each] for each in (10, 12, 13, 20)}
+
+
+def test_a_commit_that_the_good_release_has_is_not_found_by_widening(world):
+    """Commit 4 starts to use an operator, which works until commit 18. The older wheel runs no other commit."""
+
+    def core(commit):
+        check = f"assert BUILT_AT != 10 or {commit == 10}, 'wrong binaries'\n"
+        return ON_BINARIES.format(f"{commit >= 4} and BUILT_AT >= 18") + check
+
+    toy = world.library(core=core, more=native_change_at(18), generated=binaries)
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    assert (finding.commit, finding.suspects) == (None, (toy.commits[18],))
+
+
+def test_ends_are_widened_when_a_wheel_is_not_what_its_commit_says(world):
+    """1.2.0 is stamped with commit 20, but was given commit 22's bug by hand."""
+    toy = world.library(
+        broken=range(22, 40), generated=lambda commit: {"toylib/core.py": FAILS} if commit == 20 else {}
+    )
+    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    assert (finding.releases, finding.commit) == (("1.1.0", "1.2.0"), toy.commits[22])

@@ -74,6 +74,14 @@ def test_the_failure_is_found_among_chained_causes():
         ),
         ("KeyError: 'weight'", "KeyError: 'bias'"),
         (
+            "RuntimeError: Expected dense to be true, but got false.",
+            "RuntimeError: Expected sorted to be true, but got false.",
+        ),
+        (
+            "RuntimeError: 'fold' not implemented for 'Half'",
+            "RuntimeError: 'norm' not implemented for 'Half'",
+        ),
+        (
             "AttributeError: 'Ramp' object has no attribute '_step'",
             "AttributeError: 'Ramp' object has no attribute '_rate'",
         ),

@@ -140,6 +140,7 @@ class World:
 
 @contextmanager
 def toy_world(folder):
+    folder.mkdir(exist_ok=True)
     with serve(GeneralIndex()) as index:
         yield World(folder, index)
 

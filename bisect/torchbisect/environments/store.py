@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -43,10 +44,11 @@ class Store:
         plan, python = self._planner.plan(candidate), candidate.python
         with ExitStack() as held:
             wheels = [self._built(wheel, plan, held) for wheel in plan.wheels]
-            prefix = held.enter_context(
-                held_interpreter(self._cache, python, host_will_do=not self._in_container)
-            )
-            folders = held.enter_context(held_wheels(self._uv, wheels, python))
+            with ThreadPoolExecutor(1) as meanwhile:
+                interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
+                fetching = meanwhile.submit(held.enter_context, interpreter)
+                folders = held.enter_context(held_wheels(self._uv, wheels, python))
+            prefix = fetching.result()
 
             def make(root: Path) -> None:
                 site_packages = assemble(root, prefix, python, folders).site_packages

@@ -16,7 +16,6 @@ from torchbisect.values import Result
 
 PYTHON, VARIANT = "python", "cuda"
 MOST_SWAPS = 10
-SWAP_DOUBT = 0.03
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,8 @@ class Crossing:
         }
 
     def state(self, candidate: Candidate, label: str) -> Result:
-        flaky = len(set(self.case.survey.failure_rate())) > 1
         point = fixed_point(self.edge.after.package, label, candidate)
-        return self.case.settle(point, SWAP_DOUBT if flaky else None)
+        return self.case.settle(point)
 
     def moved_alone(self) -> bool | None:
         """Whether the package itself flips the result with all else held. None if neither way runs."""

@@ -46,7 +46,7 @@ def check_goods(anchor: Anchor, goods: Sequence[Point]) -> list[Point]:
         if case.settle(point) != "good" and point.commit:
             point = built(case, point) or point
         state = case.settle(point)
-        if state == "bad" and len(set(case.survey.failure_rate())) > 1:
+        if state == "bad" and case.survey.is_flaky:
             passing.append(point)  # One failure of a flaky repro settles nothing: the search will.
         elif state == "good":
             passing.append(point)

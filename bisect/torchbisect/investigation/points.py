@@ -14,6 +14,7 @@ from torchbisect.values import Result
 from torchbisect.verdict import Tally
 
 Direction = Literal["regression", "fixed"]
+LOOSE_DOUBT = 0.03
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,21 @@ class Survey:
         """
         while (state := self.state(point)) not in ("bad", "skip"):
             failures, runs = self.failure_rate()
-            needed = 1 if doubt is None and failures == runs else passes_needed(failures, runs, doubt or 0.03)
+            needed = (
+                1
+                if doubt is None and failures == runs
+                else passes_needed(failures, runs, doubt or LOOSE_DOUBT)
+            )
             if len(self.judgements(point)) >= needed:
                 return "good"
             self.observe([point])
         assert state
         return state
+
+    @property
+    def is_flaky(self) -> bool:
+        failures, runs = self.failure_rate()
+        return failures < runs
 
     def failure_rate(self, apart_from: Sequence[Point] = ()) -> tuple[int, int]:
         """Failures and runs in the environments that have failed."""

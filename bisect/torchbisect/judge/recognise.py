@@ -95,8 +95,8 @@ def _measurement(claim: Claim, run: Run) -> Signature | None:
 
 def _failure(claim: Claim, run: Run) -> Signature | None:
     symptom = claim.symptom
-    unspecific = symptom.kind == "none"
-    if run.ending == "timeout" and (symptom.kind == "hang" or unspecific):
+    unspecific = symptom.kind == "none" or (symptom.kind == "exception" and not symptom.raised)
+    if run.ending == "timeout" and symptom.kind in ("hang", "none"):
         description = f"a hang (no end after {run.seconds:.0f} s)"
         return HitsLimit(
             description=description,
@@ -123,7 +123,12 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
     if run.raised and run.exit_code and _could_be_meant(claim, run.raised):
         return _raises(run.raised)
     # 126 and 127 are the shell's own, for a command that it cannot start.
-    if run.exit_code and run.exit_code < 126 and not run.raised and symptom.kind in ("none", "wrong-result"):
+    if (
+        run.exit_code
+        and run.exit_code < 126
+        and not run.raised
+        and (unspecific or symptom.kind == "wrong-result")
+    ):
         return Exits(
             description=f"exit status {run.exit_code}", code=run.exit_code, last_words=last_words(run)
         )

@@ -17,8 +17,10 @@ _TRAILER = re.compile(
     r"|from user code|CUDA kernel errors|Search for|\s*Hint:|\s*File \"|at \S+:\d+)"
     r"|\bPlease (?:open|file|report|submit)\b"
 )
+# Words that unrelated messages share.
 _FILLER = re.compile(
-    r"\b(?:a|an|the|to|be|is|are|was|of|in|on|at|for|and|or|but|it|this|that|with|as|by|please)\b"
+    r"\b(?:a|an|the|to|be|is|are|was|of|in|on|at|for|and|or|but|it|this|that|with|as|by|please"
+    r"|has|have|not|must|should|expected|got|true|false)\b"
 )
 _WRAPPED = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.M)
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45
@@ -98,11 +100,12 @@ def _names_differ(one: Raised, other: Raised) -> bool:
 
 
 def _same_origin(one: Raised, other: Raised) -> bool:
-    """Both were raised by the same function of a library. Native errors all surface at the script's line."""
+    """Both come from a `raise` in one function of a library. Unrelated native errors share their frames."""
     if not one.frames or not other.frames or other.frames[-1] == script_frame(other):
         return False
     first, second = one.frames[-1], other.frames[-1]
-    return first.function == second.function and _basename(first) == _basename(second)
+    in_python = first.source.startswith("raise") and second.source.startswith("raise")
+    return in_python and first.function == second.function and _basename(first) == _basename(second)
 
 
 def _same_statement(one: Frame, other: Frame) -> bool:

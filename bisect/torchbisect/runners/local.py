@@ -1,6 +1,7 @@
 """Probes on this machine, up to `--jobs` at once and one at a time on each GPU."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +14,9 @@ from torchbisect.runners.prefetch import Prefetcher
 from torchbisect.workshop import Workshop
 
 LOCK_POLL_SECONDS = 0.02
+# Bytes a second. Above it, unpacking is the bottleneck and a second download costs the first nothing.
+# Below it, a guess waits until the download that is needed has ended.
+FAST_LINK = 40 * 2**20
 
 
 class LocalRunner:
@@ -25,6 +29,7 @@ class LocalRunner:
         )
         self._store = workshop.store
         self._upcoming: Sequence[Candidate] = ()
+        self._link_is_fast = True
         self._prefetcher = Prefetcher(workshop)
         workshop.held.callback(self._prefetcher.close)
         self._compiler = workshop.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
@@ -34,7 +39,8 @@ class LocalRunner:
         self._upcoming = candidates
 
     def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
-        self._prefetcher.want((), running=[step.candidate for probe in probes for step in probe.steps])
+        running = [step.candidate for probe in probes for step in probe.steps]
+        self._prefetcher.want(self._upcoming if self._link_is_fast else (), running)
         failure: BaseException | None = None
         with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
             futures = {pool.submit(self.run_one, probe): index for index, probe in enumerate(probes)}
@@ -51,14 +57,16 @@ class LocalRunner:
             raise Stopped
         with ExitStack() as held:
             try:
+                absent, start = self._store.absent_bytes(probe.steps[-1].candidate), time.monotonic()
                 environments = [held.enter_context(self._store.hold(step.candidate)) for step in probe.steps]
             except Unavailable as error:
                 return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
+            if absent > FAST_LINK:
+                self._link_is_fast = absent / (time.monotonic() - start) > FAST_LINK
             if probe.exclusive:
                 self._prefetcher.quiet()
                 wait(self._compiling)
             else:
-                # Only now, so that guesses do not compete with the download that is needed.
                 self._prefetcher.want(self._upcoming)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)

@@ -6,7 +6,7 @@ from torchbisect.errors import Unavailable
 from torchbisect.history import History
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.commits.builds import ALIKE, search_builds, why_builds_failed
-from torchbisect.investigation.commits.overlays import Narrowed, search_overlays
+from torchbisect.investigation.commits.overlays import Narrowed, search_overlays, wheels_differ_in_python
 from torchbisect.investigation.commits.proof import Proof
 from torchbisect.investigation.commits.reverts import try_reverts
 from torchbisect.investigation.commits.span import Span, spans
@@ -56,8 +56,10 @@ def _without_building(ranges: list[Span], page: Page) -> Proof | Span:
     _list_suspects(span, page)
     found = search_overlays(span)
     if found == "alike":
-        # Either the cause is native, or the ends were misplaced. Wider ends are cheap to try.
-        wider = (search_overlays(each) for each in ranges[1:])
+        # Either the cause is native, or the ends were misplaced. In the first case a wider range would only
+        # turn up the commit that began to use the native code.
+        misplaced = len(ranges) > 1 and wheels_differ_in_python(span)
+        wider = (search_overlays(each) for each in ranges[1:] if misplaced)
         found = next((each for each in wider if each != "alike"), found)
         if isinstance(found, str):
             span = next((each for each in ranges[:4] if any(entry.native for entry in each.entries)), span)

@@ -43,6 +43,20 @@ def search_overlays(span: Span) -> Proof | Narrowed | Failure:
     return "unproved"
 
 
+def wheels_differ_in_python(span: Span) -> bool:
+    """Whether one wheel's Python files carry its behaviour over to the other's binaries."""
+    older, newer = span.bases
+    for side, (base, lender) in enumerate(((newer, older), (older, newer))):
+        version = _version(span, lender)
+        source = Source(
+            package=span.package, version=_version(span, base), via="overlay", python_from=version
+        )
+        state = span.case.settle(fixed_point(span.package, f"{version}'s Python files", base.using(source)))
+        if state != "skip":
+            return state == span.edge.states[side]
+    return False
+
+
 def overlay(span: Span, commit: str, bases: Sequence[Candidate]) -> Point:
     def choices() -> list[Candidate]:
         laid = [_laid(span, commit, base) for base in bases]

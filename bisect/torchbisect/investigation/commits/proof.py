@@ -42,6 +42,6 @@ def _failing_lines(run: Run) -> set[int]:
 def _uses(case: Case, candidate: Candidate, package: str) -> bool:
     trace = case.lab.traced(candidate).run.trace
     modules = case.catalog.profiles[package].import_names
-    return bool(trace) and any(
-        path.split("/")[0].removesuffix(".py") in modules for path, _ in (trace.functions if trace else ())
+    return trace is not None and any(
+        path.split("/")[0].removesuffix(".py") in modules for path, _ in trace.functions
     )

@@ -1,0 +1,37 @@
+"""Each row of the speed table beside its baseline: python benchmarks/speed [GROUP...] [--repeats N]
+
+It needs the `dev` extra, g++ and 15 GB of disk. The Docker row needs an engine, and is left out without one.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+os.environ["BISECT_NO_UPSTREAM"] = "1"
+
+import native
+import releases
+import scale
+from timing import HEADER
+
+GROUPS = {"releases": releases.rows, "native": native.rows, "scale": scale.rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"there is no group {unknown.pop()}")
+    print(HEADER, flush=True)
+    for group in options.groups or GROUPS:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in GROUPS[group](Path(folder), options.repeats):
+                print(row, flush=True)
+
+
+main()
