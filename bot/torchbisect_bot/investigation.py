@@ -140,7 +140,7 @@ class Investigation:
         self._since = asked_at
         verdict = self._supervisor.latest
         if self._progress and verdict and verdict.progress and verdict != self._shown:
-            footer = self._footer("`/bisect cancel` stops it.")
+            footer = self._footer("`/bisect cancel` stops it")
             body = replies.verdict_comment("progress", self._job.trigger.key, verdict, self.state, footer)
             with suppress(Gone):
                 self._watcher.edit(self._progress.id, self._job.settings.scrub(body))

@@ -35,7 +35,7 @@ def footer(request: Request | None, run_url: str | None, *more: str) -> str:
     if request:
         script = ", with the script given" * bool(request.script)
         variant = f"; {request.variant} counts only if the script needs CUDA" if request.variant else ""
-        parts.insert(0, f"Read as {code(request.line, 2500)}{script}{variant}.")
+        parts.insert(0, f"Read as {code(request.line, 2500)}{script}{variant}")
     parts.append(f"[Job log]({run_url})" if run_url else "")
     parts.append("`/bisect help`")
     return f"<sub>{' · '.join(filter(None, parts))}</sub>"

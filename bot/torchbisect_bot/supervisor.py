@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 
+from rich.console import Console
+
 from torchbisect.engine import Control, Outcome
 from torchbisect.errors import BisectError
 from torchbisect.render import progress_display
@@ -68,7 +70,8 @@ class Supervisor:
 
     def _work(self, work: Callable[[Control], Outcome], result: Future[Outcome]) -> None:
         try:
-            with progress_display() as show:
+            # Some runners give a step a terminal, and a spinner would fill their log.
+            with progress_display(Console(stderr=True, force_terminal=False)) as show:
 
                 def on_progress(verdict: Verdict) -> None:
                     self.latest = verdict

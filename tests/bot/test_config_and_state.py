@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from support.verdicts import FOUND
 from torchbisect.errors import BadInput
 from torchbisect_bot.config import Config, parse_config
 from torchbisect_bot.hub import Comment, User
 from torchbisect_bot.keys import Request
+from torchbisect_bot.replies import verdict_comment
 from torchbisect_bot.state import LONGEST_MARKER, State, marker, own_comments
 
 ROOT = Path(__file__).parents[2]
@@ -83,3 +85,11 @@ def test_an_oversized_journal_loses_its_longest_entries():
     line = marker("answer", "automatic", State(entries=(*large[:4], *small[:150], *large[4:], *small[150:])))
     assert len(line) <= LONGEST_MARKER
     assert [entry for entry in read(line)[0].state.entries if entry not in large] == small
+
+
+def test_a_full_state_and_a_long_verdict_share_one_comment():
+    noise = random.Random(0)
+    state = State(entries=tuple(noise.randbytes(500).hex() for _ in range(80)))
+    comment = verdict_comment("answer", "automatic", FOUND.but(script="x = 1\n" * 20_000), state, "footer")
+    assert 50_000 < len(comment) < 65_536
+    assert len(read(comment)[0].state.entries) > 40

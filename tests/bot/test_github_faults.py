@@ -105,6 +105,14 @@ def test_a_rerun_removes_a_progress_comment_that_was_left(github, job):
     assert "Nothing to run" in comment
 
 
+def test_of_two_answers_from_racing_jobs_the_first_stays(github, job, ask):
+    job(ask)
+    (first,) = github.said()
+    github.comment(f"Second. {first}", github.login)
+    job(ask)
+    assert github.said() == [first]
+
+
 def test_with_no_engine_the_bot_says_so_and_does_not_fall_back(github, job, monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
     monkeypatch.delenv("DOCKER_CONTEXT", raising=False)

@@ -1,6 +1,7 @@
 """Runs that are stopped part-way. The script stalls on one commit, so each test knows how far it got."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import docker
 import pytest
 
-from support.toy import report_of
+from support.github import TOKEN
+from support.toy import REPORT, report_of
 from torchbisect.verdict import Verdict
 from torchbisect_bot import supervisor
 
@@ -110,6 +112,15 @@ def test_an_engine_that_is_slow_to_stop_does_not_cost_the_answer(monkeypatch):
     release.set()
     assert (outcome.verdict.reproduced, outcome.entries) == (True, ("saved",))
     assert "cancelled" in outcome.verdict.stopped
+
+
+def test_programs_that_the_bot_starts_do_not_inherit_the_token(github, job, tmp_path, monkeypatch):
+    wrapper = tmp_path / "git"
+    wrapper.write_text(f'#!/bin/sh\nenv >> {tmp_path}/seen\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert start(job, github.open_issue(REPORT)).wait() == 0
+    assert TOKEN not in (tmp_path / "seen").read_text()
 
 
 @pytest.mark.engine
