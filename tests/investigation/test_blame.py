@@ -1,3 +1,5 @@
+import pytest
+
 from support.toy import FAILS, WORKS, claims, report_of
 
 USES_HELPER = """\
@@ -148,3 +150,13 @@ def test_a_pair_that_cannot_be_mixed_is_told_apart_by_its_python_files(world):
         ("toybase", "regression", "1.1.0", "1.2.0"),
         ("toylib", "fixed", "1.2.0", "1.3.0"),
     }
+
+
+@pytest.mark.parametrize("good", [[], ["1.1.0"]])
+def test_a_pin_that_is_also_the_dated_version_is_not_taken_for_never_worked(world, good):
+    helpers(world)
+    world.library(
+        core=lambda _: USES_HELPER.format(condition="helper.LEVEL >= 2"), requires=lambda _: ["helper"]
+    )
+    verdict = world.run(report_of(versions="```\ntoylib==1.2.0\nhelper==2.4\n```"), good=good)
+    assert claims(verdict) == {("helper", "regression", "2.1", "2.2")}

@@ -10,7 +10,7 @@ from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release
 from torchbisect.investigation.lab import Lab
 from torchbisect.investigation.notebook import Notebook, mark
-from torchbisect.investigation.points import Edge, Point, Survey
+from torchbisect.investigation.points import Edge, Point, Survey, fixed_point
 from torchbisect.investigation.recipes import Recipes
 from torchbisect.options import Options
 from torchbisect.probe import Candidate
@@ -69,6 +69,13 @@ class Case:
             release for release in self.catalog.releases(package, self.recipes.variant) if release.pythons
         ]
 
+    def dated(self, point: Point) -> Point | None:
+        """A wheel's point with the dependencies of its own day, whatever the report pins."""
+        if point.commit or not point.release:
+            return None
+        label = f"{point.label} with the dependencies of its day"
+        return fixed_point(point.package, label, self.recipes.candidate(point.release, pinned=False))
+
     def show(self, points: Sequence[Point]) -> None:
         """List these among the versions tried."""
         self._shown |= {point: point for point in points if point.release and not point.commit}
@@ -105,7 +112,7 @@ class Case:
 
     def finding(self, edge: Edge, held: dict[str, str]) -> Finding:
         ends = (edge.before.label, edge.after.label)
-        kinds = {_kind(point) for point in (edge.before, edge.after)}
+        kinds = {edge.before.kind, edge.after.kind}
         untestable = f"{edge.untestable} between {ends[0]} and {ends[1]} could not be tested."
         return Finding(
             package=edge.after.package,
@@ -122,7 +129,3 @@ class Case:
 
 def minutes(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
-
-
-def _kind(point: Point) -> str:
-    return "commit" if point.commit else "nightly" if point.release and point.release.nightly else "release"

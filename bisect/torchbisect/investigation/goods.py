@@ -45,6 +45,9 @@ def check_goods(anchor: Anchor, goods: Sequence[Point]) -> list[Point]:
         # Borrowed binaries may be what fails, so a commit gets its own before it is disbelieved.
         if case.settle(point) != "good" and point.commit:
             point = built(case, point) or point
+        # Whoever saw it work did not have today's pins.
+        if case.settle(point) == "bad" and (dated := case.dated(point)) and case.settle(dated) == "good":
+            point = point.only(dated.choices[0])
         state = case.settle(point)
         if state == "bad" and case.survey.is_flaky:
             passing.append(point)  # One failure of a flaky repro settles nothing: the search will.

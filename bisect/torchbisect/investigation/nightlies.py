@@ -22,8 +22,8 @@ def search_nightlies(case: Case, edge: Edge, track: Track) -> Edge | str | None:
     variant, python = case.recipes.variant, case.survey.chosen(edge.after).python
     if not old or not new or not case.catalog.nightlies(track.package, variant):
         return None
-    first = old if _is_nightly(edge.before) else min(old, new) - BEFORE_RELEASE
-    last = new if _is_nightly(edge.after) else new + AFTER_RELEASE
+    first = min(old, new) - BEFORE_RELEASE if edge.before.kind == "release" else old
+    last = new + AFTER_RELEASE if edge.after.kind == "release" else new
     available = case.catalog.nightlies_since(track.package, variant, first, last, python)
     known = {point.label: point for point in (edge.before, edge.after)}
     points = [
@@ -49,10 +49,6 @@ def search_nightlies(case: Case, edge: Edge, track: Track) -> Edge | str | None:
         return f"The change is older than {points[0].label}, the oldest nightly of that time that can be had."
     found = search_between(case, points[unchanged : changed + 1], edge.change)
     return found if isinstance(found, Edge) else "The nightlies gave no clear boundary."
-
-
-def _is_nightly(point: Point) -> bool:
-    return bool(point.commit or (point.release and point.release.nightly))
 
 
 def _last_by(points: Sequence[Point], day: date) -> int:

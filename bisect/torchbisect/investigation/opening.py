@@ -8,13 +8,14 @@ from torchbisect.investigation.locate import locate
 from torchbisect.investigation.notebook import Notebook, mark, packages_of
 from torchbisect.investigation.provenance import check_provenance
 from torchbisect.investigation.reproduce import Anchor, Miss, learn_rate, on_a_release, reproduce
-from torchbisect.investigation.setup import Lead, Setup, command_repro
+from torchbisect.investigation.repros import lead_for_command, lead_for_test
+from torchbisect.investigation.setup import Lead, Setup
 from torchbisect.investigation.stages import explain
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
-from torchbisect.report.model import Report, Repro
+from torchbisect.report.model import Report
 from torchbisect.values import Device
 from torchbisect.workshop import Workshop
 
@@ -106,9 +107,9 @@ def leads_of(
     setup = setup_for()
     notebook.write(sandbox=setup.runner.sandbox, machine=setup.runner.machine)
     if options.test:
-        return [setup.test_lead(options.test, Repro(script=""))]
+        return [lead_for_test(setup, options.test)]
     if options.cmd:
-        return [setup.lead(command_repro(options.cmd, report, setup.files, workshop))]
+        return [lead_for_command(setup, options.cmd)]
     leads = [setup.lead(report.repros[0])]
     for repro in report.repros[1:MOST_SCRIPTS]:
         try:
@@ -146,11 +147,7 @@ def _explain_misses(misses: Sequence[Miss]) -> None:
         skipped = next(trial for each in misses for trial in each.trials if trial.judgement.result == "skip")
         notebook.conclude("inconclusive", f"{point.name} could not be tested: {skipped.judgement.reason}.")
         notebook.suggest("--match=REGEX" if skipped.run.ending == "exit" else "--bad=VERSION")
-    elif (
-        lead.subject.bad
-        and all(each.flagged for each in (*lead.subject.bad, *lead.subject.good))
-        and lead.subject.good
-    ):
+    elif lead.subject.is_between_flags:
         raise BadInput(
             f"--bad {point.label} does not fail ({runs} runs passed), so there is nothing to bisect."
         )

@@ -37,6 +37,10 @@ class Point:
         return replace(self, make_choices=lambda: [candidate])
 
     @property
+    def kind(self) -> Literal["release", "nightly", "commit"]:
+        return "commit" if self.commit else "nightly" if self.release and self.release.nightly else "release"
+
+    @property
     def name(self) -> str:
         return f"{self.package} {self.label}"
 

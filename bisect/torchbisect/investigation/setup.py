@@ -1,7 +1,6 @@
 """From a report and the flags to the cases that can be tried, one for each plausible script."""
 
 import re
-import shlex
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,7 +12,7 @@ from torchbisect.errors import BadInput, Unavailable
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.lab import Lab
-from torchbisect.investigation.locate import find_release, locate, stand_ins
+from torchbisect.investigation.locate import find_release, stand_ins
 from torchbisect.investigation.notebook import Notebook
 from torchbisect.investigation.points import Survey, Track
 from torchbisect.investigation.recipes import Recipes, name_of
@@ -95,36 +94,6 @@ class Setup:
             case.recipes = recipes.holding_python(release)
         return Lead(case, subject, Track(subject.package, case.recipes.choices), claim)
 
-    def test_lead(self, test_id: str, repro: Repro) -> Lead:
-        """A test of the package's own, taken from its history at the reported version."""
-        first = self.lead(repro)
-        package = first.subject.package
-        point = locate(first.case, first.track, first.subject.bad[0].text if first.subject.bad else "latest")
-        try:
-            history = self.workshop.histories.open(package)
-            placement = None if point.commit else self.workshop.store.place(package, point.choices[-1])
-        except Unavailable as error:
-            raise BadInput(f"--test needs the history of {package}. {error}") from None
-        if not (commit := point.commit or (placement and placement.commit)):
-            raise BadInput(f"--test needs the commit of {point.name}, and the history does not reach it.")
-        files = history.tests(commit, test_id)
-        local = {
-            name_of(part)
-            for path in files
-            for part in Path(path).with_suffix("").parts
-            if part[0].isalnum() and part.isidentifier() and part[-1].isalnum()
-        }
-        imported = read_script(files[test_id.partition("::")[0]], self.workshop.profiles).packages
-        packages = (
-            package,
-            "pytest",
-            *self.workshop.profiles[package].test_needs,
-            *(name for name in imported if name not in local),
-        )
-        command = ("python", "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", test_id)
-        self.notebook.note(f"The test is {test_id} as it stood at {commit[:7]}.")
-        return self.lead(repro.but(command=command, packages=tuple(dict.fromkeys(packages))), files)
-
     def _recipes(self, repro: Repro, subject: Subject) -> Recipes:
         options, profiles, catalog = self.workshop.options, self.workshop.profiles, self.workshop.catalog
         variant = self._variant(subject)
@@ -160,14 +129,9 @@ class Setup:
         if self.device == "cpu":
             return "cpu"
         options, catalog = self.workshop.options, self.workshop.catalog
-        stated = options.cuda or self.report.variant or ""
-        wanted = (
-            f"cu{stated.replace('.', '')}"
-            if stated[:1].isdigit()
-            else stated
-            if stated.startswith("cu")
-            else None
-        )
+        reported = self.report.variant or ""
+        stated = options.cuda or (reported if reported.startswith("cu") else "")
+        wanted = f"cu{stated.replace('.', '')}" if stated[:1].isdigit() else stated
         package = self.workshop.profiles[subject.package].companion or subject.package
         version = (
             subject.bad[0].text if subject.bad and package == subject.package else subject.pins.get(package)
@@ -180,7 +144,7 @@ class Setup:
         if not available:
             self.notebook.note(f"No index lists CUDA variants of {package}, so its default build was used.")
             return wanted or "cuda"
-        if not (chosen := choose_variant(wanted, self.runner.machine, available)):
+        if not (chosen := choose_variant(wanted or None, self.runner.machine, available)):
             raise Unavailable(f"No CUDA build of {package} {version or ''} runs on this GPU and driver.")
         if wanted and chosen != wanted:
             self.notebook.note(f"{wanted} cannot be had or run here, so {chosen} was used.")
@@ -207,23 +171,6 @@ class Setup:
             command=("python", BEFORE),
             variables=repro.variables,
         )
-
-
-def command_repro(line: str, report: Report, files: dict[str, str], workshop: Workshop) -> Repro:
-    """`--cmd`, with the packages that the line, the files it names and the report's script use."""
-    base = report.repros[0] if report.repros else Repro(script="")
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise BadInput(f"--cmd is not a command line: {str(error).lower()}.") from None
-    scripts = [
-        *(text for name, text in files.items() if name.endswith(".py")),
-        *(each for each in words if "import " in each),
-    ]
-    packages = [name for script in scripts for name in read_script(script, workshop.profiles).packages]
-    packages = [name for name in (*base.packages, *packages) if f"{name.replace('-', '_')}.py" not in files]
-    packages += ["pytest"] * ("pytest" in words)
-    return base.but(command=("sh", "-c", line), packages=tuple(dict.fromkeys(packages)))
 
 
 def read_file(path: Path) -> str:

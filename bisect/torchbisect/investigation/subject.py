@@ -26,6 +26,10 @@ class Subject:
     """Every other package on the failing side."""
     good_companion: Named | None = None
 
+    @property
+    def is_between_flags(self) -> bool:
+        return bool(self.bad and self.good) and all(named.flagged for named in (*self.bad, *self.good))
+
 
 def choose_subject(report: Report, repro: Repro, options: Options, profiles: Profiles) -> Subject:
     bad, good = (_by_package(texts, profiles) for texts in (options.bad, options.good))

@@ -50,6 +50,11 @@ class Prints(Signature):
         )
 
     @property
+    def is_stated(self) -> bool:
+        """Whether the report itself says that this output is wrong."""
+        return bool(self.actual or self.expected)
+
+    @property
     def has_steady_output(self) -> bool:
         printed = tokenize(self.reference)
         steady = self._steady(self.reference)
