@@ -16,9 +16,10 @@ from torchbisect_bot.config import Config
 
 # A list of what is allowed, so that a new option of the engine stays closed to comments until it is added.
 KEYS = (
-    *("package", "good", "bad", "with", "until", "no-build", "python", "device", "cuda"),
+    *("package", "good", "bad", "with", "until", "only-range", "no-build", "python", "device", "cuda"),
     *("env", "cmd", "test", "match", "metric", "timeout", "budget", "runs", "jobs"),
 )
+_SWITCHES = ("only-range", "no-build")
 _REPEATABLE = ("good", "bad", "with", "env")
 _RIVALS = ({"cmd", "test"}, {"match", "metric"})
 _CLOSED = {flag_of(field).removeprefix("--") for field in Options.model_fields} - set(KEYS)
@@ -144,7 +145,7 @@ def _check_packages(request: Request, options: Options, config: Config) -> None:
 def _pair(word: str, rest: Iterator[str]) -> Pair:
     name, equals, value = word.partition("=")
     key = name.lstrip("-").lower().replace("_", "-")
-    if key == "no-build":
+    if key in _SWITCHES:
         return key, value.lower() if equals else "true"
     if key in KEYS:
         value = next(rest, "") if not equals and word.startswith("--") else value
@@ -186,4 +187,4 @@ def _slot(pair: Pair) -> str:
 
 
 def _word(pair: Pair) -> str:
-    return "no-build" if pair == ("no-build", "true") else "=".join(pair)
+    return pair[0] if pair[0] in _SWITCHES and pair[1] == "true" else "=".join(pair)

@@ -46,6 +46,7 @@ def test_talk_about_a_command_is_no_command(body):
         ("> /bisect help\n\n/bisect bad=2.9.0+cu128", "/bisect bad=2.9.0+cu128"),
         ("/bisect good=torchvision==v0.8 bad=0.9.0+cpu", "/bisect good=torchvision==0.8.0 bad=0.9.0"),
         ("/bisect --until releases --no_build", "/bisect until=releases no-build"),
+        ("/bisect --only-range good=2.8", "/bisect only-range good=2.8.0"),
         ("/bisect bad=2026-01-05 good=abc1234", "/bisect bad=2026-01-05 good=abc1234"),
         ("/bisect match=\u201cdim \\d+ #1\u201d", "/bisect match='dim \\d+ #1'"),
         (

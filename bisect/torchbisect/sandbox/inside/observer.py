@@ -92,10 +92,8 @@ def chain(error):
     errors = []
     while error is not None and len(errors) < 10 and not any(error is each for each in errors):
         errors.append(error)
-        if error.__cause__ is not None or error.__suppress_context__:
-            error = error.__cause__
-        else:
-            error = error.__context__
+        explicit = error.__cause__ is not None or error.__suppress_context__
+        error = error.__cause__ if explicit else error.__context__
     return [describe(each) for each in errors]
 
 
