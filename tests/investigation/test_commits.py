@@ -109,6 +109,20 @@ def test_the_commit_at_which_overlays_change_wheel_is_not_blamed(world):
     assert (finding.commit, finding.commit_range) == (None, None)
 
 
+def test_a_long_gap_that_neither_wheel_runs_is_not_searched_through(world):
+    def core(commit):
+        runs = f"{commit < 120} if BUILT_AT == 0 else {commit > 160}"
+        return ON_BINARIES.format("BUILT_AT >= 140") + f"assert {runs}, 'wrong binaries'\n"
+
+    toy = world.library(
+        core=core, more=native_change_at(140), generated=binaries, releases={"1.1.0": 0, "1.2.0": 200}
+    )
+    verdict = world.run(repo=[toy.repo_flag], no_build=True)
+    assert (verdict.findings[0].commit, verdict.findings[0].commit_range) == (None, None)
+    assert verdict.findings[0].suspects
+    assert len(commits_run(verdict)) <= 16
+
+
 def test_a_commit_that_only_fails_on_later_binaries_is_a_suspect(world):
     """Commit 13 starts to use an operator, and commit 18 breaks that operator."""
     toy = world.library(

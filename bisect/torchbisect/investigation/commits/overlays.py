@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from torchbisect.investigation.commits.proof import Proof, reaches_the_failure
@@ -10,8 +11,14 @@ from torchbisect.investigation.narrow import confirm, narrow
 from torchbisect.investigation.points import Edge, Point, fixed_point
 from torchbisect.investigation.recipes import forcing
 from torchbisect.probe import Candidate, Source
+from torchbisect.search import Ask
 
 Failure = Literal["alike", "cannot-run", "unproved"]
+MOST_SKIPS_BETWEEN_WHEELS = 6
+
+
+class _NoCommonWheel(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,17 @@ def search_overlays(span: Span) -> Proof | Narrowed | Failure:
     if isinstance(bases, str):
         return bases
     points = [overlay(span, commit, bases) for commit in span.commits]
-    found = narrow(span.case, points, span.edge.change, priors=span.priors(possible))
+    asked = {0, len(points) - 1}
+
+    def watch_gap(ask: Ask) -> None:
+        if _is_between_wheels(span, [points[index] for index in sorted(asked)]):
+            raise _NoCommonWheel
+        asked.update(ask.indices)
+
+    try:
+        found = narrow(span.case, points, span.edge.change, priors=span.priors(possible), on_step=watch_gap)
+    except _NoCommonWheel:
+        return "cannot-run"
     if not isinstance(found, Edge):
         return "alike" if found.why in ("both-good", "both-bad") else "unproved"
     # Across two wheels, the difference might be the binaries' and not the commit's.
@@ -98,6 +115,22 @@ def _usable_bases(span: Span) -> Sequence[Candidate] | Failure:
     # Neither wheel runs the far end, but between them they may still cover the range.
     middle = overlay(span, span.commits[len(span.commits) // 2], (newer, older))
     return "cannot-run" if span.case.settle(middle) == "skip" else (newer, older)
+
+
+def _is_between_wheels(span: Span, tried: Sequence[Point]) -> bool:
+    """Whether the result flips only where the wheel does, across commits that run on neither.
+
+    Finding that gap's edges would take dozens of probes and prove nothing.
+    """
+    survey = span.case.survey
+    states = [survey.state(point) for point in tried]
+    ran = [at for at, state in enumerate(states) if state in ("good", "bad")]
+    flips = [(one, other) for one, other in pairwise(ran) if states[one] != states[other]]
+    return bool(flips) and all(
+        states[one:other].count("skip") >= MOST_SKIPS_BETWEEN_WHEELS
+        and len({_version(span, survey.chosen(tried[at])) for at in (one, other)}) == 2
+        for one, other in flips
+    )
 
 
 def _confirmed(span: Span, ends: Sequence[Point]) -> Edge | None:
