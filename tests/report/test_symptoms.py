@@ -211,3 +211,8 @@ def test_how_often_and_how_much(words, intermittent, factor):
 def test_an_exception_that_the_script_raises_after_comparing_is_a_wrong_result():
     code = "import torch\nif not torch.equal(torch.ones(1), torch.ones(1)):\n    raise ValueError('they are apart')"
     assert symptom("```\nValueError: they are apart\n```", f"```\n{code}\n```\n").kind == "wrong-result"
+
+
+def test_a_comment_among_commands_displays_nothing():
+    commands = "# Hello\n\n```\npip list\n# and afterwards:\npython show_versions.py\n```\n"
+    assert read_text(commands).symptom.kind == "none"

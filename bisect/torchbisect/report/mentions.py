@@ -99,6 +99,10 @@ class Names:
         return package in self.subjects or package in COMMON or bool(PLATFORM.fullmatch(package))
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
+
+
 def spelt_out(sentence: str) -> str:
     """With the short forms "dev20250110" and "a/b 1.0/2.0" written in full."""
     if base := re.search(r"\d\.\d{1,3}\.\d(?=\.dev)", sentence):
@@ -122,7 +126,7 @@ def numbers_in(sentence: str, names: Names) -> list[Mention]:
                 continue
         else:
             chained = bool(found and _CHAIN.fullmatch(sentence, found[-1].end, start))
-            if not (chained or _looks_like_version(sentence, number)):
+            if not (chained or _looks_like_version(sentence, number, parallel=bool(found))):
                 continue
             package = _inherited(number["version"], found, names, chained)
         found.append(
@@ -158,7 +162,8 @@ def _inherited(version: str, earlier: list[Mention], names: Names, chained: bool
     )
 
 
-def _looks_like_version(sentence: str, number: re.Match[str]) -> bool:
+def _looks_like_version(sentence: str, number: re.Match[str], *, parallel: bool) -> bool:
+    """`parallel`: the sentence has already named a version."""
     before = sentence[max(0, number.start() - 40) : number.start()]
     if re.search(r"(?:[^<>]=|\[|\w\(|[A-Za-z][-_/])$", before):
         return False
@@ -169,6 +174,9 @@ def _looks_like_version(sentence: str, number: re.Match[str]) -> bool:
     after = sentence[number.end() : number.end() + 30]
     opens = re.search(r"(?:^|[,;(]|\b(?:but|and|while|whereas|the))[\s*`-]*$", before)
     judged = prose.cues(after) or re.match(
-        r" (?:does|did|is|was) ?(?:not|n't)\W*$| (?:nightly|release)", after
+        r" (?:does|did|is|was) ?(?:not|n't)\W*$| (?:nightly|release|[a-z]{2,}ed\b)", after
     )
-    return bool(_PREPOSITION.search(before) or (opens and judged))
+    return bool(
+        _PREPOSITION.search(before)
+        or (opens and (judged or (parallel and re.match(r" [a-z]{2,}s\b", after))))
+    )

@@ -19,8 +19,10 @@ _GOOD = (
     r"|(?:to|will|would) fix|(?:re)?solve[sd]?|cure[sd]|repaired|go(?:es)? away|went away|gone"
     r"|disappear(?:s|ed)?|go(?:es)? through|went through|fast(?:er)?|quick|unaffected|normal(?:ly)?"
     r"|clean(?:ly)?|properly|silent|quiet|flat|stable(?= (?:at|on|in|with|under))|healthy|happy"
-    r"|finishe[sd]|completes|helps?|helped|used to(?! build| compile)|perfect(?:ly)?|fits?|accept(?:s|ed)"
+    r"|finishe[sd]|completes|helps?|helped|used to(?! build| compile)|perfect(?:ly)?|fits?|(?<!ly )accept(?:s|ed)"
     r"|handle[sd]|(?:runs?|ran) (?:through|to (?:the end|completion))|was able|behaved|sane"
+    r"|immune|agree[sd]?|better|restore[sd]|avoids|work-?around is|(?:has|have|contains|includes) the fix"
+    r"|(?:(?<=can )|(?<=not )|(?<=n't ))run|less|fewer|(?:hang|crash|error|problem|warning|leak)s? stop(?:s|ped)"
     r"|expected (?:result|output|value|answer)s?|(?:heavy|white)_check_mark|\u2705|\u2714|\u2713|正常"
 )
 _BAD = (
@@ -30,18 +32,20 @@ _BAD = (
     r"|problems?|issues?|trouble|complain\w*|differs?|rejects|refuses|chokes|explodes|stalls?|kills?"
     r"|killed|corrupt\w*|mismatch\w*|triggers?|triggered|exhibits?|culprit|reproduc(?:es?|ed|ible)"
     r"|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present|warn(?:s|ings?)?|nans?"
-    r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|shows up|appears|ran into"
+    r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|silently|shows up|appears|ran into"
     r"|(?:prints?|shows?|see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it"
-    r"|that)\b(?! right)|seen|observed|same (?:thing|result|behaviou?r|here|story|on|with|in)"
+    r"|that)\b(?! right)|seen|observed|noticed|confirmed|exists"
+    r"|(?:(?<=is )|(?<=not )|(?<=still ))there\b(?! (?:is|are|an?|any))"
+    r"|same (?:thing|result|behaviou?r|here|story|on|with|in)"
     r"|(?<=:)x(?=:)|\u274c|\u2717|\u2718|报错"
 )
 _CUE = re.compile(rf"(?<![A-Za-z0-9_.])(?:(?P<good>{_GOOD})|(?P<bad>{_BAD}))(?![A-Za-z0-9_])", re.I)
 _NEGATION = re.compile(
     r"(?:\b(?:no|not|never|without|cannot|unable to|stopped|stops|neither|nor|none|nothing|dont|doesnt|cant"
-    r"|fails? to)|n't)(?: +(?!but|and)[\w'-]+){0,3} +$",
+    r"|fails? to)|n't)(?: +(?!but|and)[\w'-]+){0,3}(?: +n?or(?: +\w+){0,3})?(?: +(?:is|are|was))? +$",
     re.I,
 )
-_CURE = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help", re.I)
+_CURE = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help|stop|restore|avoid|around", re.I)
 
 
 class Cue(NamedTuple):
@@ -74,6 +78,15 @@ def side_of(text: str) -> Side | None:
     found = cues(SPAN.sub("it", text))
     sides = {cue.side for cue in [cue for cue in found if cue.cure] or found}
     return sides.pop() if len(sides) == 1 else None
+
+
+def side_of_caption(text: str) -> Side | None:
+    """The side that a caption such as "Working environment:" gives to the list below it."""
+    words = last_sentence(text)
+    if len(words) > 90 or re.search(r"\d\.\d|describe|expected|to reproduce|^\W*bug\W*$", words, re.I):
+        return None
+    side = side_of(re.split(r"\bbut\b", words, flags=re.I)[-1])
+    return side or ("good" if re.match(r"\W*(?:old|previous|before)\b", words, re.I) else None)
 
 
 def sentences(text: str) -> Iterator[str]:

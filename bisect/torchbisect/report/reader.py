@@ -76,7 +76,8 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
     own = [message for message in messages if message.by_reporter]
     symptom = read_symptom(title, messages)
     names = Names(profiles, _imported(messages, profiles))
-    versions = read_versions(title, messages, names, raising_is_good=symptom.kind in ("crash", "hang"))
+    silent = symptom.kind in ("crash", "hang") or (symptom.kind == "wrong-result" and not symptom.raised)
+    versions = read_versions(title, messages, names, raising_is_good=silent)
     symptom = _with_stated(symptom, title, messages, versions)
     # The code in a request or a question shows a wish, not a failure.
     wish = symptom.kind == "none" and is_request(title, messages[0])

@@ -3,7 +3,7 @@
 import re
 
 from torchbisect.report import prose
-from torchbisect.report.mentions import NUMBER, Mention, Names, numbers_in, spelt_out
+from torchbisect.report.mentions import NUMBER, Mention, Names, numbers_in, release_of, spelt_out
 from torchbisect.report.prose import Side
 
 
@@ -18,7 +18,7 @@ _BREAK = _words(
 )
 _DENIAL = _words(r"\b(?:not|unlike|except|no longer|without)\b|n't\b")
 _SAME = _words(
-    r"\b(?:also(?! what| how)|too|still|same(?! (?!on|in|with|for|under|here|as|thing|error|result|behavio"
+    r"\b(?:also(?! what| how)|too|still|same(?! (?!(?:on|in|with|for|under|here|as)\b|thing|error|result|behavio"
     r"|problem|issue|story|crash|happen|wrong|bug|trace)\w)|as well|either|likewise|identical\w*"
     r"|so (?:does|is|do))\b"
 )
@@ -27,10 +27,23 @@ _UNTESTED = _words(
     r"|install|move|go)\b|\b(?:wait(?:ing)? for|going to|will be|might|planned|requires?|supports?|docs?"
     r"|documentation|release notes|changelog|deprecated|added|has had|available|match(?:es)?|e\.g"
     r"|(?:can|could|would) you|please try|whether|not sure|untested|milestone|backport\w*|tutorial"
-    r"|written for|(?:written|saved|created|exported|trained) (?:by|with|in|on|under)(?= #)|don't know)\b"
+    r"|written for|(?:written|saved|created|exported|trained) (?:by|with|in|on|under)(?= #)|don't know"
+    r"|comes? from|related to)\b"
     r"|\b(?:argument|parameter|flag|option|feature|api|function|method)\b.{0,30}\b(?:introduced|new"
     r"|exists?)\b"
 )
+_HEARSAY = _words(
+    r"\b(?:supposed(?:ly)?|hope\w*|will (?:\w+ ){0,2}(?:fix|land)\w*|know (?:if|whether)|any chance)\b"
+    r"|^(?:is|does|did|will|has|was|can|could|would|should)\b.*\?$"
+)
+_MODEL = _words(
+    r"\b(?:expect\w*|should|ought)\b.*\b(?:as|like)(?: it \w+)?(?: (?:in|on|with|under))? +[`*]*$"
+)
+_LEFT_BEHIND = _words(
+    r"\b(?:regress\w+ (?:from|w\.?r\.?t\.?|against|over)|some ?(?:where|time|point) after|newer than|later than"
+    r"|that (?:\w+ed|ran)(?: \w+){0,2} (?:in|on|with|under)) +[`*]*$"
+)
+_TRIED = _words(r"\W*(?:(?:I|we)(?:'ve| have)? )?(?:also )?(?:tested|verified)(?: \w+){0,2} [`*]*#+\W*")
 _BACKWARD = _words(
     r"down-?grad|roll(?:ed|ing)? ?back|revert|(?:go|going|went|switch\w*|mov\w+) back|\bpin(?:ned|ning)?\b"
 )
@@ -42,17 +55,18 @@ _ONSET = _words(
     r"|(?P<earlier>before|prior to|older than|earlier than)) +[`*]*$"
 )
 _COMPARED = _words(
-    r"\b(?:than|compared (?:to|with)|relative to|differ\w* (?:\w+ )?from|versus"
-    r"|vs\.?)(?: (?:in|on|with|under))? +[`*]*$"
+    r"\b(?:than|as (?:fast|slow|long|much|large) as|compared (?:to|with)|relative to|differ\w* (?:\w+ )?from)"
+    r"(?: (?:in|on|with|under))? +[`*]*$"
 )
 _FORMER = _words(r"\b(?:old(?:er)?|previous(?:ly)?|earlier|former(?:ly)?|before|back (?:on|in)|unlike)\b")
+_VERSUS = _words(r"[`* ]*(?:vs\.?|versus|\.{2,3})[`* ]*")
 _TO = _words(r"to|and|->|\u2192|=>")
 _SHOWS = _words(
     r"\b(?:print(?:s|ed)|returns?|returned|gives?|gave|outputs|gets|got|runs|ran|loads|compile[sd]|imports)\b"
 )
 _USING = _words(
     r"\b(?:I'm|I am|we're|we are|I use|we use|using|I have(?! not|n't| never)|I run|we run|my|mine"
-    r"|currently|now|installed|here)\b"
+    r"|currently|now|installed)\b|#[`*]* here\b"
 )
 _NEWER = _words(r"nightly|latest|newe?r?|main|master|now|upgrad|updat|current|any ?more|since|after|later")
 _RAISING = _words(r"(?:rais|throw|threw|\w*error|\w*exception)")
@@ -60,7 +74,7 @@ _RAISING = _words(r"(?:rais|throw|threw|\w*error|\w*exception)")
 
 class SideReader:
     def __init__(self, names: Names, *, raising_is_good: bool) -> None:
-        """`raising_is_good` where the complaint is a crash or a hang, which an exception would cure."""
+        """`raising_is_good` where the complaint is a crash, a hang or a wrong result, which an exception would cure."""
         self.names, self.raising_is_good = names, raising_is_good
 
     def read(self, text: str) -> list[Mention]:
@@ -82,7 +96,17 @@ class SideReader:
             else:
                 groups.append([mention])
         untested = _Sentence(sentence, groups, self.raising_is_good).assign(previous) if groups else set()
+        _pair_respectively(sentence, groups)
         return [each for each in found if id(each) not in untested]
+
+
+def _pair_respectively(sentence: str, groups: list[list[Mention]]) -> None:
+    """A list before "respectively" takes the sides of the versions before it, in order."""
+    if len(groups) < 3 or not re.match(r"[`*, ]*respectively", sentence[groups[-1][-1].end :]):
+        return
+    if len(groups[-1]) == len(groups) - 1:
+        for mention, group in zip(groups[-1], groups, strict=False):
+            mention.side, mention.listed_with = group[0].side, (mention.version,)
 
 
 def _with_asides_apart(sentence: str) -> list[str]:
@@ -104,6 +128,8 @@ def _parts(sentence: str, group: list[Mention], mention: Mention) -> bool:
     if re.search(r"\b(?:between|unlike(?: in| on| with)?) +[`*]*$", before, re.I):
         return True
     left, right = _BREAK.split(before)[-1], _BREAK.split(sentence[mention.end :])[0]
+    if ";" in joiner and len(right.split()) > 1:
+        return True
     return bool(prose.cues(left) and (prose.cues(right) or _DENIAL.search(right))) and (
         prose.side_of(left) != prose.side_of(right)
     )
@@ -134,7 +160,7 @@ class _Sentence:
         for number, group in enumerate(self.groups):
             start, end = self.clauses[self._clause(group)]
             clause = self.text[start:end]
-            if (
+            if _HEARSAY.search(clause) or (
                 _UNTESTED.search(clause)
                 and prose.side_of(clause) != "good"
                 and not _USING.match(clause.strip())
@@ -165,6 +191,8 @@ class _Sentence:
             _FORMER.search(clause) and _SHOWS.search(clause) and "same" not in clause
         ):
             return other or ("bad" if not re.search(r"\b(?:ha[sd]|use[sd]?|am|'m)\b", clause) else None)
+        if _TRIED.fullmatch(self.text):
+            return "bad"
         if other and contrasted:
             return prose.opposite(other)
         if other and re.fullmatch(r" *(?:on|in|with) [\w (]{0,20}#+\W*", clause):
@@ -178,8 +206,10 @@ class _Sentence:
         group, text = self.groups[number], self.text
         start, end = group[0].start, group[-1].end
         aside = re.match(r"[`*]* ?\(([^()#]{1,60})\)", text[end:])
-        if side := (aside and prose.side_of(aside[1])) or self._moved(number):
+        if side := (aside and prose.side_of(aside[1])) or self._against(number) or self._moved(number):
             return side
+        if _MODEL.search(text, 0, start) or _LEFT_BEHIND.search(text, 0, start):
+            return "good"
         index = self._clause(group)
         left, right = self.clauses[index]
         said = prose.side_of(text[left:right])
@@ -193,6 +223,15 @@ class _Sentence:
             spoilt = "#" not in rest and prose.side_of(rest) == "bad" and not _NEWER.search(rest)
             return None if side == "good" and spoilt and rest.startswith(("but", ", but", "while")) else side
         return None if _DENIAL.search(text, left, right) else self._from_neighbours(index)
+
+    def _against(self, number: int) -> Side | None:
+        """ "A vs B" does not say which is which, and it is usually the newer that is complained of."""
+        for first in (number - 1, number):
+            pair = self.groups[first : first + 2] if first >= 0 else []
+            if len(pair) == 2 and _VERSUS.fullmatch(self.text, pair[0][-1].end, pair[1][0].start):
+                newer = max(pair, key=lambda group: release_of(group[0].version))
+                return "bad" if newer is self.groups[number] else "good"
+        return None
 
     def _from_neighbours(self, index: int) -> Side | None:
         clause = self.text[slice(*self.clauses[index])]
@@ -226,7 +265,9 @@ class _Sentence:
     def _nearest(self, left: int, right: int, start: int, end: int) -> Side | None:
         clause = self.text[left:right]
         cues = prose.cues(clause)
-        cues = [cue for cue in cues if cue.cure] or cues
+        # In "the crash in 1.2 was fixed by 1.3" the cure belongs to the second.
+        cured_later = "#" in self.text[end:right]
+        cues = [cue for cue in cues if cue.cure and not (cured_later and left + cue.start > end)] or cues
         if not cues:
             return None
         if "#" in self.text[left:start] + self.text[end:right]:
@@ -266,6 +307,6 @@ class _Sentence:
         )
         if cure == "bad" or (unchanged and later != "good" and (backward or not origin)):
             return "bad"
-        told = later if later == "bad" or backward or re.search(r"\bwork|again", rest) else None
+        told = later if later == "bad" or backward or re.search(r"\bwork|again|\bpass", rest) else None
         arrival = cure or told or prose.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
         return prose.opposite(arrival) if origin else arrival

@@ -2,7 +2,7 @@
 
 import re
 
-from torchbisect.report import prose, signs, syntax, tracebacks
+from torchbisect.report import deaths, degree, instruments, prose, signs, syntax, tracebacks
 from torchbisect.report.model import Symptom, SymptomKind
 from torchbisect.report.pieces import Message
 from torchbisect.values import Raised
@@ -16,7 +16,8 @@ _NAMED = re.compile(rf"(?<![A-Za-z0-9_])(?<!::)({tracebacks.NAMED_ERROR})(?![A-Z
 _REQUEST = re.compile(
     r"feature request|\bRFC\b|\[(?:feature|tracker|tracking|discussion|proposal)\]|^feature:|^proposal"
     r"|the feature, motivation|\U0001f680|\U0001f4da|doc(?:s|umentation)? issue|\[docs?\]|^docs?:|\btypo\b"
-    r"|^how (?:do|can|to|should)\b|\[question\]|^question\b|^is (?:there|it possible)\b|^(?:please )?add\b",
+    r"|^how (?:do|can|to|should)\b|\[question\]|^question\b|^is (?:there|it possible)\b"
+    r"|^(?:please )?(?:add|support|allow|expose) ",
     re.I | re.M,
 )
 _SIDE_EXPERIMENT = re.compile(
@@ -25,7 +26,6 @@ _SIDE_EXPERIMENT = re.compile(
     r"|for comparison",
     re.I,
 )
-_ABOUT_VALUES = re.compile(r"\b(?:returns?|gives?|results?|outputs?|values?|changes?)\b", re.I)
 _LAUNCHERS = ("ChildFailedError", "ProcessExitedException")
 
 
@@ -60,16 +60,30 @@ class _Evidence:
         self.comments = "\n".join(filter(None, comments))
         self.output = "\n".join(piece.text for piece in message.of("output", "error"))
         self.words = f"{self.prose}\n{self.comments}"
-        self.said = signs.kind_in_words(title, self.words)
-        if self.said is None and self.code:
-            measured = (each.text for each in message.of("output") if "PyTorch version" not in each.text)
-            self.said = signs.kind_in_output("\n".join(measured))
+        self.said = self._weightiest()
+
+    def _weightiest(self) -> SymptomKind | None:
+        """The kind that the words and the measurements speak for most."""
+        scores = signs.weigh(self.title, self.words)
+        run = "\n".join(piece.text for piece in self.message.of("code", "command"))
+        told = (
+            piece.text
+            for piece in self.message.of("prose", "output")
+            if "PyTorch version" not in piece.text
+            and not re.match(r"(?i)versions?|env|system", piece.heading)
+        )
+        for kind, weight in instruments.weigh(run, "\n".join([self.title, *told])).items():
+            scores[kind] += weight
+        return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
     def symptom(self, compared: bool) -> Symptom:
         pasted, warning = self._pasted_exception(), self._warning()
         named = pasted or self._named_exception()
-        died = signs.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
-        if pasted:
+        kind: SymptomKind
+        died = deaths.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
+        if pasted and signs.misses_an_error(self.title) and self.said not in ("crash", "hang"):
+            pasted, kind = None, "wrong-result"  # It is the exception that the reporter wants everywhere.
+        elif pasted:
             kind = self._kind_of_exception(pasted, died is not None)
         else:
             kind = "crash" if died is not None else self._kind(named, warning, compared)
@@ -77,9 +91,9 @@ class _Evidence:
         return Symptom(
             kind=kind,
             raised=warning if kind == "warning" else named if kind == "exception" else pasted,
-            signal=(signs.signal_in(f"{self.output}\n{everything}") or None) if kind == "crash" else None,
-            intermittent=signs.is_intermittent(everything),
-            factor=signs.factor_in(everything) if kind in ("slow", "memory") else None,
+            signal=(deaths.signal_in(f"{self.output}\n{everything}") or None) if kind == "crash" else None,
+            intermittent=degree.is_intermittent(everything),
+            factor=degree.factor_in(everything) if kind in ("slow", "memory") else None,
         )
 
     def _kind(self, named: Raised | None, warning: Raised | None, compared: bool) -> SymptomKind:
@@ -88,11 +102,15 @@ class _Evidence:
             return "none"
         if warning and (said in (None, "warning", "exception") or signs.mentions("warning", self.title)):
             return "warning"
+        if said in (None, "exception", "wrong-result") and signs.misses_an_error(
+            f"{self.title}\n{self.prose}"
+        ):
+            return "wrong-result"
         if named and named.type == "AssertionError" and "assert" in self.code:
             return said if said in ("slow", "memory") else "wrong-result"
         if (
             named
-            and said in (None, "exception", "wrong-result")
+            and (said in (None, "exception", "wrong-result") or self._only_says_crash())
             and not signs.mentions("wrong-result", self.title)
         ):
             return "exception"
@@ -100,15 +118,20 @@ class _Evidence:
         checks = re.search(r"\bassert[ _]", self.code) or "Mismatched elements" in self.output
         if said in (None, "exception") and (compared or checks):
             return "wrong-result"
-        if said is None and "print(" in self.code and _ABOUT_VALUES.search(self.title):
+        # For the same reason, a titled report that only displays something is about what it displays.
+        calls = re.search(r"(?m)^[^#\n(]*\(", self.code)
+        if said is None and self.title and calls and (self.output or self.comments or "print(" in self.code):
             return "wrong-result"
         return said or "none"
+
+    def _only_says_crash(self) -> bool:
+        return self.said == "crash" and not signs.tells_of_death(f"{self.title}\n{self.words}")
 
     def _kind_of_exception(self, raised: Raised, died: bool) -> SymptomKind:
         said, text = self.said, f"{raised.type} {raised.message}"
         if raised.type == "KeyboardInterrupt":
             return "slow" if said == "slow" else "hang"
-        if raised.type in _LAUNCHERS and (died or signs.signal_in(raised.message)):
+        if raised.type in _LAUNCHERS and (died or deaths.signal_in(raised.message)):
             return "crash"
         if died and (said == "crash" or not raised.frames):
             return "crash"

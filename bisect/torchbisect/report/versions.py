@@ -7,7 +7,7 @@ from functools import lru_cache
 from packaging.version import Version
 
 from torchbisect.report.listings import Listings
-from torchbisect.report.mentions import COMMON, PLATFORM, Mention, Names
+from torchbisect.report.mentions import COMMON, PLATFORM, Mention, Names, release_of
 from torchbisect.report.pieces import Message
 from torchbisect.report.sides import SideReader
 
@@ -80,12 +80,12 @@ def _name_bare(found: list[Mention], names: Names, text: str) -> None:
     on_torch = not own or any("torch" in name for name in names.imported)
     unversioned = [name for name in (*spoken_of, *own) if name not in known]
     for mention in (each for each in found if each.package is None):
-        number = _release(mention.version)
+        number = release_of(mention.version)
         near = [
             (gap - 5 * (name == "torch"), name)
             for name, version in known.items()
             if name
-            and (gap := _distance(number, _release(version))) is not None
+            and (gap := _distance(number, release_of(version))) is not None
             and (name in names.profiles.known or gap < 3 or not on_torch)
         ]
         early_torch = (0, 2) <= number[:2] <= (0, 4) and len(number) > 2 and not spoken_of
@@ -188,10 +188,6 @@ def _order(mention: Mention) -> Version:
 @lru_cache(maxsize=1024)
 def _parsed(version: str) -> Version:
     return Version(version) if version.isascii() else Version("0")
-
-
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", version)[:3])
 
 
 def _distance(a: tuple[int, ...], b: tuple[int, ...]) -> int | None:
