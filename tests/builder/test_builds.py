@@ -136,10 +136,13 @@ def test_a_container_has_no_network_no_secrets_and_fixed_tools(tmp_path, cache, 
     monkeypatch.setenv("GITHUB_TOKEN", "secret")
     repository, bench = scripted(tmp_path, cache, "container", variables={"GIVEN": "given"})
     script = """
-        touch ../venv/x ../bin/x ../state.json 2>errors
-        RESULT="$(grep -c : /proc/net/dev) $GIVEN ${GITHUB_TOKEN:-unset} $(grep -c Read-only errors)"
+        touch ../venv/x ../bin/x 2>errors
+        STATE=$(test -e ../state.json && echo seen || echo hidden)
+        RESULT="$(grep -c : /proc/net/dev) $GIVEN ${GITHUB_TOKEN:-unset} $(grep -c Read-only errors) $STATE"
     """
-    assert bench.build(repository, repository.commit({"make.sh": script})).read_text() == "1 given unset 3\n"
+    wheel = bench.build(repository, repository.commit({"make.sh": script}))
+    assert wheel.read_text() == "1 given unset 2 hidden\n"
+    assert list(cache.root.glob("trees/*/state.json"))
 
 
 def test_a_backend_of_the_repositorys_own(tmp_path, cache):
