@@ -15,7 +15,11 @@ VERBS: tuple[Verb, ...] = get_args(Verb)
 # A request must fit in the state of the bot's comment, or it could not be resumed.
 LONGEST_LINE = 2_000
 LONGEST_SCRIPT = 16_000
-_LINE = re.compile(r"^[ \t]*/bisect(?:[ \t]+(.*))?$", re.MULTILINE | re.IGNORECASE)
+# The command goes on over the lines below it for as long as they start with a key.
+_LINE = re.compile(
+    r"^[ \t]*/bisect[.,:!]?((?:[ \t].*)?(?:\n[ \t]*-{0,2}[\w-]+=\S.*)*)$", re.MULTILINE | re.IGNORECASE
+)
+_OUTPUT = re.compile(r'\s*(?:Traceback \(most recent|File ".*", line \d|[\w.]+(?:Error|Exception|Warning): )')
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 
 
@@ -40,7 +44,7 @@ def find_command(body: str) -> Written | None:
             line = _LINE.search(token.content)
             if line and _starts_a_line(token):
                 scripts = (each.content for each in tokens[index:] if _is_script(each))
-                return Written(line=(line[1] or "").strip(), script=next(scripts, None))
+                return Written(line=line[1].replace("\n", " ").strip(), script=next(scripts, None))
     return None
 
 
@@ -81,6 +85,6 @@ def _starts_a_line(paragraph: Token) -> bool:
 
 
 def _is_script(token: Token) -> bool:
-    language = token.info.strip().lower()
-    is_python = language in ("", "py", "python", "python3", "pycon")
+    language = token.info.strip().lower().partition(" ")[0]
+    is_python = language in ("", "py", "python", "python3", "pycon") and not _OUTPUT.match(token.content)
     return token.type == "fence" and token.level == 0 and is_python and bool(token.content.strip())

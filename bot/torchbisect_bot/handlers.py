@@ -15,7 +15,7 @@ from torchbisect_bot.commands import Command, parse_command
 from torchbisect_bot.events import Ignored
 from torchbisect_bot.hub import Comment, Issue
 from torchbisect_bot.investigation import Investigation, Job
-from torchbisect_bot.keys import Request, options_for, read_request
+from torchbisect_bot.keys import Request, options_for, read_request, without_dashes
 from torchbisect_bot.outputs import needs_gpu
 from torchbisect_bot.state import Own, State, own_comments
 from torchbisect_bot.thread import read_report
@@ -45,9 +45,8 @@ def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
     try:
         command = parse_command(trigger.written)
         if command.verb in ("help", "cancel"):
-            _reply(
-                job, "answered", replies.help_text(job.config) if command.verb == "help" else _cancelled(own)
-            )
+            text = replies.help_text(job.config) if command.verb == "help" else _cancelled(job, own)
+            _reply(job, "answered", text)
             return
         request = _resumed(command, own) if command.verb == "resume" else read_request(command)
         options = options_for(request, job.config, job.settings.engine, automatic=False)
@@ -136,7 +135,7 @@ def _run_and_answer(
     try:
         outcome = investigation.run()
     except BadInput as problem:
-        _reply(job, "refused", replies.problem(str(problem)), investigation.state)
+        _reply(job, "refused", replies.problem(without_dashes(str(problem))), investigation.state)
         return
     except Exception as problem:
         if not isinstance(problem, BisectError):
@@ -190,9 +189,12 @@ def _resumed(command: Command, own: Sequence[Own]) -> Request:
     return state.request.changed(changes.keys, changes.script)
 
 
-def _cancelled(own: Sequence[Own]) -> str:
+def _cancelled(job: Job, own: Sequence[Own]) -> str:
     if any(each.kind == "progress" for each in own):
         return "Stopping. The run will post what it has found so far."
+    # The run may have seen the command while this job was still in the queue.
+    if job.trigger.comment and any(_ran(each) and each.comment.id > job.trigger.comment for each in own):
+        return "The run has ended, and has posted what it found."
     return "No `/bisect` is in progress here. A run that started by itself, if there is one, will stop."
 
 

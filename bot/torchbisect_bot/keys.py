@@ -28,10 +28,13 @@ _SYNONYMS = {
     **dict.fromkeys(("to", "end", "new", "broken", "fails", "failing", "version", "first-bad"), "bad"),
     **dict.fromkeys(("install", "pip", "deps", "pin", "requirements"), "with"),
     **dict.fromkeys(("error", "regex", "grep", "pattern"), "match"),
-    "gpu": "device",
     "py": "python",
     "pkg": "package",
     "time": "budget",
+}
+_OTHER_VERBS = {
+    **dict.fromkeys(("retry", "continue", "again"), "resume"),
+    **dict.fromkeys(("stop", "abort", "kill"), "cancel"),
 }
 _VERSION = re.compile(r"(?P<name>[\w.-]+==)?v?(?P<public>\d+\.\d+[\w.]*)(?:\+(?P<local>[\w.]+))?")
 _VARIANT = re.compile(r"\+(cu\d{2,3})$")
@@ -84,6 +87,8 @@ def read_request(command: Command) -> Request:
     if command.verb == "try" and not specs:
         raise BadInput("Say what to try: `/bisect try nightly`, `latest`, a version, or `NAME==VERSION`.")
     for spec in specs:
+        if (close := difflib.get_close_matches(spec, ("nightly", "latest"), 1, 0.7)) and close != [spec]:
+            raise BadInput(f"There is no `{spec}`: did you mean `try {close[0]}`?")
         if not re.fullmatch(r"(?:\w[\w.-]*==)?\w[\w.+!-]*", spec):
             raise BadInput(
                 f"`{spec}` cannot be tried: give `nightly`, `latest`, a version or `NAME==VERSION`."
@@ -115,13 +120,18 @@ def options_for(request: Request, config: Config, fixed: dict[str, Any], *, auto
     try:
         options = parse_options(values | fixed | {"allow_package": config.allowed_packages})
     except BadInput as problem:
-        raise BadInput(re.sub(r"(^| and )--", r"\1", str(problem))) from None
+        raise BadInput(without_dashes(str(problem))) from None
     for key, most in config.limits:
         if key in dict(request.keys) and getattr(options, key) > most:
             limit = f"{most:g}s" if key in ("budget", "timeout") else most
             raise BadInput(f"`{key}` may be at most {limit} in this repository.")
     _check_packages(request, options, config)
     return options
+
+
+def without_dashes(message: str) -> str:
+    """The engine's message, with its flags spelt as keys."""
+    return re.sub(rf"(?<![\w-])--(?=(?:{'|'.join(KEYS)})\b)", "", message)
 
 
 def keys_of(flags: Sequence[str]) -> list[Pair]:
@@ -158,11 +168,14 @@ def _pair(word: str, rest: Iterator[str]) -> Pair:
         raise BadInput(
             f"`{key}` cannot be set in a comment, since it names a path, an address or the sandbox."
         )
+    if key == "gpu":
+        raise BadInput(f"There is no `{name}`: did you mean `device=cuda` or `device=cpu`?")
+    if ends := re.fullmatch(r"(\d[\w.]*?)\.{2,3}(\d[\w.]*)", word):
+        raise BadInput(f"`{word}` needs keys: did you mean `good={ends[1]} bad={ends[2]}`?")
     if _VERSION.fullmatch(word) or word in ("nightly", "latest"):
         raise BadInput(f"`{word}` needs a key: did you mean `good={word}`, `bad={word}` or `try {word}`?")
-    if close := _SYNONYMS.get(key) or next(
-        iter(difflib.get_close_matches(key, KEYS if equals else VERBS, 1, 0.7)), None
-    ):
+    synonyms, known = (_SYNONYMS, KEYS) if equals else (_SYNONYMS | _OTHER_VERBS, (*VERBS, *_SWITCHES))
+    if close := synonyms.get(key) or next(iter(difflib.get_close_matches(key, known, 1, 0.7)), None):
         raise BadInput(f"There is no `{name}`: did you mean `{close}{equals}{value}`?")
     if equals and _VERSION.fullmatch(value):
         raise BadInput(f"There is no `{name}`: did you mean `bad={name}=={value}` or `with={name}=={value}`?")

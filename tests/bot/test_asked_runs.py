@@ -39,7 +39,7 @@ def test_a_code_block_supplies_the_missing_script(github, job):
 
 @pytest.mark.parametrize(
     ("spec", "first_line"),
-    [("nightly", "Still fails on toylib nightly 9.0.0.dev"), ("1.1", "Does not reproduce on toylib 1.1.0.")],
+    [("nightly", "Still fails on toylib nightly 9.0.0.dev"), ("1.1", "Passes on toylib 1.1.0.")],
 )
 def test_try_runs_one_version(github, job, spec, first_line):
     github.open_issue(REPORT)
@@ -89,6 +89,7 @@ def test_commands_need_the_role(github, job, role, config, allowed):
         ("god=1.0", "did you mean `good=1.0`"),
         ("sandbox=none", "cannot be set in a comment"),
         ("bad=7.7.7", "7.7.7"),
+        ("good=1.3 bad=1.1 runs=2", "are good and bad swapped?"),
         ("resume", "no run to resume"),
         ("cancel", "No `/bisect` is in progress"),
         ("@everyone", "`@everyone` is not"),
@@ -165,3 +166,12 @@ def test_nothing_a_script_prints_reaches_the_runner_or_leaks_the_token(github, j
         assert "\x1b" not in text
         assert not any(line.lstrip().startswith("::") for line in text.splitlines())
     assert not any(TOKEN in text for text in (*files, done.summary, *github.bodies))
+
+
+def test_a_cancel_that_is_handled_after_the_run_has_ended_says_so(github, job):
+    github.open_issue(REPORT)
+    command = github.comment("/bisect until=releases", "maintainer")
+    cancel = github.comment("/bisect cancel", "maintainer")
+    job(command)
+    job(cancel)
+    assert github.said()[-1].startswith("The run has ended")

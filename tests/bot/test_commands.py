@@ -42,6 +42,8 @@ def test_talk_about_a_command_is_no_command(body):
     ("body", "read_as"),
     [
         ("/bisect", "/bisect"),
+        ("/bisect.", "/bisect"),
+        ("/bisect\ngood=1.0\nuntil=releases\nThanks, x=1.", "/bisect good=1.0.0 until=releases"),
         ("Thanks.\r\n/bisect good=2.8\r\nWe will see.", "/bisect good=2.8.0"),
         ("> /bisect help\n\n/bisect bad=2.9.0+cu128", "/bisect bad=2.9.0+cu128"),
         ("/bisect good=torchvision==v0.8 bad=0.9.0+cpu", "/bisect good=torchvision==0.8.0 bad=0.9.0"),
@@ -80,6 +82,12 @@ def test_the_code_block_under_a_command_is_its_script():
         ("2.9.0+cu128", "`bad=2.9.0+cu128`"),
         ("torch=2.8", "`bad=torch==2.8`"),
         ("cancle", "did you mean `cancel`"),
+        ("stop", "did you mean `cancel`"),
+        ("retry", "did you mean `resume`"),
+        ("no-biuld", "did you mean `no-build`"),
+        ("gpu=true", "did you mean `device=cuda`"),
+        ("2.8..2.9", "did you mean `good=2.8 bad=2.9`"),
+        ("try nighlty", "did you mean `try nightly`"),
         ("good = 2.8", "no spaces"),
         ("match='open", "never closed"),
         ("match=(", "match cannot be '('"),
@@ -152,3 +160,9 @@ def test_a_command_cannot_switch_compiling_on():
 def test_the_next_command_keeps_what_was_asked(earlier, flags, expected):
     verdict = Verdict(status="inconclusive", command="bisect run o/r#1")
     assert next_command(verdict, request(earlier), flags) == expected
+
+
+def test_a_traceback_under_a_command_is_not_its_script():
+    pasted = '/bisect\n\n```\nTraceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1\n```\n'
+    assert request(pasted).script is None
+    assert request(f"{pasted}\n```python title=a.py\nimport torch\n```").script == "import torch\n"
