@@ -72,6 +72,14 @@ def test_a_bare_script_and_a_command_that_names_a_file(world, bisect):
         assert json.loads(out)["findings"][0]["releases"] == ["1.1.0", "1.2.0"]
 
 
+def test_piped_output_is_not_wrapped_or_padded(world, bisect):
+    toy = world.library(broken=range(13, 40))
+    lines = bisect("run", "report.md", "--repo", toy.repo_flag)[1].splitlines()
+    assert lines[0].endswith(f"at {toy.commits[13][:7]}.")
+    assert max(map(len, lines)) > 100
+    assert [line for line in lines if line != line.rstrip()] == []
+
+
 def test_try_shows_the_output(world, bisect):
     world.library(broken=range(13, 40))
     assert "3.5" in bisect("try", "report.md", "--on", "toylib==1.1.0")[1]

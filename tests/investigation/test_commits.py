@@ -135,6 +135,23 @@ def test_a_commit_that_only_fails_on_later_binaries_is_a_suspect(world):
     assert {toy.commits[13], toy.commits[18]} <= set(finding.suspects)
 
 
+def test_lucky_passes_on_the_other_wheel_do_not_overturn_a_flaky_proof(world, tmp_path):
+    """Every second run fails, but on the older binaries only from the tenth run on."""
+    counting = f"""
+def unlucky(commit):
+    with open("{tmp_path}/runs-%d-%d" % (commit, BUILT_AT), "a") as runs:
+        runs.write(".")
+        return runs.tell() % 2 == 0 and (BUILT_AT >= 13 or runs.tell() >= 10)
+"""
+    toy = world.library(
+        core=lambda commit: ON_BINARIES.format(f"{commit >= 13} and unlucky({commit})") + counting,
+        more=native_change_at(18),
+        generated=binaries,
+    )
+    verdict = world.run(repo=[toy.repo_flag], no_build=True, good=["1.1.0"], bad=["1.2.0"], only_range=True)
+    assert verdict.findings[0].commit == toy.commits[13]
+
+
 def test_overlays_fall_back_on_the_other_wheel(world):
     def core(commit):
         check = f"if BUILT_AT == 20 and {commit < 18}:\n    raise ImportError('no such operator')\n"

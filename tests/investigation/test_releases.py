@@ -108,9 +108,24 @@ def test_not_reproduced_counts_its_runs_and_says_how_the_machines_differ(world):
     world.library()
     hardware = "```\nOS: Microsoft Windows 11 Home\nGPU models and configuration: GPU 0: NVIDIA L4\n```\n"
     verdict = world.run(REPORT + hardware)
-    assert (verdict.status, verdict.exit_code, len(verdict.probes)) == ("not-reproduced", 0, 20)
+    assert (verdict.status, verdict.exit_code) == ("not-reproduced", 0)
+    assert [probe.packages["toylib"] for probe in verdict.probes] == ["1.2.0"] * 20 + ["1.4.0"]
     assert any("Windows" in each for each in verdict.differences)
     assert any("NVIDIA L4" in each for each in verdict.differences)
+
+
+def test_a_report_that_names_too_old_a_version_is_tried_on_the_newest(world):
+    world.library(broken=range(25, 41))
+    verdict = world.run(runs=2)
+    assert (verdict.status, verdict.findings) == ("not-reproduced", ())
+    assert [(mark.version, mark.result) for mark in verdict.newest] == [("1.4.0", "bad")]
+    assert verdict.next_flags == ("--bad=1.4.0",)
+
+
+def test_two_versions_that_print_alike_are_not_said_to_fail(world):
+    world.library()
+    with pytest.raises(BadInput, match="ends normally and prints"):
+        world.run("```python\nimport toylib\nprint(toylib.halve(8))\n```", good=["1.0.0"], bad=["1.1.0"])
 
 
 def test_a_source_build_is_tried_as_its_release_and_then_the_one_before(world):

@@ -30,7 +30,9 @@ def test_a_failure_that_the_script_catches(world):
     script = (
         "import toylib\ntry:\n    print(toylib.halve(7))\nexcept Exception as error:\n    print('failed')\n"
     )
-    assert claims(run(world, script)) == {("toylib", "regression", "1.0.0", "1.2.0")}
+    verdict = run(world, script)
+    assert claims(verdict) == {("toylib", "regression", "1.0.0", "1.2.0")}
+    assert verdict.matched.endswith("(which the script catches)")
 
 
 def test_a_crash_by_signal_is_not_confused_with_another_signal(world):

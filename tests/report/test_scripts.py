@@ -233,3 +233,9 @@ def test_a_given_script_replaces_the_reports_and_decides_the_device():
 def test_a_variable_in_a_sentence_is_set_only_if_the_failure_needs_it():
     words = "It fails only with `A_B=1`. Setting `C_D=1` hides it. I looked at `TORCH_LOGS=all`."
     assert only(fenced(BODY) + words + ERROR).variables == {"A_B": "1"}
+
+
+@pytest.mark.parametrize("call", ["yaml.load('plain')", "yaml.load('a: 1')", "toml.load('[a]')"])
+def test_a_document_given_to_a_loader_is_not_a_missing_file(call):
+    report = read_text(f"```python\nimport toml, yaml\n{call}\n```\n\nTypeError: missing 1 argument")
+    assert (len(report.repros), report.missing) == (1, ())

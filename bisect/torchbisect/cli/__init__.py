@@ -25,7 +25,7 @@ def bisect() -> None:
     """
 
 
-@bisect.command()
+@bisect.command(short_help="Find where a report's failure began or was fixed.")
 @click.argument("source")
 @flags(SEARCH, PROBING, MACHINE, CACHE)
 @as_json
@@ -40,7 +40,7 @@ def run(source: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
     return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown)
 
 
-@bisect.command("try")
+@bisect.command("try", short_help="Run the repro once on given versions.")
 @click.argument("source")
 @click.argument("more", nargs=-1, metavar="[SPEC]...")
 @click.option(
@@ -73,7 +73,7 @@ def extract(source: str, as_json: bool, **values: Any) -> int:
     return show_extraction(source, values, as_json=as_json)
 
 
-@bisect.command()
+@bisect.command(short_help="Check the engine, GPU, disk, indexes and git.")
 @flags(MACHINE, CACHE)
 def doctor(**values: Any) -> int:
     """Check the engine, GPU, disk, indexes and git, and say how to mend each."""

@@ -1,6 +1,7 @@
 """`bisect extract`."""
 
 import json
+import shlex
 import textwrap
 from typing import Any
 
@@ -21,6 +22,9 @@ def show_extraction(source: str, values: dict[str, Any], *, as_json: bool) -> in
         return 0
     from torchbisect.render import plain
 
+    facts["command"] = shlex.join(report.repros[0].command) if report.repros else None
+    facts["actual"] = [each.text for each in report.symptom.actual]
+    facts["expected"] = [each.text for each in report.symptom.expected]
     for key, value in facts.items():
         if key not in ("schema", "script", "alternatives") and (text := _in_words(value)):
             click.echo(plain(f"{key.replace('_', ' ') + ':':<12} {' '.join(text.split())}"))

@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from torchbisect.render import markdown, plain, progress_display, terminal
 from torchbisect.report import read_source
 
 LARGEST_FILE = 2**20
+UNWRAPPED = 10_000
 
 
 def run_investigation(
@@ -45,7 +47,8 @@ def run_investigation(
     if as_json or as_markdown:
         click.echo(outcome.verdict.to_json() if as_json else markdown(outcome.verdict))
     else:
-        Console().print(terminal(outcome.verdict))
+        # In a pipe or a file, each sentence stays on one line.
+        Console(width=None if sys.stdout.isatty() else UNWRAPPED).print(terminal(outcome.verdict))
     return outcome.verdict.exit_code
 
 

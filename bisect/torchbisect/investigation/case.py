@@ -19,6 +19,8 @@ from torchbisect.values import Result
 from torchbisect.verdict import Finding, Mark, Tally
 from torchbisect.workshop import Workshop
 
+SURPRISE_DOUBT = 0.0005
+
 
 @dataclass
 class Case:
@@ -91,6 +93,13 @@ class Case:
     def settle(self, point: Point, doubt: float | None = None, then: Sequence[Point] = ()) -> Result:
         self.announce([point], then=then)
         return self.survey.settle(point, doubt)
+
+    def check(self, point: Point, expected: Result) -> Result:
+        """Like `settle`, but a few lucky passes cannot overturn a failure that is expected."""
+        state = self.settle(point)
+        if (state, expected) == ("good", "bad") and self.survey.is_flaky:
+            return self.settle(point, SURPRISE_DOUBT)
+        return state
 
     def mark(self, point: Point) -> Mark:
         state = self.survey.state(point) or "skip"

@@ -7,6 +7,7 @@ from torchbisect.errors import BadInput
 from torchbisect.investigation.locate import built, find_release, locate, stand_ins
 from torchbisect.investigation.points import Point
 from torchbisect.investigation.reproduce import Anchor, paired_with
+from torchbisect.judge.printed import Prints
 
 
 def named_goods(anchor: Anchor) -> list[Point]:
@@ -40,6 +41,9 @@ def check_goods(anchor: Anchor, goods: Sequence[Point]) -> list[Point]:
     """Those that do pass."""
     case = anchor.lead.case
     flagged = any(named.flagged for named in anchor.lead.subject.good)
+    signature = case.lab.signature
+    only_prints = isinstance(signature, Prints) and not signature.is_stated
+    does = "ends normally and prints" if only_prints else "fails"
     passing = []
     for point in goods:
         # Borrowed binaries may be what fails, so a commit gets its own before it is disbelieved.
@@ -55,10 +59,12 @@ def check_goods(anchor: Anchor, goods: Sequence[Point]) -> list[Point]:
             passing.append(point)
         elif state == "bad" and flagged:
             raise BadInput(
-                f"--good {point.label} fails just as {anchor.point.label} does, so there is nothing to bisect."
+                f"--good {point.label} {does} just as {anchor.point.label} does, so there is nothing to bisect."
             )
         elif state == "bad":
-            case.notebook.note(f"{point.name} is said to work, but it fails too.")
+            case.notebook.note(
+                f"{point.name} is said to work, but it {'prints the same' if only_prints else 'fails too'}."
+            )
         else:
             case.notebook.note(
                 f"{point.name} is said to work, but could not be tested: {case.survey.why_skipped(point).reason}."

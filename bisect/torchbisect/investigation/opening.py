@@ -6,12 +6,14 @@ from torchbisect.errors import BadInput, Fault, Unavailable
 from torchbisect.investigation.differences import differences
 from torchbisect.investigation.locate import locate
 from torchbisect.investigation.notebook import Notebook, mark, packages_of
+from torchbisect.investigation.points import Point
 from torchbisect.investigation.provenance import check_provenance
+from torchbisect.investigation.releases import line_of, newest_of
 from torchbisect.investigation.reproduce import Anchor, Miss, learn_rate, on_a_release, reproduce
 from torchbisect.investigation.repros import lead_for_command, lead_for_test
 from torchbisect.investigation.setup import Lead, Setup
 from torchbisect.investigation.stages import explain
-from torchbisect.judge.judgement import Signature
+from torchbisect.judge.judgement import BAD, Signature
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
@@ -149,7 +151,8 @@ def _explain_misses(misses: Sequence[Miss]) -> None:
         notebook.suggest("--match=REGEX" if skipped.run.ending == "exit" else "--bad=VERSION")
     elif lead.subject.is_between_flags:
         raise BadInput(
-            f"--bad {point.label} does not fail ({runs} runs passed), so there is nothing to bisect."
+            f"--bad {point.label} does not fail ({runs} runs passed), so there is nothing to bisect: "
+            "are --good and --bad swapped?"
         )
     elif lead.case.report.device != "cpu" and lead.case.lab.experiment.device == "cpu":
         notebook.conclude(
@@ -161,3 +164,22 @@ def _explain_misses(misses: Sequence[Miss]) -> None:
         notebook.suggest("--bad=VERSION")
     else:
         notebook.conclude("not-reproduced", f"It passes {runs} times in {runs} on {point.name}.")
+        _try_the_newest(lead, point)
+
+
+def _try_the_newest(lead: Lead, passed: Point) -> None:
+    """The report may name the wrong version. Only a quoted error can be told from a newer build's own."""
+    case = lead.case
+    if not lead.claim.symptom.raised or lead.claim.is_measured or case.options.only_range:
+        return
+    point = newest_of(line_of(case, lead.track, [passed]))[-1]
+    if point == passed:
+        return
+    case.notebook.enter("newest")
+    case.announce([point])
+    (trial,) = case.lab.run(point.choices[:1], here=True)
+    found = recognise(lead.claim, trial.run, trial.seed)
+    trial.judgement = BAD if isinstance(found, Signature) else found
+    case.notebook.write(newest=(case.mark(point),))
+    if trial.judgement.result == "bad":
+        case.notebook.suggest(f"--bad={point.label}")

@@ -118,7 +118,8 @@ class Setup:
             allowed = name in trusted or any(fnmatch(name, pattern) for pattern in options.allow_package)
             if options.allow_package and not allowed:
                 raise Unavailable(
-                    f"The repro needs {name}, which is not among the packages that a report may ask for."
+                    f"The repro needs {name}, which is not among the packages that a report may ask for: "
+                    "allow it with --allow-package, or for the bot in extra-packages."
                 )
         python = options.python or self.report.python
         if python and python not in PYTHONS:

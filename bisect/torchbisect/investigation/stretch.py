@@ -113,7 +113,6 @@ def _write_reach(case: Case, change: Direction, reach: Reach) -> None:
     if not notebook.sheet.reason:
         notebook.conclude("inconclusive", "No version that could be tested passes.")
     if reach.beyond:
-        far, why = "back" if change == "regression" else "on", case.survey.why_skipped(reach.beyond).reason
-        notebook.note(
-            f"It fails as far {far} as {reach.last.name}. {reach.beyond.label} could not be tested: {why}."
-        )
+        far = "as far back as" if change == "regression" else "up to"
+        why = case.survey.why_skipped(reach.beyond).reason
+        notebook.note(f"It fails {far} {reach.last.name}. {reach.beyond.label} could not be tested: {why}.")

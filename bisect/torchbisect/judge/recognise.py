@@ -140,7 +140,11 @@ def _stated_exception(stated: Raised, run: Run) -> Signature | None:
         return _raises(run.raised)
     for caught in run.caught:
         if as_reported(stated, (caught,)):
-            return _raises((caught,)).but(tolerated=tuple(other for other in run.caught if other != caught))
+            return Raises(
+                description=f"{summary(caught, 400)} (which the script catches)",
+                chain=(caught,),
+                tolerated=tuple(other for other in run.caught if other != caught),
+            )
     return None
 
 

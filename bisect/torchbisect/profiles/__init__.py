@@ -75,10 +75,14 @@ def _load(path: Path) -> Profile:
         profile = Profile.model_validate(yaml.safe_load(path.read_bytes()))
     except OSError as error:
         raise BadInput(f"The profile {path} cannot be read: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise BadInput(f"The profile {path} is not YAML: {' '.join(str(error).split())}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadInput(f"The profile {path} is not YAML at line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError):
+        raise BadInput(f"The profile {path} is not YAML.") from None
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"])) or "its top level"
-        raise BadInput(f"The profile {path} is wrong at {key}: {first['msg']}.") from None
+        why = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
+        raise BadInput(f"The profile {path} is wrong at {key}: {why}.") from None
     return profile.but(name=canonicalize_name(profile.name))

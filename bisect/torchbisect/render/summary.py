@@ -128,6 +128,8 @@ def _cure(finding: Finding) -> Line:
 
 def _not_reproduced(verdict: Verdict) -> str:
     newer = [mark for mark in verdict.newest if verdict.reported.get(mark.package) != mark.version]
+    if verdict.newest and not newer:
+        return f"Passes on {listed(map(_build, verdict.newest))}"
     passing = [versions(verdict.reported)] if verdict.reported else []
     passing += [_build(mark) for mark in newer if mark.result == "good"]
     failing = listed(_build(mark) for mark in newer if mark.result == "bad")

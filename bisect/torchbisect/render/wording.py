@@ -34,7 +34,9 @@ def facts(finding: Finding) -> list[Line]:
     if finding.counts:
         bad, good = finding.counts
         failing = f"{bad.label} fails {bad.failures} of {bad.runs}"
-        lines.append((f"Runs: {failing}; {good.label} {good.failures} of {good.runs}.",))
+        # Without a verb, a version would run into its count.
+        passing = good.label if good.label[-1:].isalpha() else f"{good.label} fails"
+        lines.append((f"Runs: {failing}; {passing} {good.failures} of {good.runs}.",))
     shown = {span(finding)}
     for name, ends in (("Nightlies", finding.nightlies), ("Narrowest", finding.between)):
         if ends and ends[0] and ends not in shown:
@@ -117,7 +119,8 @@ def setting(verdict: Verdict) -> list[str]:
         parts.append({"docker": "in containers", "none": "with no sandbox"}.get(verdict.sandbox or "", ""))
         if any(parts):
             lines.append(f"Hardware: {', '.join(filter(None, parts))}.")
-    if verdict.differences:
+    # Once the failure has shown here, the differences explain nothing.
+    if verdict.differences and not verdict.reproduced and not verdict.progress:
         lines.append(f"Unlike the report: {listed(verdict.differences)}.")
     return lines
 

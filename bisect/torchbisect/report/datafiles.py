@@ -18,6 +18,8 @@ _WRITERS = re.compile(
     re.I,
 )
 _PLACEHOLDER = re.compile(r"path[/_]to[/_]|<[\w ]+>$|your[/_]", re.I)
+# Some functions named like readers take the document itself.
+_CONTENT = re.compile(r"\n|: |^[{\[]")
 _JOINS_PATHS = re.compile(r"(?:^|\.)(?:Path|join|str|expanduser|abspath)$")
 
 
@@ -79,6 +81,8 @@ def _path(node: ast.AST, assigned: dict[str, ast.expr], depth: int = 0) -> str |
 
 def _reads(function: str, path: str) -> bool:
     if path.startswith(("/proc/", "/dev/", "/sys/", "http")) or re.search(r"hub\.|cpp_extension", function):
+        return False
+    if re.search(r"ya?ml\.load$", function) or _CONTENT.search(path):
         return False
     if function.endswith("from_pretrained"):
         return path.startswith((".", "/")) or bool(_PLACEHOLDER.search(path))

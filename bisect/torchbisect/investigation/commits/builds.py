@@ -3,7 +3,7 @@
 from torchbisect.investigation.case import Case, minutes
 from torchbisect.investigation.commits.overlays import Narrowed
 from torchbisect.investigation.commits.proof import Proof
-from torchbisect.investigation.commits.span import Span
+from torchbisect.investigation.commits.span import Span, between
 from torchbisect.investigation.narrow import narrow
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.probe import Candidate
@@ -59,7 +59,7 @@ def search_builds(span: Span) -> Proof | Narrowed | NoBoundary | None:
         return None
     if isinstance(found, Edge):
         if found.untestable:
-            note = f"The {found.untestable} commits between could not be built or tested."
+            note = f"{between(found.untestable)} could not be built or tested."
             return Narrowed(span.within(found.before.label, found.after.label), note)
         return Proof(found.after.label, "build", found)
     return found

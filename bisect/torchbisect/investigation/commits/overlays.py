@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from torchbisect.investigation.commits.proof import Proof, reaches_the_failure
-from torchbisect.investigation.commits.span import Span
+from torchbisect.investigation.commits.span import Span, between
 from torchbisect.investigation.narrow import confirm, narrow
 from torchbisect.investigation.points import Edge, Point, fixed_point
 from torchbisect.investigation.recipes import forcing
@@ -68,7 +68,8 @@ def wheels_differ_in_python(span: Span) -> bool:
         source = Source(
             package=span.package, version=_version(span, base), via="overlay", python_from=version
         )
-        state = span.case.settle(fixed_point(span.package, f"{version}'s Python files", base.using(source)))
+        point = fixed_point(span.package, f"{version}'s Python files", base.using(source))
+        state = span.case.check(point, span.edge.states[side])
         if state != "skip":
             return state == span.edge.states[side]
     return False
@@ -102,13 +103,14 @@ def _version(span: Span, base: Candidate) -> str:
 def _usable_bases(span: Span) -> Sequence[Candidate] | Failure:
     """The wheels to lay commits over, the better first. The newer has every operator that they may call."""
     older, newer = span.bases
+    expected = dict(zip((span.old, span.new), span.edge.states, strict=True))
     for bases in ((newer, older), (older, newer)):
         own, far = (span.new, span.old) if bases[0] is newer else (span.old, span.new)
-        states = {far: span.case.settle(overlay(span, far, bases[:1]))}
+        states = {far: span.case.check(overlay(span, far, bases[:1]), expected[far])}
         if states[far] == "skip":
             continue
-        states[own] = span.case.settle(overlay(span, own, bases[:1]))
-        if (states[span.old], states[span.new]) == span.edge.states:
+        states[own] = span.case.check(overlay(span, own, bases[:1]), expected[own])
+        if states == expected:
             return list(dict.fromkeys(bases))
         if states[own] != "skip":
             return "alike"
@@ -153,7 +155,7 @@ def _conclude(span: Span, edge: Edge, base: Candidate) -> Proof | Narrowed:
     first, last = commits.index(edge.before.label), commits.index(edge.after.label)
     narrower = span.within(edge.before.label, edge.after.label)
     if last - first > 1:
-        return Narrowed(narrower, f"The {last - first - 1} commits between could not be tested as overlays.")
+        return Narrowed(narrower, f"{between(last - first - 1)} could not be tested as overlays.")
     version, commit = _version(span, base), edge.after.label
     if not reaches_the_failure(case, edge):
         return Narrowed(
@@ -166,7 +168,10 @@ def _conclude(span: Span, edge: Edge, base: Candidate) -> Proof | Narrowed:
     if older != newer and any(entry.native for entry in foreign):
         other = older if base == newer else newer
         side = 1 if base == newer else 0
-        if case.settle(overlay(span, commits[first + side], [other])) == edge.states[1 - side]:
+        if (
+            case.check(overlay(span, commits[first + side], [other]), edge.states[side])
+            == edge.states[1 - side]
+        ):
             note = f"The result flips at {commit[:7]} on the binaries of {version}, not of {_version(span, other)}."
             return Narrowed(span, note, commit)
     return Proof(commit, "overlay", edge, f"Both sides ran on the binaries of {span.package} {version}.")

@@ -122,3 +122,7 @@ def _place(span: Span, point: Point, base: Candidate) -> Placement:
     if not (placement := span.case.workshop.store.place(span.package, base)):
         raise Unavailable(f"The history of {span.package} does not reach {point.label}.")
     return placement
+
+
+def between(count: int) -> str:
+    return "The commit between" if count == 1 else f"The {count} commits between"
