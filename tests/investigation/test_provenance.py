@@ -59,3 +59,17 @@ def test_a_failure_in_another_project_is_said(world):
     more = '  File "/opt/env/lib/python3.11/site-packages/plugin/hooks.py", line 4, in call\n    fail()\n'
     verdict = world.run(f"Training stops.\n\n{traceback(more=more)}", profile=profile(world))
     assert "The failing frame lies in another project, plugin (plugin/hooks.py, line 4)." in verdict.notes
+
+
+def test_a_claim_is_not_doubted_because_its_wheel_cannot_be_read(world):
+    files = profile(world)
+    world.index.fail(r"toylib-1\.3\.0.*whl", "gone", times=100)
+    verdict = world.run(f"With toylib 1.3.0 training stops.\n\n{traceback()}", profile=files)
+    assert verdict.notes == ()
+
+
+def test_releases_that_cannot_be_read_are_counted(world):
+    files = profile(world)
+    world.index.fail(r"toylib-1\.3\.0.*whl", "gone", times=100)
+    verdict = world.run(f"Training stops.\n\n{traceback()}", profile=files)
+    assert verdict.notes == ("The reporter's frames fit toylib 1.2.0. Of 5 releases, 1 could not be read.",)

@@ -64,7 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "stall":
             site.closing.wait(20)
             return
-        status, kind, body = (500, "text/plain", b"") if fault == "error" else site.answer(self.path)
+        refusal = {"error": 500, "gone": 404}.get(fault)
+        status, kind, body = (refusal, "text/plain", b"") if refusal else site.answer(self.path)
         headers = {"Content-Type": kind}
         if site.ranges and status == 200 and self.path.endswith(".whl"):
             headers["Accept-Ranges"] = "bytes"
@@ -94,7 +95,7 @@ class _Site:
         self._faults = []
 
     def fail(self, pattern, fault, times=1):
-        """Answer requests whose path matches with an `error`, a `cut` body or a `stall`."""
+        """Answer requests whose path matches with an `error`, as `gone`, with a `cut` body or a `stall`."""
         self._faults += [(pattern, fault)] * times
 
     def mend(self):

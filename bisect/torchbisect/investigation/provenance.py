@@ -60,25 +60,27 @@ def _match(
     releases = catalog.releases(package, "cpu")
     named = [release for release in releases if claimed and _is(release, claimed)]
     # A source build or a nightly is no release, so a match would say nothing new.
-    if (claimed and not named) or not releases or any(_fits(catalog, release, frames) for release in named):
+    if (claimed and not named) or not releases:
+        return [], None
+    # A claim is doubted only when its wheels were read and do not fit.
+    if any(_fits(catalog, release, frames) is not False for release in named):
         return [], None
     with ThreadPoolExecutor(6) as pool:
         verdicts = list(pool.map(lambda release: _fits(catalog, release, frames), releases))
     fits = [release for release, fit in zip(releases, verdicts, strict=True) if fit]
     whose = "The reporter's" if sighting.by_reporter else f"{sighting.author}'s"
-    if not fits:
-        return [], f"{whose} frames fit no release of {package} on the index" + (
-            f", not even the {claimed} that is claimed." if claimed else "."
-        )
     versions = [release.version for release in fits]
-    listed = (
-        " and ".join(versions)
-        if len(fits) <= 2
-        else f"{len(fits)} releases from {versions[0]} to {versions[-1]}"
+    if not fits:
+        listed = f"no release of {package} on the index"
+    elif len(fits) <= 2:
+        listed = f"{package} {' and '.join(versions)}"
+    else:
+        listed = f"{len(fits)} releases of {package}, from {versions[0]} to {versions[-1]}"
+    against = f", {'and not' if fits else 'not even'} the {claimed} that is claimed" if claimed else ""
+    unread = (
+        f" Of {len(releases)} releases, {verdicts.count(None)} could not be read." if None in verdicts else ""
     )
-    if claimed:
-        return fits, f"{whose} frames fit {package} {listed}, and not the {claimed} that is claimed."
-    return fits, f"{whose} frames fit {package} {listed}."
+    return fits, f"{whose} frames fit {listed}{against}.{unread}"
 
 
 def _is(release: Release, claimed: str) -> bool:
@@ -106,7 +108,8 @@ def _frames_in(profile: Profile, frames: Sequence[Frame]) -> list[Frame]:
     ]
 
 
-def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool:
+def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool | None:
+    """None when the wheel cannot be read."""
     # Python files are alike on every platform, and Linux is what most reporters have.
     wheel = max(
         release.wheels, key=lambda each: ("linux" in each.filename, "x86_64" in each.filename, each.filename)
@@ -114,7 +117,7 @@ def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool:
     try:
         files = catalog.contents.files(wheel, sorted({frame.file for frame in frames}))
     except Unavailable:
-        return False
+        return None
     return all(_line_fits(frame, files.get(frame.file, "").split("\n")) for frame in frames)
 
 
