@@ -70,13 +70,15 @@ def test_a_probe_that_a_pin_makes_uninstallable_is_retried_with_dated_dependenci
     assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
 
 
-def pair(world, *, leader, base_level, generated=lambda commit: {}):
+def pair(world, *, leader, base_level, generated=lambda commit: {}, requires=()):
     """toylib X pins toybase X exactly, as torchvision pins torch."""
     versions = {0: "1.0.0", 10: "1.1.0", 20: "1.2.0", 30: "1.3.0", 39: "1.4.0"}
     for commit, version in versions.items():
         world.module("toybase", version, commit, f"LEVEL = {base_level(commit)}\nVERSION = {version!r}\n")
     toy = world.library(
-        core=leader, requires=lambda commit: [f"toybase (=={versions[commit]})"], generated=generated
+        core=leader,
+        requires=lambda commit: [f"toybase (=={versions[commit]})", *requires],
+        generated=generated,
     )
     profiles = [
         world.file(
@@ -150,6 +152,23 @@ def test_a_pair_that_cannot_be_mixed_is_told_apart_by_its_python_files(world):
         ("toybase", "regression", "1.1.0", "1.2.0"),
         ("toylib", "fixed", "1.2.0", "1.3.0"),
     }
+
+
+def test_a_companion_that_was_swapped_to_no_effect_is_said_to_be(world):
+    """Neither release of toylib runs beside the other's dependencies, but 1.1.0 does run on toybase 1.2.0."""
+    helpers(world, days=(0, 15))
+    needs = "import helper\nif helper.LEVEL != {}:\n    raise ImportError('the wrong helper')\n"
+    _, profiles = pair(
+        world,
+        leader=lambda commit: needs.format(1) + FAILS if commit > 12 else needs.format(0) + WORKS,
+        base_level=lambda _: 0,
+        requires=["helper"],
+    )
+    verdict = world.run(report_of(versions="toylib 1.2.0, toybase 1.2.0"), profile=profiles, until="releases")
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert verdict.findings[0].notes == (
+        "toybase went from 1.1.0 to 1.2.0 here too, but swapping it alone changes nothing.",
+    )
 
 
 @pytest.mark.parametrize("good", [[], ["1.1.0"]])

@@ -84,12 +84,17 @@ class Crossing:
     def flipping(self) -> Iterator[tuple[str, Candidate]]:
         """What flips the result when swapped by itself, with the environment in which it does."""
         for name, versions in list(self.differences().items())[:MOST_SWAPS]:
-            for side, setting in enumerate((self.new, self.old)):
-                state = self.state(swapped(setting, name, versions[side]), f"with {name} {versions[side]}")
-                if state == self.edge.states[side]:
-                    yield name, setting
-                if state != "skip":
-                    break
+            flips, setting = self.swap(name, versions)
+            if flips:
+                yield name, setting
+
+    def swap(self, name: str, versions: tuple[str, str]) -> tuple[bool | None, Candidate]:
+        """Whether swapping one thing flips the result, and where. None if neither way runs."""
+        for side, setting in enumerate((self.new, self.old)):
+            state = self.state(swapped(setting, name, versions[side]), f"with {name} {versions[side]}")
+            if state != "skip":
+                return state == self.edge.states[side], setting
+        return None, setting
 
 
 def blame(case: Case, edge: Edge, track: Track) -> list[Culprit]:
@@ -201,10 +206,15 @@ def _split_pair(crossing: Crossing, track: Track, companion: str) -> Culprit:
             return Culprit(edge, track)
         if state != "skip":
             break
+    versions = crossing.differences()[companion]
+    moved = f"{companion} went from {' to '.join(versions)} here too"
+    if crossing.swap(companion, versions)[0] is False:
+        return Culprit(
+            edge, track, separated=False, notes=(f"{moved}, but swapping it alone changes nothing.",)
+        )
     trace = case.lab.traced(case.survey.chosen(edge.bad)).run.trace
     if state == "skip" or not trace or _calls_native(case.catalog.profiles[package], trace):
-        moved = " to ".join(crossing.differences()[companion])
-        unsure = f"{companion} went from {moved} here too, and the two cannot be run apart."
+        unsure = f"{moved}, and the two cannot be run apart."
         return Culprit(edge, track, separated=False, notes=(unsure,))
     cleared = f"{package} changed here too, but its Python files make no difference and its compiled code is not used."
     return Culprit(

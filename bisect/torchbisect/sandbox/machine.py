@@ -37,7 +37,7 @@ def _os() -> str:
 def _cpu() -> str:
     with suppress(OSError):
         if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
-            return model[1]
+            return re.sub(r"\((?:R|TM)\)|@ ", "", model[1])
     return ""
 
 
