@@ -111,6 +111,22 @@ def test_an_unsupported_pair_is_said_and_each_side_is_moved_in_turn(world):
     assert [each.commit for each in verdict.findings] == [toy.commits[13], None]
 
 
+def test_the_companion_that_the_traceback_fits_is_tried_when_the_claimed_one_passes(world):
+    refuses = "def check():\n    raise ValueError('cannot split 7 into equal parts')\n"
+    world.module("toybase", "1.1.5", 15, refuses)
+    calls = "import toybase\ndef halve(number):\n    getattr(toybase, 'check', int)()\n"
+    _, profiles = pair(world, leader=lambda commit: calls if commit > 12 else WORKS, base_level=lambda _: 0)
+    outcome = (
+        '```\nTraceback (most recent call last):\n  File "/env/site-packages/toybase/__init__.py", line 2, in check\n'
+        "    raise ValueError('cannot split 7 into equal parts')\nValueError: cannot split 7 into equal parts\n```"
+    )
+    report = report_of(outcome=outcome, versions="toylib 1.2.0, toybase 1.2.0")
+    verdict = world.run(report, profile=profiles, until="releases")
+    assert verdict.reported == {"toylib": "1.2.0", "toybase": "1.1.5"}
+    assert "It was run beside toybase 1.1.5, which its traceback fits." in verdict.notes
+    assert ("toybase", "fixed", "1.1.5", "1.2.0") in claims(verdict)
+
+
 def test_an_unsupported_pair_that_always_fails_is_not_never_worked(world):
     _, profiles = pair(world, leader=lambda _: FAILS, base_level=lambda _: 0)
     verdict = world.run(report_of(versions="toylib 1.2.0, toybase 1.0.0"), profile=profiles)

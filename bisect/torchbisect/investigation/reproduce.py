@@ -154,6 +154,7 @@ def _starts(lead: Lead, fitted: dict[str, str]) -> Iterator[Start]:
         return
     for named in subject.bad:
         yield from _stated(lead, named.text)
+    yield from _beside_the_fitting_companion(lead, fitted)
     if not subject.bad and (release := paired_with(lead, subject.pins | fitted)):
         note = f"The report names no version of {subject.package}, so {release.version} was paired with its companion."
         yield Start(_as_reported(lead, release), note=note)
@@ -213,6 +214,18 @@ def _stated(lead: Lead, text: str) -> Iterator[Start]:
         )
 
 
+def _beside_the_fitting_companion(lead: Lead, fitted: dict[str, str]) -> Iterator[Start]:
+    """People name the companion that they meant to install, and the traceback shows the one that ran."""
+    case, package = lead.case, lead.subject.package
+    name = case.catalog.profiles[package].companion or ""
+    if name not in fitted or not lead.subject.bad:
+        return
+    text = lead.subject.bad[0].text
+    if release := find_release(case, package, text) or next(iter(stand_ins(case, package, text)), None):
+        note = f"It was run beside {name} {fitted[name]}, which its traceback fits."
+        yield Start(_as_reported(lead, release, fitted[name]), as_reported=False, note=note)
+
+
 def paired_with(lead: Lead, pins: dict[str, str]) -> Release | None:
     """The release that goes with the reporter's companion, when only that is named."""
     case, package = lead.case, lead.subject.package
@@ -228,11 +241,11 @@ def paired_with(lead: Lead, pins: dict[str, str]) -> Release | None:
     return case.recipes.supporting(package, companion, among)
 
 
-def _as_reported(lead: Lead, release: Release) -> Point:
+def _as_reported(lead: Lead, release: Release, companion: str | None = None) -> Point:
     """The reporter's own environment, even where its packages' metadata forbids it."""
     recipes = lead.case.recipes
     name = lead.case.catalog.profiles[release.package].companion
-    stated = recipes.pins.get(name or "") if name not in set(map(name_of, recipes.held)) else None
+    stated = None if name in set(map(name_of, recipes.held)) else companion or recipes.pins.get(name or "")
     beside = find_release(lead.case, name, stated) if name and stated else None
     if beside and not set(beside.pythons) & set(release.pythons):
         beside = None
