@@ -179,7 +179,7 @@ def rankings(rng: random.Random, clear: bool) -> tuple[Line, list[int]]:
     for suspect, score in zip(suspects, sorted(rng.uniform(1, 2) for _ in suspects)[::-1], strict=True):
         scores[suspect] = score
     scores[suspects[0]] *= 3 if clear else 1
-    priors = priors_from_scores(scores)
+    priors = priors_from_scores(scores, leader_first=True)
     return Line(COMMITS, "regression", priors, [BUILD] * COMMITS, True, known_rate=(6, 6)), suspects
 
 

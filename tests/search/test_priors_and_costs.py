@@ -1,5 +1,6 @@
 import math
 import random
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -19,6 +20,14 @@ def test_a_clear_suspect_takes_two_builds_wherever_it_is(change):
         history = step(40, suspect) if change == "regression" else step(40, 40 - suspect)[::-1]
         played = play(builds(40, {7: 1, 20: 2, 33: 1.5} | {suspect: 9}, change), history)
         assert played.points == set(played.pair) == {suspect - 1, suspect}
+
+
+def test_a_narrow_leader_can_be_built_first():
+    scores = [0.0] * 40
+    scores[7], scores[20], scores[33] = 1.1, 1.0, 0.9
+    line = replace(builds(40, {}), priors=priors_from_scores(scores, leader_first=True))
+    assert play(line, step(40, 7)).points == {6, 7}
+    assert play(replace(line, priors=priors_from_scores(scores)), step(40, 7)).points > {6, 7}
 
 
 @pytest.mark.parametrize("lead", [5, 50])

@@ -13,13 +13,16 @@ LESSER_SUSPECTS = 0.05
 """Shared by all further suspects. What is left, a tenth or more, is spread over every point."""
 
 
-def priors_from_scores(scores: Sequence[float]) -> list[float]:
-    """Priors for `Line`, indexed like `scores`. A score of 0 means no sign, and point 0's is unused."""
+def priors_from_scores(scores: Sequence[float], *, leader_first: bool = False) -> list[float]:
+    """Priors for `Line`, indexed like `scores`. A score of 0 means no sign, and point 0's is unused.
+
+    With `leader_first`, the first suspect counts as clear however narrow its lead.
+    """
     if not all(0 <= score < math.inf for score in scores):
         raise ValueError("Scores must be finite numbers, none negative.")
     points = range(1, len(scores))
     ranked = sorted((point for point in points if scores[point]), key=scores.__getitem__, reverse=True)
-    clear = len(ranked) < 2 or scores[ranked[0]] >= CLEAR_MARGIN * scores[ranked[1]]
+    clear = leader_first or len(ranked) < 2 or scores[ranked[0]] >= CLEAR_MARGIN * scores[ranked[1]]
     by_rank = list((CLEAR_WEIGHTS if clear else CLOSE_WEIGHTS)[: len(ranked)])
     lesser = [rank**-1.5 for rank in range(len(by_rank) + 1, len(ranked) + 1)]
     total = sum(lesser)

@@ -50,7 +50,8 @@ def search_builds(span: Span) -> Proof | Narrowed | NoBoundary | None:
         for commit in span.commits
     ]
     points = [point(commit) for commit in span.commits]
-    priors = span.priors([span.may_matter(entry) for entry in span.entries])
+    # A commit's parent is nearly free to build, while any other suspect costs almost a clean build.
+    priors = span.priors([span.may_matter(entry) for entry in span.entries], leader_first=True)
     try:
         found = narrow(
             case, points, span.edge.change, priors=priors, costs=costs, trust_ends=True, on_step=check_budget

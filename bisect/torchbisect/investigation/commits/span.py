@@ -85,10 +85,10 @@ class Span:
         possible = [(score, entry) for score, entry in ranked if self.may_matter(entry)]
         return [entry for score, entry in possible if score or len(possible) <= 10]
 
-    def priors(self, possible: Sequence[bool]) -> list[float]:
+    def priors(self, possible: Sequence[bool], *, leader_first: bool = False) -> list[float]:
         """Over `commits`, with no weight where the change cannot be."""
         scores = [score for score, kept in zip(self.scores, possible, strict=True) if kept]
-        weights = iter(priors_from_scores([0.0, *scores])[1:])
+        weights = iter(priors_from_scores([0.0, *scores], leader_first=leader_first)[1:])
         return [0.0, *(next(weights) if kept else 0.0 for kept in possible)]
 
     def within(self, old: str, new: str) -> "Span":
