@@ -67,7 +67,7 @@ build:
       variables: {_GLIBCXX_USE_CXX11_ABI: 0, CXXFLAGS: -D_GLIBCXX_USE_CXX11_ABI=0}
     - since: 2024-01-01
       requires: [packaging]
-    # A guess: only a tree of 2019 has been timed, and torch has grown a lot since.
+    # A guess: torch has grown a lot since 2019.
     - since: 2021-01-01
       cpu_minutes: 240
   keep: [build/*, torch/csrc/*]
