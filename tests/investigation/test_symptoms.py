@@ -1,6 +1,7 @@
 import pytest
 
 from support.toy import FAILS, claims, report_of
+from torchbisect.render.summary import headline
 
 BROKE = {("toylib", "regression", "1.1.0", "1.2.0")}
 
@@ -78,6 +79,8 @@ def test_output_that_never_changes_and_nobody_quoted_is_not_never_worked(world):
     with_bodies(world, RIGHT)
     verdict = run(world, SCRIPT, "The results are wrong.")
     assert (verdict.status, verdict.findings) == ("inconclusive", ())
+    assert (verdict.reproduced, verdict.only_a_change) == (False, False)
+    assert headline(verdict) == "Inconclusive."
 
 
 def test_a_slowdown_by_the_scripts_own_time(world):

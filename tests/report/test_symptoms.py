@@ -216,3 +216,11 @@ def test_an_exception_that_the_script_raises_after_comparing_is_a_wrong_result()
 def test_a_comment_among_commands_displays_nothing():
     commands = "# Hello\n\n```\npip list\n# and afterwards:\npython show_versions.py\n```\n"
     assert read_text(commands).symptom.kind == "none"
+
+
+@pytest.mark.parametrize(
+    ("title", "kind"),
+    [("Summing stopped working", "wrong-result"), ("python.exe has stopped working", "crash")],
+)
+def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
+    assert read_text(f"# {title}\n\n{SCRIPT}").symptom.kind == kind

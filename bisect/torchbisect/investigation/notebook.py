@@ -57,7 +57,9 @@ class Notebook:
             probes=tuple(_record(stage, trial) for stage, trial in self.trials),
             tried=self.marks(),
         )
-        return verdict.but(status="found", reason=None) if self.findings else verdict
+        if self.findings:
+            return verdict.but(status="found", reason=None, reproduced=True)
+        return verdict if provisional else verdict.but(only_a_change=False)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torchbisect.investigation.setup import Lead, Setup
 from torchbisect.investigation.stages import explain
 from torchbisect.judge.judgement import BAD, Signature
 from torchbisect.judge.measured import Measures
+from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
 from torchbisect.report.model import Report
@@ -46,7 +47,9 @@ def investigate_report(
     signature = found.lead.case.lab.signature
     assert signature
     _describe(found.lead, found.candidate)
-    notebook.write(reproduced=not isinstance(signature, Measures), matched=signature.description)
+    # A time, or output that nobody quoted, is no failure until some version is seen to differ.
+    unproved = isinstance(signature, Measures) or (isinstance(signature, Prints) and not signature.is_stated)
+    notebook.write(reproduced=not unproved, matched=signature.description)
     learn_rate(found)
     explain(on_a_release(found))
 

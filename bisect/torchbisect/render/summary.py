@@ -95,6 +95,8 @@ def _today(verdict: Verdict) -> list[Line]:
     fixed_in = "Fixed as of " if verdict.stopped else "Fixed in "
     if verdict.only_a_change:
         return [("The output changed, which may not be a fault",)]
+    if verdict.matched and not verdict.reproduced:
+        return []  # What was matched is not known to be a failure.
     if judged and judged[-1].result == "bad":
         if cure:
             return [(fixed_in, *cure, f", but fails on {failing}")]
