@@ -11,7 +11,7 @@ _NOT = r"(?:not|never|cannot|\w+n'?t)"
 _CRASH = (
     rf"{deaths.ANY}|hard crash|null (?:pointer|deref\w*)|use[- ]after[- ]free"
     # Windows says this of a process that died. People say it of any fault.
-    r"|(?:python|\.exe) (?:has )?stopped working"
+    r"|(?:python|\w{1,40}\.exe) (?:has )?stopped working"
     r"|(?:stack|buffer)[- ]overflow(?! (?:post|answer|question))|^abort(?:ed)? (?:in|when|on|with)"
     rf"|(?:kills?|(?:takes?|brings?) down|crash(?:es)?|aborts|terminates|restarts) (?:\w+ ){{0,2}}{_PROCESS}"
     rf"|{_PROCESS} (?:\w+ ){{0,2}}(?:die[sd]|dying|dead|abort(?:s|ed)|exits|quits|closes|restart(?:s|ed)"
