@@ -13,7 +13,7 @@ from torchbisect.investigation.reproduce import Anchor, Miss, learn_rate, on_a_r
 from torchbisect.investigation.repros import lead_for_command, lead_for_test
 from torchbisect.investigation.setup import Lead, Setup
 from torchbisect.investigation.stages import explain
-from torchbisect.judge.judgement import BAD, Signature
+from torchbisect.judge.judgement import BAD, Signature, skip
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import recognise
@@ -65,6 +65,10 @@ def try_version(lead: Lead) -> None:
         case.announce([point])
         trials = case.lab.trials(candidate) or case.lab.run([candidate], here=True)
         found = recognise(lead.claim, trials[0].run, trials[0].seed)
+        if isinstance(found, Prints) and not found.is_stated:
+            found = skip("the report quotes no output, and one run has nothing to compare with")
+            trials[0].judgement = found
+            break
         if isinstance(found, Signature):
             case.lab.adopt(found)
             notebook.write(matched=found.description, reproduced=not isinstance(found, Measures))
