@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -101,6 +102,35 @@ def test_every_rebuild_is_exactly_its_commit(tmp_path, cache):
         compiled.append((tmp_path / "ccache.log").read_text().splitlines().count("cache_miss"))
         (tmp_path / "ccache.log").unlink()
     assert compiled == [4, 3, 1, 1]
+
+
+# The newest setuptools, one that still uses Python's own distutils, and the oldest Python.
+@pytest.mark.parametrize(
+    ("python", "era"), [(None, date.today()), (None, date(2024, 3, 1)), ("3.6", date(2020, 1, 1))]
+)
+def test_setuptools_compiles_files_side_by_side_and_each_only_once(tmp_path, cache, python, era):
+    if python and platform.machine() != "x86_64":
+        pytest.skip("old interpreters are tested on x86-64 only")
+    package, met = make_native_package(tmp_path, sources=2), tmp_path / "met"
+    met.mkdir()
+    # ccache runs this only to really compile. The first to arrive fails unless another joins it.
+    meeting = tmp_path / "meeting"
+    meeting.write_text(
+        f'#!/bin/sh\ncase "$*" in *-shared*) exec "$@";; esac\ntouch {met}/$$\n'
+        f'for _ in $(seq 300); do test $(ls {met} | wc -l) -gt 1 && exec "$@"; sleep 0.1; done\nexit 1\n'
+    )
+    meeting.chmod(0o755)
+    variables = {"MAX_JOBS": 2, "CCACHE_PREFIX": str(meeting)}
+    bench = Bench(tmp_path, cache, python=python, era=era, variables=variables)
+    assert list(unpacked(bench.build(package, package.culprit), tmp_path).glob("nativepkg/_core*.so"))
+    assert len(list(met.iterdir())) == 4
+
+
+def test_a_file_that_setuptools_cannot_compile_gives_the_compilers_error(tmp_path, cache):
+    package, bench = make_native_package(tmp_path), Bench(tmp_path, cache, variables={"MAX_JOBS": 2})
+    broken = package.repository.commit({"csrc/product.cpp": "int a = missing;"})
+    with pytest.raises(Unavailable, match=r"product.cpp:1:9: error: .missing. was not"):
+        bench.build(package, broken)
 
 
 def test_a_new_header_that_hides_an_old_one_is_noticed(tmp_path, cache):

@@ -14,12 +14,20 @@ from torchbisect.builder.runners import Job
 from torchbisect.builder.toolchain import Toolchain, compiler_variables
 from torchbisect.builder.tree import Sources, Tree
 from torchbisect.cache import remove_tree, write_atomically
-from torchbisect.environments.venv import assemble
+from torchbisect.environments.venv import assemble, environment_at
 from torchbisect.profiles.build import BuildProfile
 from torchbisect.values import Value, digest
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 CCACHE_CAP = "5G"
+PLUGIN = "torchbisect_setuptools_plugin"
+PLUGIN_SOURCE = Path(__file__).with_name("setuptools_plugin.py")
+PLUGIN_FILES = {
+    f"{PLUGIN}-1.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {PLUGIN}\nVersion: 1\n",
+    f"{PLUGIN}-1.dist-info/entry_points.txt": (
+        f"[setuptools.finalize_distribution_options]\n{PLUGIN} = {PLUGIN}:plug_in\n"
+    ),
+}
 
 
 class State(Value):
@@ -67,6 +75,10 @@ class Workspace:
             remove_tree(self._home)
             assemble(self._environment, prefix, python, packages)
             self.note(environment=environment)
+        site_packages = environment_at(self._environment, prefix, python).site_packages
+        for name, text in PLUGIN_FILES.items():
+            write_atomically(site_packages / name, text)
+        write_atomically(site_packages / f"{PLUGIN}.py", PLUGIN_SOURCE.read_text(encoding="utf-8"))
         return digest(environment, toolchain.prefixes)
 
     def watch_headers(self, sources: Sources) -> None:

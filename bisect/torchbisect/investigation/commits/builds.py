@@ -40,6 +40,7 @@ def search_builds(span: Span) -> Proof | Narrowed | NoBoundary | None:
             if not case.affords_build(package, candidate(commit)):
                 raise _OverBudget
             if seconds := case.build_seconds(package, candidate(commit)):
+                case.notebook.doing(f"building {package} at {commit[:7]}", ask.steps_left)
                 case.workshop.notify(
                     f"Building {package} at {commit[:7]}, which takes about {minutes(seconds)}."
                 )
