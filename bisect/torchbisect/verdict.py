@@ -9,6 +9,8 @@ from torchbisect.values import Hardware, Result, Value
 SCHEMA = 1
 Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
+UNDECIDED = "it was too close to call"
+"""The reason of a run that waits for others to be compared with."""
 
 
 class Commit(Value):

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support.toy import FAILS, REPORT, SCRIPT, WORKS
+from support.toy import FAILS, REPORT, SCRIPT, WORKS, report_of
 from torchbisect.cli import main
 from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH
 from torchbisect.options import Options, flag_of
@@ -85,6 +85,14 @@ def test_try_shows_the_output(world, bisect):
     assert "3.5" in bisect("try", "report.md", "--on", "toylib==1.1.0")[1]
     code, out, _ = bisect("try", "report.md", "--on", "latest")
     assert code == 0 and "cannot split 7" in out and "1.4.0" in out
+
+
+def test_try_does_not_call_output_that_nobody_quoted_a_failure(world, bisect):
+    world.library()
+    world.file("r.md", report_of("import toylib\nprint(toylib.halve(8))\n", "The results are wrong."))
+    verdict = json.loads(bisect("try", "r.md", "--on", "toylib==1.0.0", "--json")[1])
+    assert (verdict["status"], verdict["reproduced"]) == ("inconclusive", False)
+    assert [mark["result"] for mark in verdict["newest"]] == ["skip"]
 
 
 def test_extract_needs_no_network_and_an_empty_report_is_nothing_to_run(world, bisect):

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from support.verdicts import BROKE, CULPRIT, CURED, FOUND, OTHER, PARENT, mark, probe
 from torchbisect.render import headline, markdown, progress_display, terminal
-from torchbisect.verdict import Finding, Progress, Verdict
+from torchbisect.verdict import UNDECIDED, Finding, Progress, Verdict
 
 RANGE = BROKE.but(commit=None, evidence="range", proved_by=None, counts=None)
 NIGHTLY = "0.30.0.dev20260101"
@@ -148,3 +148,10 @@ def test_progress_shows_each_run_once(on_terminal):
     assert [text.count(f"{stage}: torch") for stage in ("reproduce", "releases", "confirm")] == [1, 1, 0]
     assert ("about 3 steps left" in text) == on_terminal
     assert "about 3 steps left" in markdown(going)
+
+
+def test_progress_does_not_call_a_run_that_awaits_comparison_a_skip():
+    console = Console(file=io.StringIO(), width=120)
+    with progress_display(console) as show:
+        show(FOUND.but(probes=[probe("1", "skip", reason=reason) for reason in (UNDECIDED, "no wheel")]))
+    assert [line.split()[0] for line in console.file.getvalue().splitlines()] == ["ran", "skip"]

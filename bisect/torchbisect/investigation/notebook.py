@@ -7,7 +7,7 @@ from typing import Any
 from torchbisect.catalog.release import nightly_day
 from torchbisect.investigation.lab import Trial
 from torchbisect.probe import Candidate
-from torchbisect.verdict import Finding, Mark, ProbeRecord, Progress, Status, Verdict
+from torchbisect.verdict import UNDECIDED, Finding, Mark, ProbeRecord, Progress, Status, Verdict
 
 
 @dataclass
@@ -101,7 +101,7 @@ def _record(stage: str, trial: Trial) -> ProbeRecord:
         packages=packages_of(trial.candidate),
         via="build" if "build" in ways else "wheel" if ways == {"wheel"} else "overlay",
         result="skip" if judgement.result == "again" else judgement.result,
-        reason="it was too close to call" if judgement.result == "again" else judgement.reason,
+        reason=UNDECIDED if judgement.result == "again" else judgement.reason,
         python=trial.candidate.python,
         stage=stage,
         seconds=round(trial.run.seconds, 2),
