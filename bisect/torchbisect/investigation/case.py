@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release
+from torchbisect.errors import Fault, Unavailable
 from torchbisect.investigation.lab import Lab
 from torchbisect.investigation.notebook import Notebook, mark
 from torchbisect.investigation.points import Edge, Point, Survey, fixed_point
@@ -88,7 +90,12 @@ class Case:
         """Say what runs now, and let the runner fetch what may come next."""
         self.show(points)
         self.notebook.doing(", ".join(dict.fromkeys(point.name for point in points)), steps_left)
-        self.lab.runner.prefetch([point.choices[0] for point in then])
+        guesses = []
+        for point in then:
+            # Its choices may take metadata from the index, and a guess is not worth stopping for.
+            with suppress(Fault, Unavailable):
+                guesses.append(point.choices[0])
+        self.lab.runner.prefetch(guesses)
 
     def settle(self, point: Point, doubt: float | None = None, then: Sequence[Point] = ()) -> Result:
         self.announce([point], then=then)

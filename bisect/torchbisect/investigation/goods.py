@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchbisect.errors import BadInput
+from torchbisect.investigation.ahead import after_the_report
 from torchbisect.investigation.locate import built, find_release, locate, stand_ins
 from torchbisect.investigation.points import Point
 from torchbisect.investigation.reproduce import Anchor, paired_with
@@ -44,10 +45,10 @@ def check_goods(anchor: Anchor, goods: Sequence[Point]) -> list[Point]:
     signature = case.lab.signature
     only_prints = isinstance(signature, Prints) and not signature.is_stated
     does = "ends normally and prints" if only_prints else "fails"
-    passing = []
+    passing, then = [], after_the_report(anchor.lead, anchor.point)
     for point in goods:
         # Borrowed binaries may be what fails, so a commit gets its own before it is disbelieved.
-        if case.settle(point) != "good" and point.commit:
+        if case.settle(point, then=then) != "good" and point.commit:
             point = built(case, point) or point
         # Whoever saw it work did not have today's pins.
         if case.settle(point) == "bad" and (dated := case.dated(point)) and case.settle(dated) == "good":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import fmean, median
 
+from torchbisect.investigation.ahead import after_this_step
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.points import Direction, Edge, Point
 from torchbisect.judge.measured import Measures
@@ -60,10 +61,8 @@ def narrow(
         if on_step:
             on_step(advice)
         asked = [points[index] for index in advice.indices]
-        guesses = [
-            points[index] for index in _guess_next(line, observations, advice) if points[index].release
-        ]
-        case.announce(asked, advice.steps_left, then=guesses)
+        guesses = [points[index] for index in after_this_step(line, observations, advice)]
+        case.announce(asked, advice.steps_left, then=[point for point in guesses if point.release])
         survey.observe(asked)
         # The search alternates sides by the last observation, so the newest goes last.
         tried = [index for index in tried if index not in advice.indices] + list(
@@ -109,18 +108,6 @@ def _recall(case: Case, points: Sequence[Point]) -> list[int]:
     known = [index for index in likely if case.survey.state(points[index])]
     case.show([points[index] for index in known])
     return known
-
-
-def _guess_next(line: Line, observations: list[Observation], ask: Ask) -> list[int]:
-    if ask.confirming or len(ask.indices) > 1:
-        return []
-    outcomes = [
-        advise(line, [*observations, Observation(ask.indices[0], result)]) for result in ("bad", "good")
-    ]
-    known = {each.index for each in observations} | set(ask.indices)
-    return [
-        index for each in outcomes if isinstance(each, Ask) for index in each.indices if index not in known
-    ]
 
 
 def _readings(case: Case, measures: Measures, point: Point) -> list[float]:

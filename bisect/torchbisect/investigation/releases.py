@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from torchbisect.environments.plan import locked
-from torchbisect.environments.venv import wheel_entry
+from torchbisect.investigation.ahead import download_costs
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.narrow import narrow
 from torchbisect.investigation.points import Direction, Edge, Point, Track
@@ -13,8 +12,6 @@ from torchbisect.search import Ask, NoBoundary, outward
 from torchbisect.verdict import Finding
 
 NEWEST_DOUBT = 0.01
-# A download, in runs.
-DOWNLOAD_COST = 4.0
 
 
 @dataclass(frozen=True)
@@ -110,8 +107,7 @@ def search_between(case: Case, points: Sequence[Point], change: Direction) -> Ed
                 package=after.package, change=change, between=(before.label, after.label)
             )
 
-    costs = [0.0 if _is_at_hand(case, point) else DOWNLOAD_COST for point in points]
-    found = narrow(case, points, change, costs=costs, on_step=keep_range)
+    found = narrow(case, points, change, costs=download_costs(case, points), on_step=keep_range)
     if isinstance(found, NoBoundary):
         case.notebook.provisional = None
     return found
@@ -137,9 +133,3 @@ def _last_testable(case: Case, way: Sequence[Point], change: Direction) -> Edge 
             return found
         bad, beyond = (bad, middle) if state == "skip" else (middle, beyond)
     return Reach(way[bad], way[beyond] if beyond < len(way) else None)
-
-
-def _is_at_hand(case: Case, point: Point) -> bool:
-    """Told by the package's own wheel alone, as resolving every point would cost more than it saves."""
-    wheel = point.release and point.release.wheel_for(case.recipes.python_for([point.release]))
-    return bool(wheel and case.workshop.cache.has(wheel_entry(locked(point.package, wheel))))

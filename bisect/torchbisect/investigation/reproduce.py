@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from torchbisect.catalog.release import Release
 from torchbisect.catalog.tags import PLATFORM
 from torchbisect.errors import BadInput, Unavailable
+from torchbisect.investigation.ahead import after_the_report
 from torchbisect.investigation.lab import Trial
 from torchbisect.investigation.locate import at_commit, built, find_release, locate, stand_ins
 from torchbisect.investigation.notebook import packages_of
@@ -106,13 +107,13 @@ def learn_rate(anchor: Anchor) -> None:
         suspicious = "good" in results or anchor.lead.claim.symptom.intermittent
         if not suspicious or results.count("bad") >= FAILURES_FOR_A_RATE or lab.experiment.exclusive:
             return
-        anchor.lead.case.announce([anchor.point])
+        anchor.lead.case.announce([anchor.point], then=after_the_report(anchor.lead, anchor.point))
         lab.run([anchor.candidate] * lab.runner.workers, here=True)
 
 
 def _attempt(miss: Miss) -> Anchor | None:
     lead, point, case = miss.lead, miss.start.point, miss.lead.case
-    case.announce([point], then=_needed_next(lead))
+    case.announce([point], then=after_the_report(lead, point))
     (trial,) = case.lab.run([miss.candidate], here=True)
     found = recognise(lead.claim, trial.run, trial.seed)
     if not isinstance(found, Signature):
@@ -130,11 +131,6 @@ def _attempt(miss: Miss) -> Anchor | None:
     point = point.only(miss.candidate)
     case.show([point])
     return Anchor(lead, point, miss.candidate)
-
-
-def _needed_next(lead: Lead) -> list[Point]:
-    releases = [find_release(lead.case, lead.subject.package, each.text) for each in lead.subject.good]
-    return [lead.track.point(release) for release in releases if release and release.pythons]
 
 
 def _worth_another_try(miss: Miss) -> bool:

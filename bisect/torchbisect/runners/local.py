@@ -29,6 +29,7 @@ class LocalRunner:
         )
         self._store = workshop.store
         self._upcoming: Sequence[Candidate] = ()
+        self._running: Sequence[Candidate] = ()
         self._link_is_fast = True
         self._prefetcher = Prefetcher(workshop)
         workshop.held.callback(self._prefetcher.close)
@@ -39,8 +40,8 @@ class LocalRunner:
         self._upcoming = candidates
 
     def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
-        running = [step.candidate for probe in probes for step in probe.steps]
-        self._prefetcher.want(self._upcoming if self._link_is_fast else (), running)
+        self._running = [step.candidate for probe in probes for step in probe.steps]
+        self._prefetcher.want(self._upcoming if self._link_is_fast else (), self._running)
         failure: BaseException | None = None
         with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
             futures = {pool.submit(self.run_one, probe): index for index, probe in enumerate(probes)}
@@ -67,7 +68,7 @@ class LocalRunner:
                 self._prefetcher.quiet()
                 wait(self._compiling)
             else:
-                self._prefetcher.want(self._upcoming)
+                self._prefetcher.want(self._upcoming, self._running)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)
             self._compiling = [future for future in self._compiling if not future.done()]

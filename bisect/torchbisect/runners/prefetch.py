@@ -12,49 +12,54 @@ from torchbisect.workshop import Workshop
 
 # A guess must never crowd out what is in use, so it waits for room for this many of its kind.
 ROOM_FACTOR = 4
+# A stalled index must not hold up the verdict. The cache survives a download that is cut off.
+CLOSING_SECONDS = 2
 
 
 class Prefetcher:
+    """One guess at a time. A guess that has come true goes on downloading, and makes way for the next."""
+
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
         self._changed = threading.Condition()
-        self._wanted: list[Candidate] = []
-        self._busy: tuple[Candidate, threading.Event] | None = None
-        self._closed = False
-        self._thread = threading.Thread(target=self._work, name="prefetch", daemon=True)
-        self._thread.start()
+        self._waiting: list[Candidate] = []
+        self._running: Sequence[Candidate] = ()
+        self._downloads: dict[Candidate, threading.Event] = {}
 
     def want(self, candidates: Sequence[Candidate], running: Sequence[Candidate] = ()) -> None:
         """Fetch `candidates` in turn, and give up a download that is neither among them nor `running`."""
         with self._changed:
-            self._wanted = list(candidates)
-            if self._busy and self._busy[0] not in (*candidates, *running):
-                self._busy[1].set()
-            self._changed.notify_all()
+            self._running = running
+            self._waiting = [each for each in candidates if each not in (*running, *self._downloads)]
+            for candidate, stop in self._downloads.items():
+                if candidate not in (*candidates, *running):
+                    stop.set()
+            self._start_next()
 
-    def quiet(self) -> None:
+    def quiet(self, timeout: float | None = None) -> None:
         self.want(())
         with self._changed:
-            self._changed.wait_for(lambda: self._busy is None)
+            self._changed.wait_for(lambda: not self._downloads, timeout)
 
     def close(self) -> None:
-        self._closed = True
-        self.want(())
-        # A stalled index must not hold up the verdict. The cache survives a download that is cut off.
-        self._thread.join(timeout=2)
+        self.quiet(CLOSING_SECONDS)
 
-    def _work(self) -> None:
-        while True:
-            with self._changed:
-                self._busy = None
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._wanted or self._closed)
-                if self._closed:
-                    return
-                self._busy = candidate, stop = self._wanted.pop(0), threading.Event()
+    def _start_next(self) -> None:
+        if self._waiting and all(candidate in self._running for candidate in self._downloads):
+            candidate = self._waiting.pop(0)
+            stop = self._downloads[candidate] = threading.Event()
+            threading.Thread(target=self._download, args=(candidate, stop), daemon=True).start()
+
+    def _download(self, candidate: Candidate, stop: threading.Event) -> None:
+        try:
             # Whatever goes wrong here goes wrong again, and is reported, if the candidate is really needed.
             with suppress(BisectError, Stopped, OSError):
                 store, cache = self._workshop.store, self._workshop.cache
                 absent = store.absent_bytes(candidate) * UNPACKED_PER_PACKED
                 if 0 < absent * ROOM_FACTOR < min(cache.cap, shutil.disk_usage(cache.root).free):
                     store.download(candidate, stop)
+        finally:
+            with self._changed:
+                del self._downloads[candidate]
+                self._start_next()
+                self._changed.notify_all()

@@ -1,0 +1,87 @@
+"""Wheels are fetched ahead of the probes that need them, and a wrong guess costs nothing."""
+
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from support.toy import FAILS, PYTHON, WORKS, claims, day_of, report_of
+from torchbisect.probe import Candidate, Source
+from torchbisect.runners.prefetch import Prefetcher
+from torchbisect.workshop import Workshop
+
+RELEASES = {f"1.{number}.0": number for number in range(17)}
+ENDS = {"good": ["1.0.0"], "bad": ["1.16.0"], "only_range": True, "until": "releases"}
+REPORT = report_of(versions="toylib==1.16.0")
+WAITS_FOR = """\
+import glob, time
+for _ in range(400):
+    if glob.glob("{cache}/v1/wheels/*/toylib-1.{number}.0.dist-info"):
+        break
+    time.sleep(0.05)
+else:
+    raise OSError("the next wheel did not come")
+"""
+
+
+def test_each_probe_of_a_release_search_runs_while_the_next_wheel_comes(world):
+    following = {16: 0, 0: 8, 8: 4, 4: 6, 6: 5}
+
+    def core(commit):
+        waits = WAITS_FOR.format(cache=world.cache_dir, number=following.get(commit, commit))
+        return waits + (FAILS if commit >= 6 else WORKS)
+
+    world.library(core=core, releases=RELEASES)
+    verdict = world.run(REPORT, **ENDS)
+    assert claims(verdict) == {("toylib", "regression", "1.5.0", "1.6.0")}
+    tried = dict.fromkeys(probe.packages["toylib"] for probe in verdict.probes)
+    assert list(tried) == [f"1.{number}.0" for number in (16, 0, 8, 4, 6, 5)]
+
+
+@pytest.mark.parametrize("fault", ["error", "gone", "cut"])
+def test_a_guess_that_cannot_be_fetched_leaves_no_trace_in_the_verdict(world, fault):
+    world.library(broken=range(11, 17), releases=RELEASES)
+    world.index.fail(r"toylib-1\.4\.0", fault, times=100)
+    verdict = world.run(REPORT, **ENDS)
+    assert claims(verdict) == {("toylib", "regression", "1.10.0", "1.11.0")}
+    assert _asked_for(world, "1.4.0")
+    assert "1.4.0" not in verdict.model_dump_json()
+
+
+def test_one_guess_is_fetched_at_a_time_until_it_comes_true(world):
+    world.library(releases=RELEASES)
+    first, second = (
+        Candidate(python=PYTHON, sources=(Source(package="toylib", version=version),), as_of=day_of(20))
+        for version in ("1.1.0", "1.2.0")
+    )
+    with ExitStack() as held:
+        workshop = Workshop(
+            world.options(), held, fetched=False, stop=threading.Event(), notify=print, note=print
+        )
+        for candidate in (first, second):
+            workshop.planner.plan(candidate)
+        world.index.fail(r"toylib-1\.1\.0", "stall", times=100)
+        world.index.requests.clear()
+        prefetcher = Prefetcher(workshop)
+        held.callback(prefetcher.close)
+
+        prefetcher.want([first, second])
+        _wait_until(lambda: _asked_for(world, "1.1.0"))
+        time.sleep(0.5)
+        assert not _asked_for(world, "1.2.0")
+
+        prefetcher.want([second], running=[first])
+        _wait_until(lambda: not workshop.store.absent_bytes(second))
+        assert workshop.store.absent_bytes(first)
+
+
+def _asked_for(world, version):
+    return any(f"toylib-{version}" in path for _, path, _ in world.index.requests)
+
+
+def _wait_until(holds):
+    deadline = time.monotonic() + 15
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
