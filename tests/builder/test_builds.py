@@ -99,6 +99,7 @@ def test_every_rebuild_is_exactly_its_commit(tmp_path, cache):
         assert said.splitlines()[0] == package.fingerprints[commit]
         assert ("AssertionError" in said) == (index >= 3)
         assert (folder / "nativepkg/helper_2.py").exists() == (index >= 2)
+        assert b".debug_info" not in next(folder.glob("nativepkg/_core*.so")).read_bytes()
         compiled.append((tmp_path / "ccache.log").read_text().splitlines().count("cache_miss"))
         (tmp_path / "ccache.log").unlink()
     assert compiled == [4, 3, 1, 1]

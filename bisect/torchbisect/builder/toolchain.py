@@ -21,6 +21,8 @@ COMPILER_BYTES = 800 * 2**20
 CCACHE_BYTES = 60 * 2**20
 DRIVERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
+# Python's own flags ask for it, and it takes time. gcc makes the same code either way.
+NO_DEBUG_INFO = "-g0"
 MEMORY_PER_JOB = 2 * 2**30
 
 
@@ -58,7 +60,8 @@ class Toolchain:
             if stray.name not in programs:
                 stray.unlink()
         for name, words in programs.items():
-            path, text = folder / name, f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'
+            last = f" {NO_DEBUG_INFO}" if name in DRIVERS else ""
+            path, text = folder / name, f'#!/bin/sh\nexec {shlex.join(words)} "$@"{last}\n'
             if not path.exists() or path.read_text() != text:
                 write_atomically(path, text)
             path.chmod(0o755)

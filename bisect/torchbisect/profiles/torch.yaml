@@ -55,7 +55,7 @@ build:
     USE_NUMA: 0
     USE_FLASH_ATTENTION: 0
     USE_MEM_EFF_ATTENTION: 0
-    # A search waits for the compiler, not for the result. torch still optimises its CPU kernels.
+    # A search waits for the compiler, not for the result. torch still optimises its main library.
     CMAKE_CXX_FLAGS_RELEASE: -O0 -DNDEBUG
     CMAKE_C_FLAGS_RELEASE: -O1 -DNDEBUG
   eras:
