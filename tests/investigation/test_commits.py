@@ -1,4 +1,8 @@
-from support.toy import FAILS, WORKS, claims, day_of, report_of
+from datetime import timedelta
+
+import pytest
+
+from support.toy import FAILS, RELEASES, WORKS, claims, day_of, report_of
 
 
 def commits_run(verdict):
@@ -50,6 +54,27 @@ def test_commits_as_the_two_ends(world):
     toy = world.library(broken=range(13, 40))
     verdict = world.run(good=[toy.commits[11][:10]], bad=[toy.commits[18]], repo=[toy.repo_flag])
     assert verdict.findings[0].commit == toy.commits[13]
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+@pytest.mark.parametrize("dates", ["true", "missing", "long after the cut"])
+def test_a_bad_commit_comes_after_the_releases_that_lack_it(world, dates, tagged):
+    toy = world.library(broken=range(13, 40))
+    world.index.dated = dates != "missing"
+    for upload in world.index.uploads.values():
+        upload.day += timedelta(days=9 * (dates == "long after the cut"))
+    for version, commit in RELEASES.items() if tagged else ():
+        toy.repo.tag(f"v{version}", toy.commits[commit])
+    verdict = world.run(good=["1.1.0"], bad=[toy.commits[16]], repo=[toy.repo_flag])
+    assert [(each.change, each.commit) for each in verdict.findings] == [("regression", toy.commits[13])]
+
+
+def test_two_commits_of_one_day_are_ordered_by_descent(world):
+    toy = world.library()
+    changes = [({"toylib/core.py": text}, "Change") for text in (WORKS + "\n", FAILS, FAILS + "\n")]
+    good, culprit, bad = toy.repo.commits(changes, day=day_of(45))
+    verdict = world.run(good=[good], bad=[bad], repo=[toy.repo_flag])
+    assert [(each.change, each.commit) for each in verdict.findings] == [("regression", culprit)]
 
 
 def test_nightlies_narrow_the_range_first(world):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
+from packaging.version import Version
+
 from torchbisect.cache import Cache
 from torchbisect.history import ranking, testfiles
 from torchbisect.history.clone import open_repository
@@ -15,7 +17,7 @@ from torchbisect.history.layout import Effect, Layout
 from torchbisect.history.line import Entry, MainLine, first_parents, utc_day
 from torchbisect.history.overlay import Overlays
 from torchbisect.history.placing import Placement, Placer
-from torchbisect.history.releases import first_release
+from torchbisect.history.releases import first_release, tagged_versions
 from torchbisect.history.repository import Repository
 from torchbisect.profiles import Profile
 from torchbisect.verdict import Commit
@@ -50,6 +52,12 @@ class History:
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self._repository.is_ancestor(older, newer)
+
+    def tags_holding(self, commit: str) -> dict[Version, bool]:
+        """For each tagged version, whether it descends from `commit`."""
+        holding = tagged_versions(self._repository, self._profile, [commit]).values()
+        everything = tagged_versions(self._repository, self._profile).values()
+        return dict.fromkeys(everything, False) | dict.fromkeys(holding, True)
 
     def shift(self, commit: str, count: int) -> str:
         """`count` commits later along main, or earlier if negative, stopping at its ends."""

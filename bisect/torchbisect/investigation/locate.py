@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from torchbisect.catalog.release import Release
 from torchbisect.catalog.tags import PLATFORM
 from torchbisect.errors import BadInput, Unavailable
+from torchbisect.investigation.ancestry import released_before
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.points import Point, Track
 from torchbisect.probe import Candidate, Source
@@ -77,9 +78,11 @@ def at_commit(case: Case, track: Track, ref: str, bases: Sequence[Release] = ())
     history = case.workshop.histories.open(track.package)
     if not (commit := history.resolve(ref)):
         raise Unavailable(f"The history of {track.package} has no commit {ref}.")
-    day, releases = history.day(commit), case.releases(track.package)
-    earlier = [each for each in releases if each.day and each.day < day]
-    if not (bases := bases or [*releases[len(earlier) :][:1], *earlier[-1:]]):
+    if not bases:
+        earlier = released_before(case, track, commit)
+        later = [each for each in case.releases(track.package) if each not in earlier]
+        bases = [*later[:1], *earlier[-1:]]
+    if not bases:
         raise Unavailable(f"{track.package} has no wheel for {PLATFORM} to lay a commit over.")
 
     def choices() -> list[Candidate]:
@@ -89,7 +92,7 @@ def at_commit(case: Case, track: Track, ref: str, bases: Sequence[Release] = ())
             for candidate in track.choices(base)
         ]
 
-    return Point(track.package, commit, choices, bases[0].but(day=day), commit)
+    return Point(track.package, commit, choices, bases[0].but(day=history.day(commit)), commit)
 
 
 def built(case: Case, point: Point) -> Point | None:

@@ -1,10 +1,11 @@
 """Stages 2 to 4: the newest build, a good point, and the ends of the bad stretch around the report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from torchbisect.investigation.ahead import download_costs
+from torchbisect.investigation.ancestry import released_before
 from torchbisect.investigation.case import Case
 from torchbisect.investigation.narrow import narrow
 from torchbisect.investigation.points import Direction, Edge, Point, Track
@@ -27,7 +28,6 @@ def line_of(case: Case, track: Track, named: Sequence[Point]) -> list[Point]:
     """The releases, the newest nightly and the `named` points, oldest first."""
     releases = case.releases(track.package)
     nightlies = [each for each in case.catalog.nightlies(track.package, case.recipes.variant) if each.pythons]
-    by_date = case.catalog.profiles[track.package].nightly_order == "date"
     points = [track.point(release) for release in releases]
     newest = (
         nightlies[-1:]
@@ -35,22 +35,11 @@ def line_of(case: Case, track: Track, named: Sequence[Point]) -> list[Point]:
         else []
     )
     for point in (*map(track.point, newest), *named):
-        release = point.release
-        assert release
         if point in points:
             points[points.index(point)] = point
-            continue
-
-        def precedes(other: Point, point: Point = point) -> bool:
-            assert other.release and point.release
-            dated = (
-                point.commit or other.commit or (by_date and (point.release.nightly or other.release.nightly))
-            )
-            if dated and other.release.day and point.release.day:
-                return other.release.day <= point.release.day
-            return other.release.number < point.release.number
-
-        points.insert(max((at + 1 for at, other in enumerate(points) if precedes(other)), default=0), point)
+        else:
+            preceding = [at for at, each in enumerate(_precede(case, track, points, point)) if each]
+            points.insert(preceding[-1] + 1 if preceding else 0, point)
     return points
 
 
@@ -111,6 +100,24 @@ def search_between(case: Case, points: Sequence[Point], change: Direction) -> Ed
     if isinstance(found, NoBoundary):
         case.notebook.provisional = None
     return found
+
+
+def _precede(case: Case, track: Track, others: Sequence[Point], point: Point) -> Iterator[bool]:
+    """For each of `others`, whether it comes before `point`."""
+    by_date = case.catalog.profiles[track.package].nightly_order == "date"
+    earlier = released_before(case, track, point.commit) if point.commit else []
+    for other in others:
+        ours, theirs = point.release, other.release
+        assert ours and theirs
+        dated = point.commit or other.commit or (by_date and (ours.nightly or theirs.nightly))
+        if point.commit and other.kind == "release":
+            yield any(theirs.number <= each.number for each in earlier)
+        elif point.commit and other.commit and ours.day == theirs.day:
+            yield not case.workshop.histories.open(track.package).is_ancestor(point.commit, other.commit)
+        elif dated and ours.day and theirs.day:
+            yield theirs.day <= ours.day
+        else:
+            yield theirs.number < ours.number
 
 
 def _search(case: Case, way: Sequence[Point], change: Direction) -> Edge | Reach | None:
