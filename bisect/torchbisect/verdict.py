@@ -11,6 +11,8 @@ Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
 UNDECIDED = "it was too close to call"
 """The reason of a run that waits for others to be compared with."""
+ONLY_TRACED = "it was only traced"
+"""The reason of a run whose numbers tracing has spoilt."""
 
 
 class Commit(Value):

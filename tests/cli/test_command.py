@@ -29,6 +29,19 @@ def bisect(world, capfd, monkeypatch):
     return run
 
 
+def test_a_metric_that_matches_nothing_is_named_and_replaced_in_the_next_command(world, bisect):
+    world.library()
+    _, out, _ = bisect("run", "report.md", "--good=1.0.0", "--metric=([0-9.]+) ms")
+    assert "nothing that it printed matches --metric" in out
+    assert out.splitlines()[-1].count("--metric") == 1
+    assert out.endswith("--metric=REGEX\n")
+
+
+def test_a_repo_given_under_another_name_is_pointed_out(world, bisect):
+    toy = world.library(broken=range(13, 40))
+    assert "--repo names only toylb." in bisect("run", "report.md", f"--repo=toylb={toy.repo.path}")[1]
+
+
 def test_json_goes_to_standard_output_and_progress_to_standard_error(world, bisect):
     toy = world.library(broken=range(13, 40))
     code, out, err = bisect("run", "report.md", "--repo", toy.repo_flag, "--json")
@@ -44,6 +57,9 @@ def test_json_goes_to_standard_output_and_progress_to_standard_error(world, bise
         >= {"packages": {"toylib": "1.2.0"}, "via": "wheel", "result": "bad"}.items()
     )
     assert "toylib 1.1.0" in err
+    assert sum(line.startswith(("good ", "bad ", "skip ")) for line in err.splitlines()) == len(
+        verdict["probes"]
+    )
     assert Verdict.model_validate_json(out).to_json() == out.strip()
     for flags in ([], ["--markdown"]):
         assert toy.commits[13][:7] in bisect("run", "report.md", "--repo", toy.repo_flag, *flags)[1]

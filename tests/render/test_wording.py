@@ -6,7 +6,7 @@ from rich.console import Console
 
 from support.verdicts import BROKE, CULPRIT, CURED, FOUND, OTHER, PARENT, mark, probe
 from torchbisect.render import headline, markdown, progress_display, terminal
-from torchbisect.verdict import UNDECIDED, Finding, Progress, Verdict
+from torchbisect.verdict import UNDECIDED, Finding, Progress, Tally, Verdict
 
 RANGE = BROKE.but(commit=None, evidence="range", proved_by=None, counts=None)
 NIGHTLY = "0.30.0.dev20260101"
@@ -155,3 +155,11 @@ def test_progress_does_not_call_a_run_that_awaits_comparison_a_skip():
     with progress_display(console) as show:
         show(FOUND.but(probes=[probe("1", "skip", reason=reason) for reason in (UNDECIDED, "no wheel")]))
     assert [line.split()[0] for line in console.file.getvalue().splitlines()] == ["ran", "skip"]
+
+
+def test_counts_name_commits_by_their_short_hashes():
+    counts = (
+        Tally(label="b" * 39 + "1", failures=2, runs=2),
+        Tally(label="1" + "a" * 39, failures=0, runs=3),
+    )
+    assert "Runs: bbbbbbb fails 2 of 2; 1aaaaaa fails 0 of 3." in shown(found(RANGE.but(counts=counts)))

@@ -42,6 +42,7 @@ def run_investigation(
             if on
             else investigate(report, options, control, source)
         )
+        show(outcome.verdict)
     if on:
         _show_output(outcome, to_stderr=as_json or as_markdown)
     if as_json or as_markdown:

@@ -17,6 +17,7 @@ from torchbisect.judge.obstacles import obstacle
 from torchbisect.probe import Candidate, Probe, Run
 from torchbisect.runners import Runner
 from torchbisect.values import digest
+from torchbisect.verdict import ONLY_TRACED
 
 
 @dataclass
@@ -165,7 +166,7 @@ class Lab:
             self._judge(self.trials(trial.candidate))
         elif self.signature:
             trial.judgement = (
-                self.signature.judge([run]) if not self.experiment.exclusive else skip("it was only traced")
+                self.signature.judge([run]) if not self.experiment.exclusive else skip(ONLY_TRACED)
             )
         self.record(trial)
         return trial

@@ -83,7 +83,9 @@ def measured_step(case: Case, edge: Edge) -> str | None:
     for point in (edge.before, edge.after):
         runs = [trial.run for trial in case.lab.trials(case.survey.chosen(point))]
         amounts = [amount for run in runs if (amount := measures.amount(run)) is not None]
-        sides.append(f"{measures.show(median(amounts))} on {point.label} ({len(amounts)} runs)")
+        sides.append(
+            f"{measures.show(median(amounts))} on {point.commit[:7] if point.commit else point.label} ({len(amounts)} runs)"
+        )
     chance = chance_of_gap(*(_readings(case, measures, point) for point in (edge.bad, edge.good)))
     return f"Medians: {sides[0]}, {sides[1]}; Welch's t-test gives p = {max(chance, 1e-9):.1g}."
 

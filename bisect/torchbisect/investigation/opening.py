@@ -155,7 +155,8 @@ def _explain_misses(misses: Sequence[Miss]) -> None:
     if not miss.passed or not first_script_passed:
         skipped = next(trial for each in misses for trial in each.trials if trial.judgement.result == "skip")
         notebook.conclude("inconclusive", f"{point.name} could not be tested: {skipped.judgement.reason}.")
-        notebook.suggest("--match=REGEX" if skipped.run.ending == "exit" else "--bad=VERSION")
+        judge = "--metric=REGEX" if lead.claim.metric else "--match=REGEX"
+        notebook.suggest(judge if skipped.run.ending == "exit" else "--bad=VERSION")
     elif lead.subject.is_between_flags:
         raise BadInput(
             f"--bad {point.label} does not fail ({runs} runs passed), so there is nothing to bisect: "

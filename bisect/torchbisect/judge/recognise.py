@@ -63,7 +63,9 @@ def recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     if answer := found or obstacle(run):
         return answer
     if claim.is_measured:
-        return skip("it gave no number to compare")
+        return skip(
+            "nothing that it printed matches --metric" if claim.metric else "it gave no number to compare"
+        )
     symptom = claim.symptom
     if symptom.raised:
         return _caught_something_else(run) or GOOD

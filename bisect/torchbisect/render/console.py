@@ -16,7 +16,7 @@ from rich.text import Text
 from torchbisect.render import wording
 from torchbisect.render.summary import headline
 from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
-from torchbisect.verdict import UNDECIDED, ProbeRecord, Verdict
+from torchbisect.verdict import ONLY_TRACED, UNDECIDED, ProbeRecord, Verdict
 
 _COLOURS = {"good": "green", "bad": "red", "skip": "yellow"}
 
@@ -98,7 +98,7 @@ def terminal(verdict: Verdict) -> RenderableType:
 
 def probe_line(probe: ProbeRecord) -> Text:
     stage = f"{one_line(probe.stage)}: " if probe.stage else ""
-    result = "ran" if probe.reason == UNDECIDED else probe.result
+    result = "ran" if probe.reason in (UNDECIDED, ONLY_TRACED) else probe.result
     reason = f"  {one_line(probe.reason, 200)}" if probe.reason and result == "skip" else ""
     return Text.assemble(
         (f"{result:<4}", _COLOURS.get(result, "dim")),

@@ -1,7 +1,9 @@
 """The sentences below the headline, shared by the terminal and Markdown."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 
 from torchbisect.render.summary import change, commit_link, listed, repository, short, span, versions
@@ -10,6 +12,7 @@ from torchbisect.values import Result
 from torchbisect.verdict import Finding, Mark, ProbeRecord, Progress, Verdict
 
 OUTCOMES: dict[Result, str] = {"good": "passes", "bad": "fails", "skip": "skipped"}
+_REPEATABLE = {"--good", "--bad", "--repo"}
 _METHODS = {
     "overlay": "This commit and its parent were both run, each with its Python files laid over one wheel.",
     "build": "This commit and its parent were both compiled and run.",
@@ -33,9 +36,9 @@ def facts(finding: Finding) -> list[Line]:
         )
     if finding.counts:
         bad, good = finding.counts
-        failing = f"{bad.label} fails {bad.failures} of {bad.runs}"
+        failing = f"{short(bad.label)} fails {bad.failures} of {bad.runs}"
         # Without a verb, a version would run into its count.
-        passing = good.label if good.label[-1:].isalpha() else f"{good.label} fails"
+        passing = good.label if re.search(r"(?:^|\s)[a-z]+$", good.label) else f"{short(good.label)} fails"
         lines.append((f"Runs: {failing}; {passing} {good.failures} of {good.runs}.",))
     shown = {span(finding)}
     for name, ends in (("Nightlies", finding.nightlies), ("Narrowest", finding.between)):
@@ -162,7 +165,13 @@ def next_step(verdict: Verdict) -> Sequence[str] | None:
 
 
 def command_with(verdict: Verdict, flags: Sequence[str]) -> str:
-    return f"{verdict.command or 'bisect run REPORT'} {shlex.join(flags)}".strip()
+    command = verdict.command or "bisect run REPORT"
+    replaced = {flag.partition("=")[0] for flag in flags} - _REPEATABLE
+    with suppress(ValueError):
+        words = shlex.split(command)
+        if (kept := [word for word in words if word.partition("=")[0] not in replaced]) != words:
+            command = shlex.join(kept)
+    return f"{command} {shlex.join(flags)}".strip()
 
 
 def next_label(verdict: Verdict) -> str:

@@ -30,6 +30,8 @@ def search_commits(case: Case, edge: Edge, page: Page) -> None:
             if "--repo" in str(error)
             else f"{error} Give a clone with --repo to go on to the commit."
         )
+        if (given := case.workshop.histories.given) and package not in given:
+            page.note(f"--repo names only {', '.join(given)}.")
         case.notebook.suggest(f"--repo={package}=CLONE")
         return
     if not ranges:
