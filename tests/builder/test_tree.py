@@ -35,11 +35,11 @@ def tree(tmp_path):
 
 @pytest.fixture
 def check_out(tmp_path, top, tree):
-    def run(commit, origin=None, upstream=False, fresh=False, reconfigure=False, git_dir=None, **settings):
+    def run(commit, origin=None, upstream=False, fresh=False, git_dir=None, **settings):
         git, profile = Git(git_dir or top.git_dir, threading.Event()), BuildProfile(**settings)
         submodules = Submodules(tmp_path / "submodules", git, upstream)
         sources = gather(git, commit, origin, submodules, profile.skip_submodules)
-        Tree(tree, tmp_path / "indexes").check_out(sources, profile, fresh=fresh, reconfigure=reconfigure)
+        Tree(tree, tmp_path / "indexes").check_out(sources, profile, fresh=fresh)
         return sources
 
     return run
@@ -74,8 +74,7 @@ def test_only_files_that_differ_are_rewritten(top, tree, check_out):
     ("settings", "survivors"),
     [
         ({}, set()),
-        ({"keep": ["build/*"]}, {"build/a.o", "build/CMakeCache.txt"}),
-        ({"keep": ["build/*"], "reconfigure": True}, {"build/a.o"}),
+        ({"keep": ["build/*"]}, {"build/a.o"}),
         ({"keep": ["build/*"], "fresh": True}, set()),
     ],
 )
@@ -85,15 +84,6 @@ def test_outputs_survive_only_where_the_profile_vouches_for_them(top, tree, chec
     write(tree, "build/a.o", "build/CMakeCache.txt", "build/lib.linux/gone.py", "pkg/generated.py")
     check_out(commit, **settings)
     assert set(files_in(tree)) == {"a.c", *survivors}
-
-
-def test_layout_changes_with_what_cmake_remembers(top, check_out):
-    def layout(changes):
-        return check_out(top.commit(changes)).layout()
-
-    first = layout({"a.c": "1", "CMakeLists.txt": "1"})
-    assert layout({"a.c": "2"}) == first
-    assert len({first, layout({"b.c": "1"}), layout({"CMakeLists.txt": "2"})}) == 3
 
 
 def test_submodules_follow_their_pins_and_leave_nothing_behind(top, vendor, tree, check_out):

@@ -153,20 +153,17 @@ class Builder:
             workspace.note(tools="")
             tools = digest(workspace.install(toolchain, prefix, request.python, packages), settings)
             workspace.watch_headers(sources)
-            layout = sources.layout()
 
             # A failure is only the commit's own if it also happens without the outputs of other commits.
             for fresh in (before.tools != tools, True):
-                reused = workspace.tree.check_out(
-                    sources, settings, fresh=fresh, reconfigure=before.layout != layout
-                )
+                reused = workspace.tree.check_out(sources, settings, fresh=fresh)
                 status = self._runner.run(workspace.new_job(entry, settings, (prefix, *toolchain.prefixes)))
                 failure = why_it_failed(workspace.log, status) if status else None
                 if not (failure and reused):
                     break
         if not failure and (count := len(workspace.wheels())) != 1:
             failure = f"the build left {count} wheels in $WHEEL_DIR"
-        workspace.note(tools=tools, layout=layout)
+        workspace.note(tools=tools)
         if not failure:
             seconds, timings = time.monotonic() - started, before.timings
             if cold:

@@ -18,9 +18,9 @@ from torchbisect.profiles.build import BuildProfile
 from torchbisect.values import digest
 
 GITLINK = "160000"
-# setuptools never removes a deleted module from these, and does not look at headers.
-NEVER_KEPT = ("build/lib.*", "build/temp.*", "build/bdist.*", "*.egg-info/*", "*.pyc")
-CMAKE_INPUTS = ("CMakeLists.txt", ".cmake", ".cmake.in")
+# setuptools never removes a deleted module from its folders, and does not look at headers. CMake's cache
+# holds old options and globs, and would stop it from writing again what it had put among the sources.
+NEVER_KEPT = ("build/lib.*", "build/temp.*", "build/bdist.*", "*.egg-info/*", "*.pyc", "*CMakeCache.txt")
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,6 @@ class Sources:
     @property
     def files(self) -> dict[str, str]:
         return {part.prefix + path: blob for part in self.parts for path, blob in part.files.items()}
-
-    def layout(self) -> str:
-        """Changes whenever CMake must look again: it remembers options and the results of globs."""
-        return digest({path: path.endswith(CMAKE_INPUTS) and blob for path, blob in self.files.items()})
 
 
 def gather(git: Git, commit: str, origin: str | None, submodules: Submodules, skip: Sequence[str]) -> Sources:
@@ -79,7 +75,7 @@ class Tree:
         self.folder = folder
         self._indexes = indexes
 
-    def check_out(self, sources: Sources, profile: BuildProfile, *, fresh: bool, reconfigure: bool) -> bool:
+    def check_out(self, sources: Sources, profile: BuildProfile, *, fresh: bool) -> bool:
         """Make the tree `sources`, rewriting only files that differ. Says whether any output was kept."""
         self._indexes.mkdir(parents=True, exist_ok=True)
         for leftover in self._indexes.glob("*.lock"):
@@ -91,13 +87,7 @@ class Tree:
         for path in list(self._files()):
             if path in files:
                 continue
-            if (
-                fresh
-                or path in before
-                or not _matches(path, profile.keep)
-                or _matches(path, NEVER_KEPT)
-                or (reconfigure and path.rpartition("/")[2] == "CMakeCache.txt")
-            ):
+            if fresh or path in before or not _matches(path, profile.keep) or _matches(path, NEVER_KEPT):
                 (self.folder / path).unlink()
             else:
                 kept = True

@@ -35,7 +35,6 @@ class State(Value):
     """The last one that built."""
     tools: str = ""
     """What the kept outputs were made with. Empty while a build runs, and after one that was cut short."""
-    layout: str = ""
     environment: str = ""
     namesakes: str | None = None
     headers_moved: bool = False

@@ -33,7 +33,7 @@ pin_files:
   .ci/docker/triton_version.txt: triton
   .github/ci_commit_pins/triton.txt: triton
 build:
-  cpu_minutes: 90
+  cpu_minutes: 100
   gigabytes: 8
   requires: [cmake, ninja, numpy, pyyaml, requests, six, typing-extensions]
   variables:
