@@ -49,7 +49,36 @@ def test_a_guess_that_cannot_be_fetched_leaves_no_trace_in_the_verdict(world, fa
     assert "1.4.0" not in verdict.model_dump_json()
 
 
-def test_one_guess_is_fetched_at_a_time_until_it_comes_true(world):
+def test_one_guess_is_fetched_at_a_time_until_it_comes_true(world, stalled):
+    prefetcher, store, first, second = stalled
+    prefetcher.want([first, second])
+    _wait_until(lambda: _asked_for(world, "1.1.0"))
+    time.sleep(0.5)
+    assert not _asked_for(world, "1.2.0")
+
+    prefetcher.want([second], running=[first])
+    _wait_until(lambda: not store.absent_bytes(second))
+    assert store.absent_bytes(first)
+
+
+def test_holding_back_new_guesses_does_not_cut_off_one_under_way(world, stalled):
+    prefetcher, _, first, second = stalled
+    prefetcher.want([first])
+    _wait_until(lambda: _asked_for(world, "1.1.0"))
+    prefetcher.want([first, second], running=[first], start=False)
+    time.sleep(0.5)
+    prefetcher.want([first], start=False)
+    time.sleep(0.5)
+    asked = len(world.index.requests)
+    prefetcher.want([first])
+    time.sleep(1)
+    assert len(world.index.requests) == asked
+    assert not _asked_for(world, "1.2.0")
+
+
+@pytest.fixture
+def stalled(world):
+    """A prefetcher, its store, a candidate whose download never ends, and one whose download does."""
     world.library(releases=RELEASES)
     first, second = (
         Candidate(python=PYTHON, sources=(Source(package="toylib", version=version),), as_of=day_of(20))
@@ -65,15 +94,7 @@ def test_one_guess_is_fetched_at_a_time_until_it_comes_true(world):
         world.index.requests.clear()
         prefetcher = Prefetcher(workshop)
         held.callback(prefetcher.close)
-
-        prefetcher.want([first, second])
-        _wait_until(lambda: _asked_for(world, "1.1.0"))
-        time.sleep(0.5)
-        assert not _asked_for(world, "1.2.0")
-
-        prefetcher.want([second], running=[first])
-        _wait_until(lambda: not workshop.store.absent_bytes(second))
-        assert workshop.store.absent_bytes(first)
+        yield prefetcher, workshop.store, first, second
 
 
 def _asked_for(world, version):

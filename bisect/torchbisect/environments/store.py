@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,8 @@ class Held:
     environment: Environment
     compile: Callable[[Iterable[str]], None]
     """Makes bytecode for these imported files."""
+    wheel_seconds: float
+    """The wait for its wheels alone, without the interpreter or a build."""
 
 
 class Store:
@@ -47,7 +50,9 @@ class Store:
             with ThreadPoolExecutor(1) as meanwhile:
                 interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
                 fetching = meanwhile.submit(held.enter_context, interpreter)
+                start = time.monotonic()
                 folders = held.enter_context(held_wheels(self._uv, wheels, python))
+                wheel_seconds = time.monotonic() - start
             prefix = fetching.result()
 
             def make(root: Path) -> None:
@@ -67,7 +72,7 @@ class Store:
                     for path in (root, *folders):
                         self._cache.remeasure(path)
 
-            yield Held(environment, compile_)
+            yield Held(environment, compile_, wheel_seconds)
 
     def absent_bytes(self, candidate: Candidate) -> int:
         """What would have to be downloaded for it."""

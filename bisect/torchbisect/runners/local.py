@@ -1,7 +1,6 @@
 """Probes on this machine, up to `--jobs` at once and one at a time on each GPU."""
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,7 +40,7 @@ class LocalRunner:
 
     def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
         self._running = [step.candidate for probe in probes for step in probe.steps]
-        self._prefetcher.want(self._upcoming if self._link_is_fast else (), self._running)
+        self._prefetcher.want(self._upcoming, self._running, start=self._link_is_fast)
         failure: BaseException | None = None
         with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
             futures = {pool.submit(self.run_one, probe): index for index, probe in enumerate(probes)}
@@ -58,12 +57,12 @@ class LocalRunner:
             raise Stopped
         with ExitStack() as held:
             try:
-                absent, start = self._store.absent_bytes(probe.steps[-1].candidate), time.monotonic()
+                absent = self._store.absent_bytes(probe.steps[-1].candidate)
                 environments = [held.enter_context(self._store.hold(step.candidate)) for step in probe.steps]
             except Unavailable as error:
                 return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
             if absent > FAST_LINK:
-                self._link_is_fast = absent / (time.monotonic() - start) > FAST_LINK
+                self._link_is_fast = absent > FAST_LINK * environments[-1].wheel_seconds
             if probe.exclusive:
                 self._prefetcher.quiet()
                 wait(self._compiling)

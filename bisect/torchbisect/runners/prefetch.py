@@ -26,11 +26,18 @@ class Prefetcher:
         self._running: Sequence[Candidate] = ()
         self._downloads: dict[Candidate, threading.Event] = {}
 
-    def want(self, candidates: Sequence[Candidate], running: Sequence[Candidate] = ()) -> None:
-        """Fetch `candidates` in turn, and give up a download that is neither among them nor `running`."""
+    def want(
+        self, candidates: Sequence[Candidate], running: Sequence[Candidate] = (), *, start: bool = True
+    ) -> None:
+        """Fetch `candidates` in turn, and give up a download that is neither among them nor `running`.
+
+        Without `start`, those under way go on and no other begins.
+        """
         with self._changed:
             self._running = running
-            self._waiting = [each for each in candidates if each not in (*running, *self._downloads)]
+            self._waiting = [
+                each for each in candidates if start and each not in (*running, *self._downloads)
+            ]
             for candidate, stop in self._downloads.items():
                 if candidate not in (*candidates, *running):
                     stop.set()
