@@ -1,12 +1,13 @@
 """Each row of the speed table beside its baseline: python benchmarks/speed [GROUP...] [--repeats N]
 
-It needs the `dev` extra, g++ and 15 GB of disk. The Docker row needs an engine, and is left out without one.
+It needs the `dev` extra, g++ and 50 GB of disk. The Docker row needs an engine, and is left out without one.
 """
 
 import argparse
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
@@ -17,7 +18,12 @@ import releases
 import scale
 from timing import HEADER
 
-GROUPS = {"releases": releases.rows, "native": native.rows, "scale": scale.rows}
+GROUPS = {
+    "torch2": partial(releases.rows, releases.TORCH_2),
+    "torch1": partial(releases.rows, releases.TORCH_1),
+    "native": native.rows,
+    "scale": scale.rows,
+}
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from support.native import NativePackage
 from support.native_index import native_world
 from support.toy import toy_world
 
-SHAPE = {"commits": 200, "sources": 12, "weight": 11, "header_every": 25}
+SHAPE = {"commits": 200, "sources": 12, "weight": 18, "header_every": 25}
 STEP = """\
 git -c protocol.file.allow=always submodule update --init -q && git clean -xdfq || exit 125
 {python} setup.py -q build_ext --inplace || exit 125

@@ -1,12 +1,13 @@
-"""A release search on real torch: `torch.rfft` was removed somewhere between two given ends."""
+"""Release searches on real torch, between two given ends."""
 
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import requests
-from timing import bisect, faster, overhead, quietly
+from timing import Timed, bisect, faster, overhead, quietly
 from uv import find_uv_bin
 
 from torchbisect.cache import Cache
@@ -15,54 +16,77 @@ from torchbisect.environments.venv import held_interpreter
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 
-PYTHON, GOOD, BAD = "3.7", "1.4.0", "1.12.1"
-ANSWER = ["1.7.1", "1.8.0"]
-REPRO = "import torch\nprint(torch.rfft(torch.ones(4), 1))\n"
 # With the import, this makes a probe of two seconds or more.
-SLOW_REPRO = "import time, torch\ntime.sleep(1.6)\nprint(torch.rfft(torch.ones({size}), 1))\n"
-FLAGS = (f"--good={GOOD}", f"--bad={BAD}", f"--python={PYTHON}", "--only-range", "--until=releases")
+PAUSE = "import time\ntime.sleep(1.6)\nrepeat = {repeat}\n"
 
 
-def rows(folder: Path, repeats: int) -> Iterator[str]:
+@dataclass(frozen=True)
+class Search:
+    python: str
+    good: str
+    bad: str
+    repro: str
+    answer: tuple[str, str]
+
+    def run(self, script: Path, sandbox: str, cache: Path) -> Timed:
+        ends = (f"--good={self.good}", f"--bad={self.bad}", "--only-range", "--until=releases")
+        timed = bisect(
+            script, *ends, f"--python={self.python}", f"--sandbox={sandbox}", f"--cache-dir={cache}"
+        )
+        assert tuple(timed.verdict["findings"][0]["releases"]) == self.answer
+        return timed
+
+
+TORCH_1 = Search("3.7", "1.4.0", "1.12.1", "import torch\ntorch.rfft(torch.ones(4), 1)\n", ("1.7.1", "1.8.0"))
+LOADS_AN_OBJECT = """\
+import argparse, io, torch
+file = io.BytesIO()
+torch.save(argparse.Namespace(), file)
+file.seek(0)
+torch.load(file)
+"""
+TORCH_2 = Search("3.11", "2.0.0", "2.9.1", LOADS_AN_OBJECT, ("2.5.1", "2.6.0"))
+
+
+def rows(search: Search, folder: Path, repeats: int) -> Iterator[str]:
     tools, cache, script = Cache(folder / "tools"), folder / "cache", folder / "repro.py"
     catalog = Catalog(Options(no_upstream=True), Profiles(), tools, print)
-    releases = [each for each in catalog.releases("torch", "cpu") if PYTHON in each.pythons]
+    releases = [each for each in catalog.releases("torch", "cpu") if search.python in each.pythons]
     versions = [each.version for each in releases]
-    versions = versions[versions.index(GOOD) : versions.index(BAD) + 1]
-    wheel = releases[-1].wheel_for(PYTHON)
+    versions = versions[versions.index(search.good) : versions.index(search.bad) + 1]
+    wheel = releases[-1].wheel_for(search.python)
     assert wheel
     bandwidth = _bandwidth(wheel.url)
-    script.write_text(REPRO)
+    script.write_text(search.repro)
     times: dict[str, list[float]] = {"ours": [], "pip": [], "uv": []}
-    # The baselines are handed their interpreter. torchbisect fetches its own, on the clock.
-    with held_interpreter(tools, PYTHON, host_will_do=False) as prefix:
-        loop = Loop(folder / "loop", prefix / "bin/python", catalog.index_url, script, versions)
+    # The baselines are handed their interpreter. Unless it is the host's, torchbisect fetches it on the clock.
+    with held_interpreter(tools, search.python, host_will_do=True) as prefix:
+        python = prefix / f"bin/python{search.python}"
+        loop = Loop(search, folder / "loop", python, catalog.index_url, script, versions)
         for _ in range(repeats):
             shutil.rmtree(cache, ignore_errors=True)
-            timed = bisect(script, *FLAGS, "--sandbox=none", f"--cache-dir={cache}")
-            assert timed.verdict["findings"][0]["releases"] == ANSWER
-            times["ours"].append(timed.seconds)
             times["pip"].append(loop.time(loop.with_pip))
+            timed = search.run(script, "none", cache)
+            times["ours"].append(timed.seconds)
             times["uv"].append(loop.time(loop.with_uv, same_runs_as=timed.verdict))
-    work = f"{len(versions)} torch releases, empty cache, {bandwidth:.0f} MB/s"
+    work = f"{len(versions)} releases, torch {search.good} to {search.bad}, empty cache, {bandwidth:.0f} MB/s"
     yield faster(f"{work}, against venv and pip", times["ours"], times["pip"], 3)
     yield faster("the same, against uv with the same ends and confirmation", times["ours"], times["uv"], 1.2)
-    yield _cached(script, cache, "none", 1.3, repeats)
+    yield _cached(search, script, cache, "none", 1.3, repeats)
     if shutil.which("docker") and not quietly("docker", "info", check=False):
-        yield _cached(script, cache, "docker", 1.6, repeats)
+        yield _cached(search, script, cache, "docker", 1.6, repeats)
 
 
+@dataclass(frozen=True)
 class Loop:
     """A maintainer's own script."""
 
-    def __init__(self, folder: Path, python: Path, index: str, script: Path, versions: list[str]) -> None:
-        self.folder, self.python, self.index, self.script, self.versions = (
-            folder,
-            python,
-            index,
-            script,
-            versions,
-        )
+    search: Search
+    folder: Path
+    python: Path
+    index: str
+    script: Path
+    versions: list[str]
 
     def with_pip(self, venv: Path, version: str) -> None:
         quietly(self.python, "-m", "venv", venv)
@@ -78,7 +102,8 @@ class Loop:
     def with_uv(self, venv: Path, version: str) -> None:
         uv = (find_uv_bin(), f"--cache-dir={self.folder}/uv")
         quietly(self.python, "-m", "venv", "--without-pip", venv)
-        target = (f"--target={venv}/lib/python{PYTHON}/site-packages", f"--python-version={PYTHON}")
+        python = self.search.python
+        target = (f"--target={venv}/lib/python{python}/site-packages", f"--python-version={python}")
         quietly(
             *uv,
             "pip",
@@ -98,11 +123,11 @@ class Loop:
 
         start, low, high = time.monotonic(), 0, len(self.versions) - 1
         if same_runs_as:
-            assert fails(BAD) and not fails(GOOD)
+            assert fails(self.search.bad) and not fails(self.search.good)
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if fails(self.versions[middle]) else (middle, high)
-        assert [self.versions[low], self.versions[high]] == ANSWER
+        assert (self.versions[low], self.versions[high]) == self.search.answer
         for tally in same_runs_as["findings"][0]["counts"] if same_runs_as else ():
             for _ in range(tally["runs"] - 1):
                 fails(tally["label"])
@@ -111,12 +136,11 @@ class Loop:
         return seconds
 
 
-def _cached(script: Path, cache: Path, sandbox: str, target: float, repeats: int) -> str:
+def _cached(search: Search, script: Path, cache: Path, sandbox: str, target: float, repeats: int) -> str:
     ours, bare = [], []
     for repeat in range(-1, repeats):
-        script.write_text(SLOW_REPRO.format(size=10 + repeat))
-        timed = bisect(script, *FLAGS, f"--sandbox={sandbox}", f"--cache-dir={cache}")
-        assert timed.verdict["findings"][0]["releases"] == ANSWER
+        script.write_text(PAUSE.format(repeat=repeat) + search.repro)
+        timed = search.run(script, sandbox, cache)
         if repeat < 0:
             continue  # This one made sure of the image and the environments.
         ready = [_environment(cache, probe["packages"]["torch"]) for probe in timed.verdict["probes"]]
