@@ -1,3 +1,4 @@
+import re
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -6,6 +7,8 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, claims, day_of
+from torchbisect.cache import Cache
+from torchbisect.environments.venv import held_interpreter
 from torchbisect.errors import Fault, Unavailable
 from torchbisect.probe import Candidate, Source
 from torchbisect.workshop import Workshop
@@ -138,3 +141,11 @@ def test_a_cache_too_small_for_every_version_still_finds_the_boundary(world):
     assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
     kept = {path.stat().st_ino for path in world.cache_dir.rglob("ballast.bin")}
     assert len(kept) <= 5 < len({probe.packages["toylib"] for probe in verdict.probes})
+
+
+def test_a_fetched_interpreter_compiles_none_of_its_library_at_each_start(tmp_path):
+    with held_interpreter(Cache(tmp_path), "3.13", host_will_do=False) as prefix:
+        command = [prefix / "bin/python3", "-I", "-B", "-v", "-c", "import asyncio, json, unittest"]
+        loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    origins = re.findall(r"^# code object from '?(.+?)'?$", loaded, re.MULTILINE)
+    assert origins and [path for path in origins if not path.endswith(".pyc")] == []

@@ -1,4 +1,4 @@
-"""Bytecode for the modules that a run imported.
+"""Bytecode for the standard library, and for the modules that a run imported.
 
 A read-only environment cannot keep its own, and compiling everything costs more than the install. A run
 only names files. They are compiled here, by an interpreter that never looks at the environment.
@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 MOST_FILES = 20_000
+_SELDOM_IMPORTED = r"/lib/python[\d.]+/(site-packages|test|idlelib|lib2to3|tkinter|turtledemo)/"
 _COMPILE = """
 import py_compile, sys
 for path in sys.stdin.buffer.read().decode().splitlines():
@@ -45,9 +46,7 @@ def compile_imported(
     if not wanted:
         return False
     listing = "\n".join(str(site_packages / source) for source in wanted).encode()
-    with suppress(OSError, subprocess.TimeoutExpired):
-        command = [str(interpreter), "-I", "-S", "-c", _COMPILE]
-        subprocess.run(command, input=listing, capture_output=True, env={}, cwd="/", timeout=300, check=False)
+    _try_to_run(interpreter, ["-c", _COMPILE], listing)
     owners = {entry.name: folder for folder in wheel_folders for entry in folder.iterdir()}
     for source, compiled in wanted.items():
         with suppress(OSError, KeyError):
@@ -57,3 +56,17 @@ def compile_imported(
                 (folder / compiled).parent.mkdir(exist_ok=True)
                 os.link(site_packages / compiled, folder / compiled)
     return True
+
+
+def refresh_standard_library(prefix: Path) -> None:
+    """Some of a conda interpreter's bytecode arrives older than its source, and every run would redo it."""
+    for marker in {path.resolve() for path in prefix.glob("lib/python3*/os.py")}:
+        words = ["-m", "compileall", "-q", "-x", _SELDOM_IMPORTED, str(marker.parent)]
+        _try_to_run(prefix / "bin/python3", words)
+
+
+def _try_to_run(interpreter: Path, words: Sequence[str], given: bytes = b"") -> None:
+    """Bytecode only saves time, so a failure to make it is no fault."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        command = [str(interpreter), "-I", "-S", *words]
+        subprocess.run(command, input=given, capture_output=True, env={}, cwd="/", timeout=300, check=False)

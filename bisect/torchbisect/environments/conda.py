@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from torchbisect.cache import Cache, remove_tree
+from torchbisect.environments.bytecode import refresh_standard_library
 from torchbisect.errors import Fault, Unavailable
 from torchbisect.values import digest
 
@@ -54,3 +55,4 @@ def _install(specs: Sequence[str], prefix: Path) -> None:
         reason = str(error).strip().partition("\n")[0]
         raise Fault(f"{wanted} could not be fetched from conda-forge: {reason}.") from None
     remove_tree(downloads)
+    refresh_standard_library(prefix)
