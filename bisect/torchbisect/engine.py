@@ -36,6 +36,8 @@ class Control:
     """Journal lines from an earlier run, perhaps on another machine."""
     files: dict[str, str] = field(default_factory=dict)
     """More files for the probes' working folder, such as those that `--cmd` names."""
+    on_entry: Callable[[str], None] | None = None
+    """Given each of `Outcome.entries` as its run ends, so that a caller that dies has lost none."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def try_on(
 def _conduct(report: Report, options: Options, control: Control, command: str, stages: Stages) -> Outcome:
     options = with_environment(options)
     deadline = time.monotonic() + options.budget if options.budget else None
-    notebook = Notebook(control.on_progress)
+    notebook = Notebook(control.on_progress, control.on_entry)
     notebook.write(command=command)
 
     def notify(text: str) -> None:

@@ -84,6 +84,8 @@ class Options(Value):
     repo: tuple[Annotated[str, _shaped(r"[\w.-]+=[^-].*", "give NAME=PATH or NAME=URL")], ...] = ()
     no_build: bool = False
     only_range: bool = False
+    fresh: bool = False
+    full_install: bool = False
     index_url: Url | None = None
     release_index_url: Url | None = None
     nightly_index_url: Url | None = None

@@ -126,5 +126,7 @@ class Run(Value):
     """Bytes of peak resident memory beyond what the imports took."""
     peak_gpu_memory: int | None = None
     trace: Trace | None = None
+    lean: bool = False
+    """It ran without the packages that only a GPU needs, and showed no sign of missing them."""
     imported: tuple[str, ...] = ()
     """Python files under site-packages that were imported. Untrusted, and not journalled."""

@@ -83,10 +83,22 @@ class Mark(Value):
     nightly: bool = False
 
 
+class Download(Value):
+    """The wheels that a probe is waiting for."""
+
+    name: str
+    """The version that they are for, such as `torch 2.1.0`."""
+    received: int
+    size: int | None = None
+    seconds: float
+    done: bool = False
+
+
 class Progress(Value):
     stage: str
     doing: str = ""
     steps_left: int | None = None
+    download: Download | None = None
 
 
 class Verdict(Value):

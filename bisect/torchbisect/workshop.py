@@ -17,6 +17,7 @@ from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox import Sandbox, open_sandbox
 from torchbisect.sandbox.machine import this_machine
+from torchbisect.verdict import Download
 
 if TYPE_CHECKING:
     from torchbisect.sandbox.images import Images
@@ -34,9 +35,11 @@ class Workshop:
         stop: threading.Event,
         notify: Callable[[str], None],
         note: Callable[[str], None],
+        on_download: Callable[[Download], None] = lambda _: None,
     ) -> None:
         """`notify` is for the one who watches, and `note` for what belongs in the verdict as well."""
         self.options, self.held, self.fetched, self.stop, self.notify = options, held, fetched, stop, notify
+        self.on_download = on_download
         self.machine = this_machine()
         self.profiles = Profiles(options.profile)
         self.cache = Cache(options.cache_dir, options.cache_size)

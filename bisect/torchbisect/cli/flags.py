@@ -23,6 +23,8 @@ PROBING: Flags = (
     ("--with", "SPEC...", "Hold or add a package, as in numpy==1.26.4."),
     ("--repo", "NAME=WHERE...", "A clone's path or URL, in place of the profile's. It is never modified."),
     ("--no-build", None, "Compile nothing."),
+    ("--fresh", None, "Run every probe anew, and replay nothing from the journal."),
+    ("--full-install", None, "Install the NVIDIA libraries and Triton for CPU runs too."),
     ("--python", "X.Y", "The Python to hold. Default: the reporter's."),
     ("--device", "cpu|cuda", "Default: what the repro needs."),
     ("--cuda", "VARIANT", "The CUDA build, such as cu126. Default: the reporter's."),

@@ -13,6 +13,7 @@ from torchbisect.verdict import UNDECIDED, Finding, Mark, ProbeRecord, Progress,
 @dataclass
 class Notebook:
     on_progress: Callable[[Verdict], None] | None = None
+    on_entry: Callable[[str], None] | None = None
     sheet: Verdict = field(default_factory=lambda: Verdict(status="inconclusive"))
     findings: list[Finding] = field(default_factory=list)
     provisional: Finding | None = None
@@ -49,6 +50,8 @@ class Notebook:
 
     def record(self, trial: Trial) -> None:
         self.trials.append((self.progress.stage, trial))
+        if self.on_entry and trial.entry:
+            self.on_entry(trial.entry.line())
 
     def verdict(self) -> Verdict:
         provisional = [self.provisional] if self.provisional else []
