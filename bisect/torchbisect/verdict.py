@@ -9,6 +9,8 @@ from torchbisect.values import Hardware, Result, Value
 SCHEMA = 1
 Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
+Check = Literal["flips", "same-failure", "did-the-work", "enough", "lasts", "not-a-carrier"]
+"""What it takes to name a commit. docs/investigation.md explains each."""
 UNDECIDED = "it was too close to call"
 """The reason of a run that waits for others to be compared with."""
 ONLY_TRACED = "it was only traced"
@@ -57,6 +59,12 @@ class Finding(Value):
     held: dict[str, str] = {}
     """Packages kept at one version while this one moved."""
     notes: tuple[str, ...] = ()
+    note_codes: tuple[str, ...] = ()
+    """A stable name for each of `notes`, in the same order."""
+    likely: str | None = None
+    """With no `commit`: one that passed only some of the checks. It is also the first of `suspects`."""
+    missing_check: Check | None = None
+    """The first check that `likely` did not pass. A note says why."""
 
 
 class ProbeRecord(Value):
@@ -71,6 +79,20 @@ class ProbeRecord(Value):
     seconds: float = 0.0
     reverted: bool = False
     """The commit in `packages` was undone on a wheel, not laid over it."""
+    applied: bool = False
+    """Only the change that the commit in `packages` makes was put into a wheel."""
+    reason_code: str = ""
+    wheels: dict[str, str] = {}
+    """For each package that is not a plain wheel, the version of the wheel that was changed."""
+    as_of: str = ""
+    """The day as of which the dependencies were resolved."""
+    pins: dict[str, str] = {}
+    """The reporter's versions of other packages that were asked for."""
+    variant: str = ""
+    backend: str | None = None
+    """The `torch.compile` backend that was forced."""
+    traced: bool = False
+    """It was run to record the code that it executes, and counts toward no result."""
 
 
 class Mark(Value):
@@ -81,6 +103,7 @@ class Mark(Value):
     result: Result
     reason: str = ""
     nightly: bool = False
+    reason_code: str = ""
 
 
 class Download(Value):
@@ -145,6 +168,10 @@ class Verdict(Value):
     """Flags (`--good=VERSION`) that would take an unfinished answer further; capitals are for the user."""
     progress: Progress | None = None
     """Set while the investigation is still going."""
+    reason_code: str | None = None
+    stopped_code: str | None = None
+    note_codes: tuple[str, ...] = ()
+    """Stable names for `reason`, `stopped` and each of `notes`, for programs to read."""
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)

@@ -10,6 +10,8 @@ from torchbisect.values import Value
 class Judgement(Value):
     result: Literal["good", "bad", "skip", "again"]
     reason: str = ""
+    code: str = ""
+    """A stable name for the kind of reason."""
     absent: str | None = None
     """For a skip: the API that the script uses and this version does not have."""
 
@@ -17,6 +19,8 @@ class Judgement(Value):
 GOOD = Judgement(result="good")
 BAD = Judgement(result="bad")
 AGAIN = Judgement(result="again")
+OTHER_NUMBERS = "other-numbers"
+"""The code of a failure whose message differs from the reproduced one in its numbers. `reason` quotes it."""
 
 
 def skip(reason: str) -> Judgement:
@@ -33,3 +37,7 @@ class Signature(Value):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""
         raise NotImplementedError
+
+    def exactly(self) -> "Signature | None":
+        """A signature that takes a message with other numbers for a pass, if the numbers identify the failure."""
+        return None
