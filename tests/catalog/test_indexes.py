@@ -1,3 +1,4 @@
+import platform
 import socket
 
 import pytest
@@ -109,6 +110,44 @@ def test_unlisted_nightlies_are_asked_for_directly(world, torch_index, kept):
     assert len(catalog.nightlies("torch", "cpu")) == 60
     found = catalog.nightlies_since("torch", "cpu", day_of(0), day_of(79), PYTHON)
     assert [each.day for each in found] == [day_of(day) for day in (days if kept else days[-60:])]
+
+
+def native(python=PYTHON, system=None):
+    system = system or f"manylinux_2_17_{platform.machine()}"
+    return "cp{0}-cp{0}-{1}".format(python.replace(".", ""), system)
+
+
+def nightly(day, variant, tag):
+    return make_wheel("torch", f"2.6.0.dev{day_of(day):%Y%m%d}+{variant}", {}, day_of(day), tag=tag)
+
+
+def test_other_platforms_wheels_do_not_displace_the_general_indexs(world, torch_index):
+    for version, system in (("1.13.0", "macosx_11_0_arm64"), ("2.0.0", "manylinux2014_s390x")):
+        world.module("torch", version, 0, tag=native())
+        torch_index.add("whl", "", make_wheel("torch", version, {}, day_of(0), tag=native(system=system)))
+    torch_index.add("whl", "cu128", make_wheel("torch", "2.7.0+cu128", {}, day_of(9), tag=native()))
+    releases = catalog_of(world, release_index_url=f"{torch_index.host}/whl").releases("torch", "cu128")
+    assert versions(each for each in releases if each.pythons) == ["1.13.0", "2.0.0", "2.7.0"]
+
+
+def test_an_unlisted_nightly_is_found_on_the_pages_host_and_for_a_python_since_dropped(world, torch_index):
+    old = nightly(0, "cpu", native("3.10"))
+    torch_index.before_file_host.add(old.filename)
+    for upload in (old, *(nightly(day, "cpu", native("3.12")) for day in range(1, 61))):
+        torch_index.add("whl/nightly", "cpu", upload)
+    catalog = catalog_of(world, nightly_index_url=f"{torch_index.host}/whl/nightly")
+    wheel = catalog.find("torch", old.version, "cpu", "3.10").wheel_for("3.10")
+    assert wheel.url == f"{torch_index.host}/whl/nightly/cpu/{old.filename.replace('+', '%2B')}"
+    assert catalog.nightlies_since("torch", "cpu", day_of(0), day_of(60), "3.10")[0].day == day_of(0)
+
+
+def test_variants_whose_nightlies_have_ended_are_not_current(world, torch_index):
+    for variant, day in (("cpu", 30), ("cu126", 30), ("cu130", 27), ("cu128", 10)):
+        torch_index.add("whl/nightly", variant, nightly(day, variant, native()))
+    torch_index.add("whl/nightly", "cu128", nightly(30, "cu128", native(system="win_amd64")))
+    catalog = catalog_of(world, nightly_index_url=f"{torch_index.host}/whl/nightly")
+    assert catalog.nightly_variants("torch") == {"cu126", "cu130"}
+    assert catalog_of(world).nightly_variants("torch") == set()
 
 
 def test_nightlies_go_by_date_and_not_by_version(world):

@@ -60,10 +60,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
         site.requests.append((self.command, self.path, self.headers.get("Range")))
-        fault = site.next_fault(self.path) if self.command == "GET" else None
+        fault = site.next_fault(self.path, self.command)
         if fault == "stall":
             site.closing.wait(20)
             return
+        if site.lacks(self.headers["Host"], self.path):
+            fault = "gone"
         refusal = {"error": 500, "gone": 404}.get(fault)
         status, kind, body = (refusal, "text/plain", b"") if refusal else site.answer(self.path)
         headers = {"Content-Type": kind}
@@ -78,7 +80,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
+        if fault == "drip":
+            for byte in body:
+                self.wfile.write(bytes([byte]))
+                if site.closing.wait(0.2):
+                    return
+        elif self.command == "GET":
             site.bytes_sent += len(body)
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
@@ -94,15 +101,18 @@ class _Site:
         self.closing = threading.Event()
         self._faults = []
 
-    def fail(self, pattern, fault, times=1):
-        """Answer requests whose path matches with an `error`, as `gone`, with a `cut` body or a `stall`."""
-        self._faults += [(pattern, fault)] * times
+    def fail(self, pattern, fault, times=1, method="GET"):
+        """Answer requests whose path matches with an `error`, as `gone`, with a `cut` body, a `drip` or a `stall`."""
+        self._faults += [(pattern, fault, method)] * times
+
+    def lacks(self, host, path):
+        return False
 
     def mend(self):
         self._faults.clear()
 
-    def next_fault(self, path):
-        due = next((each for each in self._faults if re.search(each[0], path)), None)
+    def next_fault(self, path, method="GET"):
+        due = next((each for each in self._faults if each[2] == method and re.search(each[0], path)), None)
         if due:
             self._faults.remove(due)
         return due and due[1]
@@ -160,6 +170,11 @@ class TorchIndex(_Site):
     def __init__(self):
         super().__init__()
         self.files, self.keeps_unlisted = {}, True
+        self.before_file_host = set()
+        """The names of files that only the pages' host has."""
+
+    def lacks(self, host, path):
+        return self.file_host.endswith(host) and unquote(path).rpartition("/")[2] in self.before_file_host
 
     def add(self, channel, variant, upload):
         self.files["/".join(filter(None, (f"/{channel}", variant, upload.filename)))] = upload

@@ -15,6 +15,7 @@ from torchbisect.catalog.http import open_session
 from torchbisect.catalog.pages import Page, read_page
 from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.settings import general_index
+from torchbisect.catalog.tags import fits_platform
 from torchbisect.catalog.unlisted import find_unlisted, sweep
 from torchbisect.errors import Fault
 from torchbisect.options import Options
@@ -22,6 +23,9 @@ from torchbisect.profiles import Profiles
 from torchbisect.values import without_password
 
 Channel = Literal["release", "candidate", "nightly"]
+# A variant's nightly builds can fail for some days without having ended.
+NIGHTLY_GAP = timedelta(days=7)
+_CUDA = re.compile(r"cu\d+")
 
 
 class Catalog:
@@ -58,11 +62,14 @@ class Catalog:
     ) -> list[Release]:
         """The listed nightlies, after any unlisted ones from `first` to `last` that can still be had."""
         listed = self.nightlies(package, variant)
-        if not listed or not listed[0].day or listed[0].day <= first or not self._index(package, "nightly"):
+        index = self._index(package, "nightly")
+        if not listed or not listed[0].day or listed[0].day <= first or not index:
             return listed
         last = min(last, listed[0].day - timedelta(days=1))
         try:
-            older = sweep(self.session, listed[0], self.releases(package, variant), first, last, python)
+            older = sweep(
+                self.session, listed[0], index, self.releases(package, variant), first, last, python
+            )
         except Fault:
             return listed
         self._unlisted |= {(package, variant, release.version, python): release for release in older}
@@ -86,8 +93,22 @@ class Catalog:
         """The CUDA variants in which a profile's own indexes have this version."""
         channels: tuple[Channel, ...] = ("nightly",) if nightly_day(version) else ("release", "candidate")
         wheels = [wheel for channel in channels for wheel in self._own_page(package, channel, "").wheels]
-        named = {wheel.variant or "" for wheel in wheels if wheel.version == version}
-        return {variant for variant in named if re.fullmatch(r"cu\d+", variant)}
+        named = {
+            wheel.variant or ""
+            for wheel in wheels
+            if wheel.version == version and fits_platform(wheel.filename)
+        }
+        return {variant for variant in named if _CUDA.fullmatch(variant)}
+
+    def nightly_variants(self, package: str) -> set[str]:
+        """The CUDA variants whose nightlies for this platform are still being built."""
+        built = [
+            (wheel.variant or "", day)
+            for wheel in self._own_page(package, "nightly", "").wheels
+            if (day := nightly_day(wheel.version)) and fits_platform(wheel.filename)
+        ]
+        newest = max((day for _, day in built), default=date.min)
+        return {variant for variant, day in built if _CUDA.fullmatch(variant) and newest - day <= NIGHTLY_GAP}
 
     def beside(self, package: str, owner: Release, variant: str) -> tuple[Wheel, ...]:
         """The wheels of a dependency, such as Triton, on the index that `owner` comes from."""
@@ -97,8 +118,10 @@ class Catalog:
     def _find_unlisted(self, package: str, version: str, variant: str, python: str) -> Release | None:
         key = (package, variant, version, python)
         if key not in self._unlisted:
-            listed = self.nightlies(package, variant) if self._index(package, "nightly") else []
-            self._unlisted[key] = find_unlisted(self.session, listed[0], version, python) if listed else None
+            found = None
+            if (index := self._index(package, "nightly")) and (listed := self.nightlies(package, variant)):
+                found = find_unlisted(self.session, listed[0], index, version, python)
+            self._unlisted[key] = found
         return self._unlisted[key]
 
     def _listing(self, package: str, variant: str) -> dict[Version, Release]:
@@ -143,7 +166,12 @@ class Catalog:
         page = self._own_page(package, channel, f"{variant}/", owner)
         if not page.exists:
             page = self._own_page(package, channel, "", owner)
-        return tuple(wheel for wheel in page.wheels if wheel.variant in (variant, None))
+        # A variant's page also lists other platforms' wheels, which must not displace the general index's.
+        return tuple(
+            wheel
+            for wheel in page.wheels
+            if wheel.variant in (variant, None) and fits_platform(wheel.filename)
+        )
 
     def _own_page(self, package: str, channel: Channel, folder: str, owner: str | None = None) -> Page:
         index = self._index(owner or package, channel)

@@ -21,9 +21,8 @@ def minor_of(python: str) -> int:
 def _preferences(python: str) -> dict[tags.Tag, int]:
     minor = minor_of(python)
     platforms = list(tags.platform_tags())
-    abi = f"cp3{minor}" + ("m" if minor < 8 else "")
     ordered = [
-        *tags.cpython_tags((3, minor), [abi], platforms),
+        *tags.cpython_tags((3, minor), [cpython_abi(python)], platforms),
         *tags.compatible_tags((3, minor), f"cp3{minor}", platforms),
     ]
     return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
@@ -41,6 +40,21 @@ def best_fit(filenames: Iterable[str], python: str) -> str | None:
         if ranks := [preferences[tag] for tag in wheel_tags if tag in preferences]:
             fitting.append((-min(ranks), build, filename))
     return max(fitting)[2] if fitting else None
+
+
+def fits_platform(filename: str) -> bool:
+    """Whether the wheel is for this system and processor, whichever Python it needs."""
+    return not _platforms().isdisjoint(filename.removesuffix(".whl").rpartition("-")[2].split("."))
+
+
+@cache
+def _platforms() -> frozenset[str]:
+    return frozenset(("any", *tags.platform_tags()))
+
+
+def cpython_abi(python: str) -> str:
+    minor = minor_of(python)
+    return f"cp3{minor}" + ("m" if minor < 8 else "")
 
 
 def markers(python: str) -> dict[str, str]:
