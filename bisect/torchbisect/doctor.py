@@ -18,8 +18,8 @@ from torchbisect.errors import BisectError, Fault
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox.container import device_requests
-from torchbisect.sandbox.engine import connect, labels
-from torchbisect.sandbox.images import Images, reason_of
+from torchbisect.sandbox.engine import connect, labels, reason_of
+from torchbisect.sandbox.images import Images
 from torchbisect.sandbox.machine import this_machine
 from torchbisect.values import Hardware, Value
 

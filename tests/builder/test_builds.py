@@ -54,7 +54,8 @@ class Bench:
             self.images = Images(docker.from_env(), os.environ["BISECT_BASE_IMAGE"], upstream=False)
         self.cache, self.stop = cache, threading.Event()
         profiles = Profiles([folder / "profile.yaml"])
-        self.builder = Builder(cache, profiles, general_index(Options()), self.images, self.stop)
+        self.new_builder = lambda: Builder(cache, profiles, general_index(Options()), self.images, self.stop)
+        self.builder = self.new_builder()
         python = python or (OLD["python"] if self.images else HOST_PYTHON)
         self.request = BuildRequest(package=name, commit="", python=python, era=era)
 
@@ -232,6 +233,26 @@ def test_a_killed_build_is_not_kept_and_its_outputs_are_not_trusted(tmp_path, ca
         bench.build(repository, commit)
     (tmp_path / "room").touch()
     assert bench.build(repository, commit).read_text() == "make.sh\n"
+
+
+def test_a_missing_program_is_no_failure_of_the_commit_and_is_tried_once(tmp_path, cache):
+    repository, bench = scripted(tmp_path, cache)
+    script = f"echo >> {tmp_path}/builds; {tmp_path}/tool"
+    commits = [repository.commit({"make.sh": script, "n": str(n)}) for n in range(2)]
+    for commit in commits:
+        with pytest.raises(Fault, match="tool: not found"):
+            bench.build(repository, commit)
+    assert (tmp_path / "builds").read_text() == "\n"
+    assert "tool: not found" in bench.builder.refusal(bench.at(commits[1]))
+
+    (tmp_path / "tool").symlink_to("/bin/true")
+    bench.builder = bench.new_builder()
+    assert bench.build(repository, commits[0]).exists()
+    odd_one = repository.commit({"make.sh": f"{tmp_path}/another"})
+    with pytest.raises(Unavailable, match="another: not found"):
+        bench.build(repository, odd_one)
+    assert not bench.builder.is_built(bench.at(odd_one))
+    assert bench.build(repository, commits[1]).exists()
 
 
 def test_estimates_fall_once_a_tree_is_kept(tmp_path, cache):

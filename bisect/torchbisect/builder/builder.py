@@ -15,11 +15,19 @@ from typing import TYPE_CHECKING
 from torchbisect.builder import costs
 from torchbisect.builder.entry_point import EntryPoint, commit_day, entry_point
 from torchbisect.builder.git import Git
-from torchbisect.builder.logs import why_it_failed
+from torchbisect.builder.logs import SetUpFault, why_it_failed
 from torchbisect.builder.request import BuildRequest
+from torchbisect.builder.room import lack_of_room
 from torchbisect.builder.runners import POLL_SECONDS, ContainerRunner, LocalRunner, Runner
 from torchbisect.builder.submodules import Submodules
-from torchbisect.builder.toolchain import SYSTEM, compiler_of, held_toolchain, parallel_jobs
+from torchbisect.builder.toolchain import (
+    GLIBC,
+    SYSTEM,
+    compiler_of,
+    held_toolchain,
+    parallel_jobs,
+    tool_bytes,
+)
 from torchbisect.builder.tree import GITLINK, Part, gather
 from torchbisect.builder.workspace import Workspace
 from torchbisect.cache import Cache
@@ -34,9 +42,11 @@ if TYPE_CHECKING:
     from torchbisect.sandbox.images import Images
 
 # Raise it when a change here could give another wheel, or mend a failure, for the same request.
-FORMAT = 1
+FORMAT = 2
 FAILURE = "failure.txt"
 LOG = "build.log"
+# Raise it when the trees of earlier releases can no longer be built in.
+TREE_FORMAT = 1
 
 
 class Builder:
@@ -59,10 +69,31 @@ class Builder:
         self._upstream = upstream and not forbidden
         self._units: dict[str, int] = {}
         self._shares: dict[tuple[str, str], float] = {}
+        self._set_up_faults: dict[str, str] = {}
+
+    def settings_key(self, request: BuildRequest) -> str:
+        """A name for all but the commit that decides the wheel: request, profile, compiler and sandbox."""
+        settings = self._settings(request)
+        compiler = self._runner.system if settings.compiler == SYSTEM else GLIBC
+        return digest(FORMAT, self._workspace_name(request), settings, compiler)
+
+    def refusal(self, request: BuildRequest) -> str | None:
+        """Why no budget would get this built, and the remedy. None if the build is worth starting."""
+        if request.variant != "cpu":
+            return (
+                f"{request.package} cannot be built for {request.variant}, as source builds are CPU-only: "
+                "if the bug shows without a GPU, pass --device cpu."
+            )
+        if self.is_built(request):
+            return None
+        tools = tool_bytes(self._settings(request).compiler)
+        if lack := lack_of_room(self._cache, self._workspace_name(request), self._tree_bytes(request), tools):
+            return f"Building {request.package} {lack}"
+        return self._set_up_faults.get(self.settings_key(request))
 
     def entry_name(self, request: BuildRequest) -> str:
         """The cache entry with the build's log and either its wheel or why there is none."""
-        key = digest(self._workspace_name(request), request.commit, self._settings(request))
+        key = digest(self.settings_key(request), request.commit)
         return f"builds/{self._profiles.resolve(request.package)}-{key}"
 
     def is_built(self, request: BuildRequest) -> bool:
@@ -87,7 +118,7 @@ class Builder:
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", request.commit):
             raise ValueError(f"A build needs a full commit hash, not {request.commit!r}.")
         if request.variant != "cpu":
-            raise Unavailable(f"{label} cannot be built for {request.variant}: source builds are CPU-only.")
+            raise Unavailable(self.refusal(request))
         with ExitStack() as held:
             try:
                 kept = held.enter_context(self._outcome(request, Git(git_dir, self._stop), origin))
@@ -125,11 +156,21 @@ class Builder:
         raise Stopped
 
     def _make(self, request: BuildRequest, git: Git, origin: str | None, kept: Path) -> None:
-        size = int(self._profiles[request.package].build.gigabytes * 2**30)
-        with self._cache.workspace(self._workspace_name(request), estimate=size) as folder:
+        if known := self._set_up_faults.get(self.settings_key(request)):
+            raise Fault(known)
+        with self._cache.workspace(
+            self._workspace_name(request), estimate=self._tree_bytes(request)
+        ) as folder:
             workspace = Workspace(folder)
             self._runner.settle(folder)
-            failure = self._build(request, git, origin, workspace)
+            try:
+                failure = self._build(request, git, origin, workspace)
+            except SetUpFault as fault:
+                # Where another commit has built with the same tools, the rest of the search can go on.
+                if workspace.state.commit:
+                    raise Unavailable(str(fault)) from None
+                self._set_up_faults[self.settings_key(request)] = str(fault)
+                raise
             if failure:
                 (kept / FAILURE).write_text(failure)
             else:
@@ -187,11 +228,14 @@ class Builder:
         settings = self._profiles[request.package].build.as_of(request.era)
         return settings.but(compiler=settings.compiler or compiler_of(request.era))
 
+    def _tree_bytes(self, request: BuildRequest) -> int:
+        return int(self._profiles[request.package].build.gigabytes * 2**30)
+
     def _workspace_name(self, request: BuildRequest) -> str:
         package = self._profiles.resolve(request.package)
         shared = request.but(package=package, commit="", requirements=tuple(sorted(request.requirements)))
         # A local build may lean on this machine's libraries, so it cannot stand in for a container's.
-        return f"trees/{package}-{digest(FORMAT, shared, self._local)}"
+        return f"trees/{package}-{digest(TREE_FORMAT, shared, self._local)}"
 
     def _guess_clean(self, request: BuildRequest, git: Git) -> float:
         if minutes := self._profiles[request.package].build.cpu_minutes_on(request.era):

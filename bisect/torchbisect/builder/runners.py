@@ -42,6 +42,10 @@ class Job:
 
 
 class Runner(Protocol):
+    @property
+    def system(self) -> str:
+        """A name for the system's own compiler, which changes when that compiler does."""
+
     def settle(self, workspace: Path) -> None:
         """Make sure that no build left by a killed process still writes in `workspace`."""
 
@@ -52,6 +56,13 @@ class Runner(Protocol):
 class LocalRunner:
     def __init__(self, stop: threading.Event) -> None:
         self._stop = stop
+
+    @cached_property
+    def system(self) -> str:
+        try:
+            return subprocess.run(["/usr/bin/g++", "--version"], capture_output=True, text=True).stdout
+        except OSError:
+            return ""
 
     def settle(self, workspace: Path) -> None:
         with self._running(workspace):
@@ -115,6 +126,10 @@ class ContainerRunner:
     def __init__(self, images: "Images", stop: threading.Event) -> None:
         self._images = images
         self._stop = stop
+
+    @cached_property
+    def system(self) -> str:
+        return self._images.identity("build")
 
     def settle(self, workspace: Path) -> None:
         from docker.errors import NotFound
@@ -181,7 +196,7 @@ def container_name(workspace: Path) -> str:
 def _engine() -> Iterator[None]:
     from docker.errors import DockerException
 
-    from torchbisect.sandbox.images import reason_of
+    from torchbisect.sandbox.engine import reason_of
 
     try:
         yield

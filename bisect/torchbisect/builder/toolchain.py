@@ -30,6 +30,10 @@ def compiler_of(era: date) -> str:
     return next(version for since, version in GCC_SINCE if since <= era)
 
 
+def tool_bytes(compiler: str | None) -> int:
+    return CCACHE_BYTES + (0 if compiler == SYSTEM else COMPILER_BYTES)
+
+
 def parallel_jobs() -> int:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(1, min(len(os.sched_getaffinity(0)), memory // MEMORY_PER_JOB))

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from torchbisect.errors import Fault, Stopped
 from torchbisect.probe import Environment, Probe, Run
-from torchbisect.sandbox.engine import labels, reap
-from torchbisect.sandbox.images import Images, reason_of
+from torchbisect.sandbox.engine import engine_faults, labels, reap, reason_of
+from torchbisect.sandbox.images import Images
 from torchbisect.sandbox.job import BOOTSTRAP, Job, converse
 from torchbisect.sandbox.limits import Limits
 from torchbisect.sandbox.reply import last_words, no_device, read_reply
@@ -24,16 +24,6 @@ MOST_FILES = 200_000
 # Where NVIDIA's runtime may put the driver's libraries and tools.
 GPU_VARIABLES = {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"}
 _GPU_WORDS = ("device driver", "nvidia", "cdi")
-
-
-@contextmanager
-def engine_faults() -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        raise Fault(f"The Docker engine refused a request: {reason_of(error)}.") from None
-    except (DockerException, OSError):
-        raise Fault("The Docker engine stopped answering: start it and run the same command again.") from None
 
 
 def device_requests(gpu: str | None, info: Mapping[str, Any]) -> list[DeviceRequest]:

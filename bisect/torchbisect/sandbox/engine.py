@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import docker
@@ -25,6 +26,22 @@ def connect(connections: int = 10) -> DockerClient:
         raise Fault("No Docker engine answers: start one, or point DOCKER_HOST at one.") from None
     client.api.timeout = 120
     return client
+
+
+def reason_of(error: Exception) -> str:
+    """The engine's own words on one line, without the request that the SDK puts before them."""
+    text = error.explanation if isinstance(error, APIError) and error.explanation else str(error)
+    return " ".join(str(text).split())[:300].rstrip(".")
+
+
+@contextmanager
+def engine_faults() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise Fault(f"The Docker engine refused a request: {reason_of(error)}.") from None
+    except (DockerException, OSError):
+        raise Fault("The Docker engine stopped answering: start it and run the same command again.") from None
 
 
 def labels(seconds: float) -> dict[str, str]:

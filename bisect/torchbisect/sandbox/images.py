@@ -11,6 +11,7 @@ from docker import DockerClient
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
 from torchbisect.errors import Fault
+from torchbisect.sandbox.engine import engine_faults, reason_of
 from torchbisect.values import digest
 
 DOCKERFILES = Path(__file__).parent.parent / "images"
@@ -25,12 +26,6 @@ def recipe(name: str) -> str:
 def published_tag(registry: str, name: str) -> str:
     """Named after its Dockerfile, so that no release of the package pulls another's image."""
     return f"{registry.rstrip('/').lower()}/torchbisect-{name}:{digest(recipe(name))}"
-
-
-def reason_of(error: Exception) -> str:
-    """The engine's own words on one line, without the request that the SDK puts before them."""
-    text = error.explanation if isinstance(error, APIError) and error.explanation else str(error)
-    return " ".join(str(text).split())[:300].rstrip(".")
 
 
 class Images:
@@ -55,6 +50,12 @@ class Images:
                     ) from None
             return self._tags[name]
 
+    def identity(self, name: str) -> str:
+        """Changes whenever the image's content may. Nothing is pulled or built to find it."""
+        base = self._base(name)
+        with engine_faults():
+            return digest(recipe(name), self._id(base) or base)
+
     def _published(self, name: str) -> str | None:
         registry = os.environ.get(REGISTRY_VARIABLE)
         if not registry or self._base_image:
@@ -66,9 +67,7 @@ class Images:
         return tag if self._id(tag) else None
 
     def _built(self, name: str) -> str:
-        text = recipe(name)
-        own_default = re.search(r"^ARG BASE=(\S+)", text, re.MULTILINE)
-        base = self._base_image or (own_default[1] if own_default else DEFAULT_BASE)
+        text, base = recipe(name), self._base(name)
         base_id = self._id(base) or self._pull(base)
         tag = f"torchbisect-{name}:{digest(text, base_id)}"
         if not self._id(tag):
@@ -76,6 +75,10 @@ class Images:
                 fileobj=io.BytesIO(text.encode()), tag=tag, buildargs={"BASE": base}, rm=True, forcerm=True
             )
         return tag
+
+    def _base(self, name: str) -> str:
+        own_default = re.search(r"^ARG BASE=(\S+)", recipe(name), re.MULTILINE)
+        return self._base_image or (own_default[1] if own_default else DEFAULT_BASE)
 
     def _pull(self, base: str) -> str:
         if not self._upstream:
