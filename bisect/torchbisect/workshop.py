@@ -42,7 +42,7 @@ class Workshop:
         self.on_download = on_download
         self.machine = this_machine()
         self.profiles = Profiles(options.profile)
-        self.cache = Cache(options.cache_dir, options.cache_size)
+        self.cache = Cache(options.cache_dir, options.cache_size, stop)
         self.catalog = Catalog(options, self.profiles, self.cache, note)
         held.callback(self.catalog.session.close)
         self.planner = Planner(self.catalog, Uv(self.cache, self.catalog.index_url, stop))

@@ -1,5 +1,6 @@
 """Real package indexes on loopback: a general one, and one that behaves as PyTorch's does."""
 
+import base64
 import hashlib
 import io
 import json
@@ -35,6 +36,13 @@ class Upload:
         return hashlib.sha256(self.data).hexdigest()
 
 
+def _record_line(file):
+    path, content = file
+    data = content.encode() if isinstance(content, str) else content
+    checksum = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    return f"{path},sha256={checksum},{len(data)}\n"
+
+
 def make_wheel(
     name, version, files, day, *, requires=(), tag="py3-none-any", requires_python=None, yanked=False
 ):
@@ -46,7 +54,7 @@ def make_wheel(
         f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     record = f"{stem}.dist-info/RECORD"
-    contents[record] = "".join(f"{path},,\n" for path in (*contents, record))
+    contents[record] = "".join(map(_record_line, contents.items())) + f"{record},,\n"
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, text in contents.items():

@@ -14,17 +14,18 @@ from packaging.requirements import InvalidRequirement, Requirement
 from remotezip import RangeNotSupported, RemoteIOError, RemoteZip
 
 from torchbisect.cache import Cache
-from torchbisect.catalog.http import TIMEOUT, TRIES, fetch, unreachable
+from torchbisect.catalog.http import TIMEOUT, TRIES, Session, fetch, unreachable
 from torchbisect.catalog.release import Wheel
 from torchbisect.catalog.tags import markers
-from torchbisect.errors import Unavailable
+from torchbisect.errors import Stopped, Unavailable
+from torchbisect.stopping import unless_stopped
 
 LARGEST_FILE = 8 * 2**20
 _BROKEN_TRANSFER = (requests.RequestException, urllib3.exceptions.HTTPError, zipfile.BadZipFile, EOFError)
 
 
 class Contents:
-    def __init__(self, session: requests.Session, cache: Cache) -> None:
+    def __init__(self, session: Session, cache: Cache) -> None:
         self.session, self.cache = session, cache
 
     def requirements(self, wheel: Wheel, python: str) -> list[Requirement]:
@@ -71,15 +72,19 @@ class Contents:
         return text.partition("\n\n")[0]
 
     def _read(self, wheel: Wheel, wanted: Callable[[str], bool]) -> dict[str, str]:
+        def attempt() -> dict[str, str]:
+            with self._open(wheel) as archive:
+                return {
+                    member.filename: archive.read(member).decode(errors="replace")
+                    for member in archive.infolist()
+                    if wanted(member.filename) and member.file_size <= LARGEST_FILE
+                }
+
         failure: Exception | None = None
         for _ in range(TRIES):
             try:
-                with self._open(wheel) as archive:
-                    return {
-                        member.filename: archive.read(member).decode(errors="replace")
-                        for member in archive.infolist()
-                        if wanted(member.filename) and member.file_size <= LARGEST_FILE
-                    }
+                # These bodies are streamed, so they arrive after the session has stopped watching.
+                return unless_stopped(self.session.stop, attempt)
             except (RemoteIOError, *_BROKEN_TRANSFER) as error:
                 failure = error
         assert failure
@@ -98,7 +103,10 @@ class Contents:
         if (response := fetch(self.session, wheel.url, stream=True)) is None:
             raise _gone(wheel)
         with response, tempfile.TemporaryFile(dir=self.cache.root) as whole:
-            whole.writelines(response.iter_content(2**20))
+            for chunk in response.iter_content(2**20):
+                if self.session.stop.is_set():
+                    raise Stopped
+                whole.write(chunk)
             with zipfile.ZipFile(whole) as archive:
                 yield archive
 

@@ -1,5 +1,7 @@
 """Requests to package indexes: patient with a server that stumbles, quick to give up on one that is absent."""
 
+import threading
+from functools import partial
 from typing import Any
 
 import requests
@@ -8,6 +10,7 @@ from urllib3.util import Retry
 
 from torchbisect import __version__
 from torchbisect.errors import Fault
+from torchbisect.stopping import unless_stopped
 from torchbisect.values import without_password
 
 # Seconds to connect, and seconds of silence after which a server has stalled.
@@ -17,8 +20,19 @@ TRIES = 3
 ABSENT = (403, 404, 410)
 
 
-def open_session() -> requests.Session:
-    session = requests.Session()
+class Session(requests.Session):
+    """Raises `Stopped` once `stop` is set. A timeout alone would never end an answer that drips."""
+
+    def __init__(self, stop: threading.Event) -> None:
+        super().__init__()
+        self.stop = stop
+
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        return unless_stopped(self.stop, partial(super().request, *args, **kwargs))
+
+
+def open_session(stop: threading.Event | None = None) -> Session:
+    session = Session(stop or threading.Event())
     session.headers["User-Agent"] = f"torchbisect/{__version__}"
     retry = Retry(
         total=TRIES,

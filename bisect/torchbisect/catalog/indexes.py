@@ -34,7 +34,7 @@ class Catalog:
     ) -> None:
         self.options, self.profiles, self.cache, self.notify = options, profiles, cache, notify
         self.index_url = general_index(options)
-        self.session = open_session()
+        self.session = open_session(cache.stop)
         self.contents = Contents(self.session, cache)
         self._pages: dict[str, Page] = {}
         self._listings: dict[tuple[str, str], dict[Version, Release]] = {}
