@@ -11,7 +11,7 @@ inputs:
   login:
     description: The account that the token comments as. Needed only for a GitHub App's token.
   config:
-    description: The configuration file, in the workspace or else on the default branch.
+    description: The configuration file, on the default branch or at an absolute path. On GitHub's runners a checkout comes first.
     default: .github/bisect.yml
   issue:
     description: The issue's number, for an event that names none. Defaults to the dispatch input `issue`.

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import yaml
 from packaging.utils import canonicalize_name
 from pydantic import ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from torchbisect.errors import BadInput
 from torchbisect.options import Duration
@@ -83,6 +84,11 @@ class Config(Section):
     notify: tuple[Handle, ...] = ()
 
     @property
+    def command_budget(self) -> float:
+        """For a command that names none."""
+        return min(self.commands.budget, self.limits.budget)
+
+    @property
     def allowed_packages(self) -> tuple[str, ...]:
         return tuple(map(canonicalize_name, (*self.packages, *self.extra_packages)))
 
@@ -106,18 +112,22 @@ def parse_config(content: bytes, name: str = DEFAULT_PATH) -> Config:
     try:
         return Config.model_validate({} if values is None else values)
     except ValidationError as error:
-        first = error.errors()[0]
-        where, key = f"{name}, line {_line(tree, first['loc'])}", ".".join(map(str, first["loc"]))
-        if first["type"] in ("extra_forbidden", "invalid_key"):
-            known = _keys(first["loc"][:-1])
-            close = difflib.get_close_matches(str(first["loc"][-1]), known, 1)
-            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}."
-            raise BadInput(f"{where}: there is no key {key}; {advice}") from None
-        shapes = {"tuple_type": "give a list", "model_type": "give keys and values"}
-        advice = shapes.get(first["type"], first["msg"].removeprefix("Value error, "))
-        raise BadInput(
-            f"{where}: {key or 'the file'} cannot be {first['input']!r}: {advice[0].lower()}{advice[1:]}."
-        ) from None
+        # A list with a wrong item is also said to be too short, which would only mislead.
+        wrong = [each for each in error.errors() if each["type"] != "too_short" or not each["input"]]
+        wrong.sort(key=lambda each: _line(tree, each["loc"]))
+        raise BadInput(" ".join(_complaint(each, tree, name) for each in wrong)) from None
+
+
+def _complaint(error: ErrorDetails, tree: yaml.Node | None, name: str) -> str:
+    where, key = f"{name}, line {_line(tree, error['loc'])}", ".".join(map(str, error["loc"]))
+    if error["type"] in ("extra_forbidden", "invalid_key"):
+        known = _keys(error["loc"][:-1])
+        close = difflib.get_close_matches(str(error["loc"][-1]), known, 1)
+        advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}."
+        return f"{where}: there is no key {key}; {advice}"
+    shapes = {"tuple_type": "give a list", "model_type": "give keys and values"}
+    advice = shapes.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return f"{where}: {key or 'the file'} cannot be {error['input']!r}: {advice[0].lower()}{advice[1:]}."
 
 
 def _keys(path: Sequence[str | int]) -> list[str]:

@@ -18,7 +18,7 @@ from torchbisect_bot.investigation import Investigation, Job
 from torchbisect_bot.keys import Request, options_for, read_request, without_dashes
 from torchbisect_bot.outputs import needs_gpu
 from torchbisect_bot.state import Own, State, own_comments
-from torchbisect_bot.thread import read_report
+from torchbisect_bot.thread import notes_on_thread, read_report
 
 
 def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
@@ -54,7 +54,7 @@ def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
         _reply(job, "refused", replies.problem(str(problem)))
         return
     report = read_report(issue, comments, job.hub.login, Profiles(options.profile))
-    _run_and_answer(job, request, report, options, comments)
+    _run_and_answer(job, issue, request, report, options, comments)
 
 
 def on_issue(job: Job, issue: Issue) -> None:
@@ -85,7 +85,7 @@ def _on_label(job: Job, issue: Issue) -> None:
     job = job.keyed(f"label-{_fingerprint(report)}")
     _refuse_repeat(job, own_comments(comments, job.hub.login))
     _refuse_known(own_comments(comments, job.hub.login), report)
-    _run_and_answer(job, Request(), report, options, comments)
+    _run_and_answer(job, issue, Request(), report, options, comments)
 
 
 def _run_unasked(job: Job, issue: Issue) -> None:
@@ -99,7 +99,7 @@ def _run_unasked(job: Job, issue: Issue) -> None:
         earlier = read_report(issue.but(body=trigger.earlier_body), comments, job.hub.login, profiles)
         if _fingerprint(earlier) == _fingerprint(report):
             raise Ignored("The edit did not change the script.")
-    investigation = _investigation(job, Request(), report, options, comments)
+    investigation = _investigation(job, issue, Request(), report, options, comments)
     if not report.repros and not report.links:
         verdict = Verdict(status="no-repro", missing=report.missing)
         job.outputs.record_verdict(verdict)
@@ -129,42 +129,43 @@ def _run_unasked(job: Job, issue: Issue) -> None:
 
 
 def _run_and_answer(
-    job: Job, request: Request, report: Report, options: Options, comments: Sequence[Comment]
+    job: Job, issue: Issue, request: Request, report: Report, options: Options, comments: Sequence[Comment]
 ) -> None:
-    investigation = _investigation(job, request, report, options, comments)
+    investigation = _investigation(job, issue, request, report, options, comments)
     try:
         outcome = investigation.run()
+        if job.settings.hand_over and needs_gpu(outcome.verdict):
+            investigation.hand_over()
+            return
+        if job.trigger.kind == "labeled":
+            # The run for a new issue that came with the label may have finished meanwhile.
+            _refuse_known(job.voice.own(), report)
+        investigation.conclude(outcome)
+    except Ignored:
+        raise
     except BadInput as problem:
         _reply(job, "refused", replies.problem(without_dashes(str(problem))), investigation.state)
         return
     except Exception as problem:
         if not isinstance(problem, BisectError):
             log.say(traceback.format_exc())
-        fault = (
-            problem if isinstance(problem, BisectError) else Fault("The bot failed; the job log has more.")
-        )
-        text = f"{replies.problem(str(fault))}\n\nTo try again:\n\n```text\n/bisect resume\n```"
+        text = f"{replies.failure(problem)}\n\nTo try again:\n\n```text\n/bisect resume\n```"
         _reply(job, "error", text, investigation.state)
-        raise Fault(str(fault)) from None
-    if job.settings.hand_over and needs_gpu(outcome.verdict):
-        investigation.hand_over()
-        return
-    if job.trigger.kind == "labeled":
-        # The run for a new issue that came with the label may have finished meanwhile.
-        _refuse_known(job.voice.own(), report)
-    investigation.conclude(outcome)
+        raise Fault(str(problem) if isinstance(problem, BisectError) else "The bot failed.") from None
     investigation.label(outcome.verdict)
 
 
 def _investigation(
-    job: Job, request: Request, report: Report, options: Options, comments: Sequence[Comment]
+    job: Job, issue: Issue, request: Request, report: Report, options: Options, comments: Sequence[Comment]
 ) -> Investigation:
     states = [each.state for each in own_comments(comments, job.hub.login) if each.state]
-    entries = dict.fromkeys(entry for state in states[-10:] for entry in state.entries)
+    entries = dict.fromkeys(entry for state in states[-10:] for entry in state.entries if not options.fresh)
     fingerprint = _fingerprint(report) if request == Request() else ""
     state = State(request=request, report=fingerprint, entries=tuple(entries))
     last_seen = job.trigger.comment or max((comment.id for comment in comments), default=0)
-    return Investigation(job, state, report, options, last_seen)
+    return Investigation(
+        job, state, report, options, last_seen, notes_on_thread(issue, comments, job.hub.login)
+    )
 
 
 def _reply(job: Job, status: str, text: str, state: State | None = None) -> None:

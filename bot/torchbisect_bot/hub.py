@@ -171,6 +171,10 @@ class Hub:
     def add_labels(self, names: list[str]) -> None:
         self._call("POST", f"{self._issue}/labels", {"labels": names})
 
+    def remove_label(self, name: str) -> None:
+        with suppress(Gone):
+            self._call("DELETE", f"{self._issue}/labels/{quote(name, safe='')}")
+
     def _call(self, verb: str, path: str, body: object = None) -> Any:
         return self._retried(lambda: self._once(verb, path, body=body))[1]
 

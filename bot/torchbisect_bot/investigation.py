@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -21,7 +22,7 @@ from torchbisect_bot.commands import find_command, parse_command
 from torchbisect_bot.config import Config, Labels
 from torchbisect_bot.events import Trigger
 from torchbisect_bot.hub import Comment, Gone, Hub
-from torchbisect_bot.keys import Request
+from torchbisect_bot.keys import Request, within_limits
 from torchbisect_bot.outputs import Outputs, needs_gpu
 from torchbisect_bot.settings import Settings
 from torchbisect_bot.state import State
@@ -58,9 +59,18 @@ class Job:
 
 
 class Investigation:
-    def __init__(self, job: Job, state: State, report: Report, options: Options, last_seen: int) -> None:
-        """A `/bisect cancel` counts when its id is above `last_seen`."""
-        self._job, self.state, self._report, self._options = job, state, report, options
+    def __init__(
+        self,
+        job: Job,
+        state: State,
+        report: Report,
+        options: Options,
+        last_seen: int,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """A `/bisect cancel` counts when its id is above `last_seen`. `notes` go into the verdict."""
+        self._job, self._state, self._report, self._options = job, state, report, options
+        self._notes = tuple(notes)
         self._request = state.request or Request()
         self._asked = job.trigger.kind in ("comment", "dispatch")
         self._supervisor = Supervisor(job.signalled, job.deadline, state.entries)
@@ -68,7 +78,12 @@ class Investigation:
         self._last_seen = last_seen
         self._since: datetime | None = None
         self._progress: Comment | None = None
-        self._shown: Verdict | None = None
+        self._shown: tuple[Verdict, State] | None = None
+
+    @property
+    def state(self) -> State:
+        """With every run that has ended so far."""
+        return self._with(self._supervisor.entries)
 
     def run(self) -> Outcome:
         job = self._job
@@ -77,8 +92,10 @@ class Investigation:
                 "progress", self._waiting("Bisecting. This comment shows progress.")
             )
         outcome = self._supervisor.run(self._work, self._tick, job.config.commands.progress_every)
-        if self._request.script and (command := outcome.verdict.command):
-            outcome = replace(outcome, verdict=outcome.verdict.but(command=f"{command} --script={SCRIPT}"))
+        verdict = outcome.verdict.but(notes=(*self._notes, *outcome.verdict.notes))
+        if self._request.script and verdict.command:
+            verdict = verdict.but(command=f"{verdict.command} --script={SCRIPT}")
+        outcome = replace(outcome, verdict=within_limits(verdict, self._options, job.config))
         job.outputs.record(outcome)
         log.say(headline(outcome.verdict))
         return outcome
@@ -95,19 +112,29 @@ class Investigation:
         finished = not verdict.stopped and verdict.status in ("found", "not-reproduced")
         # A finished run's journal would only weigh down the comment, unless a next step is on offer.
         entries = outcome.entries if not finished or verdict.next_flags else ()
-        if self._request.verb == "try":
-            entries = ()
-        public = tuple(entry for entry in entries if job.settings.scrub(entry) == entry)
-        state = self.state.but(finished=finished and self._request.verb == "run", entries=public)
+        if verdict.stopped:
+            # It may have been stopped before it had gone through the earlier runs again.
+            entries = tuple(dict.fromkeys((*self._supervisor.entries, *entries)))
+        state = self._with(entries).but(finished=finished and self._request.verb == "run")
         cc = replies.mentions(job.config) if verdict.findings else ""
         job.answer(replies.verdict_comment("answer", job.trigger.key, verdict, state, self._footer(cc)))
 
     def label(self, verdict: Verdict) -> None:
-        if self._request.verb == "run" and (names := _labels(verdict, self._job.config.labels)):
-            try:
+        if self._request.verb != "run":
+            return
+        labels = self._job.config.labels
+        try:
+            if names := _labels(verdict, labels):
                 self._job.hub.add_labels(names)
-            except Fault as fault:
-                log.warn(f"The labels could not be added. {fault}")
+            if verdict.reproduced and labels.needs_repro and labels.needs_repro not in names:
+                self._job.hub.remove_label(labels.needs_repro)
+        except Fault as fault:
+            log.warn(f"The labels could not be changed. {fault}")
+
+    def _with(self, entries: Sequence[str]) -> State:
+        """A comment is public, and a secret in its compressed state could not be masked."""
+        public = tuple(entry for entry in entries if self._job.settings.scrub(entry) == entry)
+        return self._state.but(entries=public if self._request.verb == "run" else ())
 
     def _work(self, control: Control) -> Outcome:
         job, request = self._job, self._request
@@ -138,13 +165,13 @@ class Investigation:
                 self._supervisor.stop("A `/bisect cancel` stopped the run.")
             self._last_seen = max(self._last_seen, comment.id)
         self._since = asked_at
-        verdict = self._supervisor.latest
-        if self._progress and verdict and verdict.progress and verdict != self._shown:
+        verdict, state = self._supervisor.latest, self.state
+        if self._progress and verdict and verdict.progress and (verdict, state) != self._shown:
             footer = self._footer("`/bisect cancel` stops it")
-            body = replies.verdict_comment("progress", self._job.trigger.key, verdict, self.state, footer)
+            body = replies.verdict_comment("progress", self._job.trigger.key, verdict, state, footer)
             with suppress(Gone):
                 self._watcher.edit(self._progress.id, self._job.settings.scrub(body))
-            self._shown = verdict
+            self._shown = verdict, state
 
     def _cancels(self, comment: Comment) -> bool:
         written = find_command(comment.body or "")

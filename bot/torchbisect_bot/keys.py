@@ -8,18 +8,19 @@ from typing import Any, Literal
 from packaging.requirements import Requirement
 
 from torchbisect.errors import BadInput
-from torchbisect.options import Options, flag_of, parse_options
+from torchbisect.options import Options, flag_of, parse_duration, parse_options
 from torchbisect.profiles import Profiles
 from torchbisect.values import Value
+from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import VERBS, Command, quoted
 from torchbisect_bot.config import Config
 
 # A list of what is allowed, so that a new option of the engine stays closed to comments until it is added.
 KEYS = (
     *("package", "good", "bad", "with", "until", "only-range", "no-build", "python", "device", "cuda"),
-    *("env", "cmd", "test", "match", "metric", "timeout", "budget", "runs", "jobs"),
+    *("env", "cmd", "test", "match", "metric", "timeout", "budget", "runs", "jobs", "fresh", "full-install"),
 )
-_SWITCHES = ("only-range", "no-build")
+_SWITCHES = ("only-range", "no-build", "fresh", "full-install")
 _REPEATABLE = ("good", "bad", "with", "env")
 _RIVALS = ({"cmd", "test"}, {"match", "metric"})
 _CLOSED = {flag_of(field).removeprefix("--") for field in Options.model_fields} - set(KEYS)
@@ -68,8 +69,11 @@ class Request(Value):
         return tuple(_VARIANT.sub("", spec) for spec in self.specs)
 
     def changed(self, keys: Sequence[Pair], script: str | None = None) -> "Request":
-        """This request with newer keys in place of those that they contradict."""
-        dropped = {_slot(pair) for pair in keys} | ({"cmd", "test"} if script else set())
+        """This request with newer keys in place of those that they contradict.
+
+        `fresh` holds for one command, or the next would throw away the runs that it made.
+        """
+        dropped = {"fresh", *map(_slot, keys)} | ({"cmd", "test"} if script else set())
         dropped |= {key for rivals in _RIVALS if rivals & dropped for key in rivals}
         kept = [pair for pair in self.keys if _slot(pair) not in dropped]
         replaced = any(key in ("cmd", "test") for key, _ in keys)
@@ -110,7 +114,7 @@ def read_request(command: Command) -> Request:
 def options_for(request: Request, config: Config, fixed: dict[str, Any], *, automatic: bool) -> Options:
     """`fixed` holds the workflow's own options, which no request can change."""
     policy = config.automatic if automatic else config.commands
-    values: dict[str, Any] = {"budget": policy.budget}
+    values: dict[str, Any] = {"budget": policy.budget if automatic else config.command_budget}
     for key, value in request.keys:
         field = "with_" if key == "with" else key.replace("-", "_")
         value = _VARIANT.sub("", value) if key in ("good", "bad") else value
@@ -123,10 +127,27 @@ def options_for(request: Request, config: Config, fixed: dict[str, Any], *, auto
         raise BadInput(without_dashes(str(problem))) from None
     for key, most in config.limits:
         if key in dict(request.keys) and getattr(options, key) > most:
-            limit = f"{most:g}s" if key in ("budget", "timeout") else most
-            raise BadInput(f"`{key}` may be at most {limit} in this repository.")
+            raise BadInput(f"`{key}` may be at most {_amount(key, most)} in this repository.")
     _check_packages(request, options, config)
     return options
+
+
+def within_limits(verdict: Verdict, options: Options, config: Config) -> Verdict:
+    """The verdict, with no next step that a command would be refused. `options` are those of its run."""
+    limits, flags, notes = dict(config.limits), [], []
+    for flag in verdict.next_flags:
+        key, _, value = flag.removeprefix("--").partition("=")
+        wanted = parse_duration(value) if key in limits and value[:1].isdigit() else None
+        if not isinstance(wanted, float) or wanted <= limits[key]:
+            flags.append(flag)
+            continue
+        most = _amount(key, limits[key])
+        notes.append(f"Going further may need more than this repository allows: limits.{key} is {most}.")
+        if (getattr(options, key) or 0) < limits[key]:
+            flags.append(f"--{key}={most}")
+    return verdict.but(
+        next_flags=tuple(dict.fromkeys(flags)), notes=tuple(dict.fromkeys((*verdict.notes, *notes)))
+    )
 
 
 def without_dashes(message: str) -> str:
@@ -138,6 +159,10 @@ def keys_of(flags: Sequence[str]) -> list[Pair]:
     """Those of the engine's flags that a comment may give."""
     pairs = (flag.removeprefix("--").partition("=") for flag in flags)
     return [(key, value if equals else "true") for key, equals, value in pairs if key in KEYS]
+
+
+def _amount(key: str, number: float) -> str:
+    return f"{number:.10g}s" if key in ("budget", "timeout") else str(number)
 
 
 def _check_packages(request: Request, options: Options, config: Config) -> None:

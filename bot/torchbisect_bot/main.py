@@ -7,10 +7,12 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from torchbisect.errors import BadInput, BisectError
 from torchbisect.render.text import prose
-from torchbisect_bot import log
+from torchbisect_bot import log, replies
 from torchbisect_bot.config import DEFAULT_PATH, Config, parse_config
 from torchbisect_bot.events import Ignored, read_trigger
 from torchbisect_bot.handlers import on_command, on_issue
@@ -19,6 +21,7 @@ from torchbisect_bot.investigation import Job
 from torchbisect_bot.outputs import Outputs
 from torchbisect_bot.settings import Settings, read_settings
 from torchbisect_bot.supervisor import let_engine_finish
+from torchbisect_bot.thread import Voice
 
 USAGE = """\
 Usage: bisect-bot
@@ -50,6 +53,7 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
         settings = read_settings(environ)
     except BadInput as problem:
         log.error(str(problem))
+        _report_failure(environ, problem, signalled)
         return 2
     outputs = Outputs(settings)
     try:
@@ -64,6 +68,8 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
         outputs.summarise(prose(str(problem)))
         if not outputs.values["verdict"]:
             outputs.values["status"] = "error"
+        if not outputs.values["comment-url"]:
+            _report_failure(environ, problem, signalled)
         return 2 if isinstance(problem, BadInput) else 1
     finally:
         outputs.publish()
@@ -96,14 +102,36 @@ def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event) ->
         on_issue(job, issue)
 
 
+def _report_failure(environ: Mapping[str, str], problem: Exception, signalled: threading.Event) -> None:
+    """The last try at answering a command. It does without the inputs, which may be what is wrong."""
+    needed = ("BISECT_BOT_LOGIN", "BISECT_BOT_ISSUE")
+    # Under another name an input is not checked, but a password in it is still masked.
+    inputs = {
+        name: value
+        for name, value in environ.items()
+        if name.startswith("BISECT_BOT_") and name not in needed
+    }
+    masked = {f"BISECT_UNUSED_{name}": value for name, value in inputs.items()}
+    # The log already has the first failure, which is the one to mend.
+    with suppress(BisectError, Ignored):
+        settings = read_settings({**environ, **dict.fromkeys(inputs, ""), **masked})
+        trigger = read_trigger(settings)
+        if trigger.kind in ("comment", "dispatch"):
+            hub = Hub(settings, trigger.number, signalled, patient=False)
+            text = f"{replies.failure(problem)}\n\n{replies.footer(None, settings.run_url)}"
+            Voice(hub, trigger.key, settings.scrub).report_failure(text)
+
+
 def _read_config(settings: Settings, hub: Hub) -> Config:
-    """From the checkout when there is one. A large repository need not be cloned for one file."""
+    """From the default branch, unless the workflow names a file of the runner's or has checked one out.
+
+    The configuration grants roles, so a workspace that an earlier job may have filled does not count.
+    """
     name = settings.config or DEFAULT_PATH
-    content: bytes | None
-    if settings.workspace and (settings.workspace / name).is_file():
-        content = (settings.workspace / name).read_bytes()
-    else:
-        content = hub.file(name)
+    local = settings.workspace / name if settings.workspace else Path(name)
+    content = local.read_bytes() if local.is_absolute() and local.is_file() else hub.file(name)
     if content is None and name != DEFAULT_PATH:
-        raise BadInput(f"The configuration {name} is neither in the workspace nor on the default branch.")
+        raise BadInput(
+            f"The configuration {name} is neither on the default branch nor a file's absolute path."
+        )
     return parse_config(content or b"", name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from torchbisect.errors import BisectError
 from torchbisect.render import markdown
 from torchbisect.render.text import code, prose
 from torchbisect.render.wording import command_with
@@ -62,6 +63,11 @@ def problem(sentence: str) -> str:
     return prose(sentence, 1500)
 
 
+def failure(error: Exception) -> str:
+    """The words of an unforeseen error could hold anything, so they stay in the log."""
+    return problem(str(error) if isinstance(error, BisectError) else "The bot failed; the job log has more.")
+
+
 def help_text(config: Config) -> str:
     return f"""\
 The bot runs this issue's script on releases, nightlies and commits to find where it broke or was fixed.
@@ -76,5 +82,5 @@ The bot runs this issue's script on releases, nightlies and commits to find wher
 
 Keys: {", ".join(map(code, KEYS))}. Quote a value that holds spaces.
 
-Commands need the {config.commands.role} role or higher. A run gets {config.commands.budget / 60:g} minutes \
+Commands need the {config.commands.role} role or higher. A run gets {config.command_budget / 60:g} minutes \
 unless `budget` asks for more, up to {config.limits.budget / 60:g}."""

@@ -36,6 +36,7 @@ class Settings(Value):
     run_id: str
     run_url: str | None
     workspace: Path | None
+    """Set only where no earlier job can have left files in it."""
     output_file: Path | None
     summary_file: Path | None
     results_dir: Path
@@ -70,7 +71,8 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
 
     event_name, repository = required("GITHUB_EVENT_NAME"), required("GITHUB_REPOSITORY")
     engine: dict[str, Any] = {"sandbox": "docker"}
-    if environ.get("RUNNER_ENVIRONMENT") == "github-hosted" and not environ.get("BISECT_CACHE_SIZE"):
+    hosted = environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
+    if hosted and not environ.get("BISECT_CACHE_SIZE"):
         engine["cache_size"] = HOSTED_CACHE_SIZE
     engine |= {name: given(name) for name in _ENGINE_INPUTS if given(name)}
     for option, name in (("repo", "repos"), ("profile", "profiles")):
@@ -101,7 +103,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         event_path=Path(required("GITHUB_EVENT_PATH")),
         run_id=run_id,
         run_url=f"{server}/{repository}/actions/runs/{run_id}" if run_id.isdigit() else None,
-        workspace=path("GITHUB_WORKSPACE"),
+        workspace=path("GITHUB_WORKSPACE") if hosted else None,
         output_file=path("GITHUB_OUTPUT"),
         summary_file=path("GITHUB_STEP_SUMMARY"),
         results_dir=Path(given("results_dir") or _fresh_folder(scratch)).absolute(),

@@ -21,11 +21,16 @@ _ENGINE_THREAD = "torchbisect-engine"
 
 class Supervisor:
     def __init__(self, signalled: threading.Event, deadline: float, entries: Sequence[str]) -> None:
-        self._signalled, self._deadline, self._entries = signalled, deadline, tuple(entries)
+        self._signalled, self._deadline, self._entries = signalled, deadline, list(entries)
         self._stop = threading.Event()
         self._why: str | None = None
         self._stopped_at = 0.0
         self.latest: Verdict | None = None
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        """The journal lines that it was given, and those of the runs that have ended since."""
+        return tuple(dict.fromkeys(self._entries[:]))
 
     def stop(self, why: str) -> None:
         if not self._why:
@@ -51,7 +56,7 @@ class Supervisor:
                 if self._out_of_patience():
                     so_far = self.latest or Verdict(status="inconclusive")
                     verdict = so_far.but(progress=None, stopped=self._why)
-                    return Outcome(verdict=verdict, entries=self._entries, runs=())
+                    return Outcome(verdict=verdict, entries=self.entries, runs=())
         finally:
             over.set()
         outcome = result.result()
@@ -78,7 +83,11 @@ class Supervisor:
                     show(verdict)
 
                 control = Control(
-                    stop=self._stop, on_progress=on_progress, notify=log.say, entries=self._entries
+                    stop=self._stop,
+                    on_progress=on_progress,
+                    notify=log.say,
+                    entries=self.entries,
+                    on_entry=self._entries.append,
                 )
                 outcome = work(control)
                 show(outcome.verdict)

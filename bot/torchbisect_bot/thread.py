@@ -1,20 +1,40 @@
 """The issue's comments: the report that they tell, and the bot's own part in them."""
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from torchbisect.errors import Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import Post, read_thread
 from torchbisect.report.model import Report
-from torchbisect_bot import log
+from torchbisect.report.text import MAX_BYTES
+from torchbisect_bot import log, replies
 from torchbisect_bot.commands import find_command
 from torchbisect_bot.hub import Comment, Hub, Issue
 from torchbisect_bot.state import Kind, Own, own_comments
 
+_EVIDENCE = re.compile(r"\bimport \w|Traceback|\wError\b|\b\d{1,4}\.\d{1,2}\.\d")
+
 
 def read_report(issue: Issue, comments: Sequence[Comment], login: str, profiles: Profiles) -> Report:
+    return read_thread(issue.title, _that_fit(issue.title, _posts(issue, comments, login)), profiles).but(
+        fetched=True
+    )
+
+
+def notes_on_thread(issue: Issue, comments: Sequence[Comment], login: str) -> list[str]:
+    """What the verdict must say of how `read_report` read the thread."""
+    posts = _posts(issue, comments, login)
+    unread = len(posts) - len(_that_fit(issue.title, posts))
+    return [
+        f"The thread is too long to read whole: {unread} of its {len(posts) - 1} comments went unread."
+    ] * bool(unread)
+
+
+def _posts(issue: Issue, comments: Sequence[Comment], login: str) -> list[Post]:
     own = {each.comment.id for each in own_comments(comments, login)}
-    posts = [Post(author=issue.author.login, body=issue.body or "")]
-    posts += [
+    return [Post(author=issue.author.login, body=issue.body or "")] + [
         Post(author=comment.author.login, body=comment.body)
         for comment in comments
         if comment.body
@@ -22,7 +42,21 @@ def read_report(issue: Issue, comments: Sequence[Comment], login: str, profiles:
         and comment.author.type != "Bot"
         and not find_command(comment.body)
     ]
-    return read_thread(issue.title, posts, profiles).but(fetched=True)
+
+
+def _that_fit(title: str, posts: Sequence[Post]) -> list[Post]:
+    """Room goes to the opening post, then to code, errors and versions, then to the reporter, then to the shortest."""
+    sizes = [len(post.body.encode("utf-8", "replace")) for post in posts]
+
+    def rank(at: int) -> tuple[bool, bool, bool, int]:
+        return at > 0, not _EVIDENCE.search(posts[at].body), posts[at].author != posts[0].author, sizes[at]
+
+    room, kept = MAX_BYTES - len(title.encode("utf-8", "replace")), []
+    for at in sorted(range(len(posts)), key=rank):
+        if at == 0 or sizes[at] <= room:
+            room -= sizes[at]
+            kept.append(at)
+    return [posts[at] for at in sorted(kept)]
 
 
 class Voice:
@@ -30,6 +64,7 @@ class Voice:
 
     def __init__(self, hub: Hub, key: str, scrub: Callable[[str], str]) -> None:
         self._hub, self._key, self._scrub = hub, key, scrub
+        self._failure_key = f"{key}-failed"
 
     def own(self) -> list[Own]:
         return own_comments(self._hub.comments(), self._hub.login)
@@ -43,10 +78,24 @@ class Voice:
             )
         return posted
 
+    def report_failure(self, text: str) -> None:
+        """Say why there is no answer. It has a key of its own, so that a rerun of the job still gives one."""
+
+        def said() -> Comment | None:
+            # Being unable to read the thread may be the very failure.
+            with suppress(Fault):
+                answers = (each for each in self.own() if each.kind == "answer")
+                return next(
+                    (each.comment for each in answers if each.key in (self._key, self._failure_key)), None
+                )
+            return None
+
+        self._hub.post(self._scrub(replies.note("answer", self._failure_key, text)), said)
+
     def tidy(self) -> None:
-        """Remove the progress comment, and the later answer if two jobs raced for one event."""
-        mine = [each for each in self.own() if each.key == self._key]
-        answers = [each for each in mine if each.kind == "answer"]
+        """Remove the progress comment, any report of a failure, and the later answer if two jobs raced."""
+        mine = [each for each in self.own() if each.key in (self._key, self._failure_key)]
+        answers = [each for each in mine if (each.kind, each.key) == ("answer", self._key)]
         for each in mine:
             if each not in answers[:1]:
                 self._hub.delete(each.comment.id)

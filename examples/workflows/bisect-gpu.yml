@@ -24,7 +24,7 @@ jobs:
     if: >-
       github.event_name != 'issue_comment' ||
       (!github.event.issue.pull_request && contains(github.event.comment.body, '/bisect'))
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     permissions:
       contents: read # the configuration
       issues: write # comments, reactions and labels
@@ -59,6 +59,10 @@ jobs:
       contents: read # the configuration
       issues: write # comments, reactions and labels
     steps:
+      # The bot needs Python 3.11 or later, and a GPU host may have only 3.10.
+      - uses: actions/setup-python@a26af69be951a213d495a4c3e4e4022e16d87065 # v5.6.0
+        with:
+          python-version: "3.12"
       # It handles the same event again, and posts the one answer.
       - id: bisect
         uses: OWNER/torchbisect@main

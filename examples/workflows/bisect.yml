@@ -24,7 +24,7 @@ jobs:
     if: >-
       github.event_name != 'issue_comment' ||
       (!github.event.issue.pull_request && contains(github.event.comment.body, '/bisect'))
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     permissions:
       contents: read # the configuration
       issues: write # comments, reactions and labels

@@ -49,3 +49,9 @@ def test_the_manual_lists_every_input_and_output(kind):
     section = (ROOT / "docs/bot.md").read_text().partition(f"## Action {kind}")[2].partition("\n## ")[0]
     first_cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert set(re.findall(r"`([\w-]+)`", " ".join(first_cells))) == set(ACTION[kind])
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/workflows/*.yml")), ids=lambda path: path.name)
+def test_every_example_job_has_a_known_python(path):
+    for job in yaml.safe_load(path.read_text())["jobs"].values():
+        assert job["runs-on"] == "ubuntu-24.04" or job["steps"][0]["uses"].startswith("actions/setup-python@")

@@ -1,11 +1,14 @@
+import threading
 from pathlib import Path
 
 import pytest
 
+from support.actions import read_outputs
 from support.github import TOKEN
 from support.toy import ERROR, REPORT, SCRIPT, report_of
 from torchbisect.profiles import Profiles
 from torchbisect_bot.hub import Comment, Issue
+from torchbisect_bot.main import run
 from torchbisect_bot.thread import read_report
 
 
@@ -175,3 +178,32 @@ def test_a_cancel_that_is_handled_after_the_run_has_ended_says_so(github, job):
     job(command)
     job(cancel)
     assert github.said()[-1].startswith("The run has ended")
+
+
+def test_a_long_thread_is_trimmed_to_what_matters(github, job):
+    github.open_issue(report_of(script="", versions=""))
+    for number in range(17):
+        github.comment("Same here:\n```\n" + "INFO step 1 loss 0.5\n" * 3000 + "```", f"user{number}")
+    github.comment(REPORT + "A long story. " * 4600, "reporter")
+    done = job(github.comment("/bisect until=releases", "maintainer"))
+    (comment,) = github.said()
+    assert done.outputs["status"] == "found"
+    assert "3 of its 18 comments went unread" in comment
+
+
+@pytest.mark.parametrize(
+    ("runner", "absolute", "status"),
+    [
+        ("self-hosted", False, "refused"),
+        ("self-hosted", True, "answered"),
+        ("github-hosted", False, "answered"),
+    ],
+)
+def test_a_workspace_that_outlives_its_job_grants_no_role(github, job, runner, absolute, status):
+    github.open_issue(REPORT)
+    environment = job.environment(github.comment("/bisect help", "stranger")) | {"RUNNER_ENVIRONMENT": runner}
+    left = job.folder / ".github/bisect.yml"
+    left.parent.mkdir()
+    left.write_text("commands: {role: read}")
+    run(environment | {"BISECT_BOT_CONFIG": str(left) * absolute}, threading.Event())
+    assert read_outputs(job.folder / "output")["status"] == status

@@ -50,10 +50,11 @@ def test_an_edit_that_adds_the_script_starts_the_run(github, job):
     assert job(github.open_issue(NO_SCRIPT)).outputs["status"] == "no-repro"
     assert job(github.edit_issue(NO_SCRIPT + " Please help.")).outputs["status"] == "ignored"
     assert github.said() == github.reactions == []
+    assert github.issues[1]["labels"] == [{"name": "needs repro"}]
     job(github.edit_issue(REPORT))
     (comment,) = github.said()
     assert "cc @org/team" in comment
-    assert github.issues[1]["labels"] == [{"name": "needs repro"}, {"name": "regression"}]
+    assert github.issues[1]["labels"] == [{"name": "regression"}]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from torchbisect.errors import BadInput
 from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import find_command, parse_command
 from torchbisect_bot.config import Config, parse_config
-from torchbisect_bot.keys import Request, options_for, read_request
+from torchbisect_bot.keys import Request, options_for, read_request, within_limits
 from torchbisect_bot.replies import next_command
 
 
@@ -166,3 +166,28 @@ def test_a_traceback_under_a_command_is_not_its_script():
     pasted = '/bisect\n\n```\nTraceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1\n```\n'
     assert request(pasted).script is None
     assert request(f"{pasted}\n```python title=a.py\nimport torch\n```").script == "import torch\n"
+
+
+def test_fresh_and_full_install_are_switches_and_fresh_is_not_inherited():
+    line = "/bisect fresh --full-install"
+    assert (options(line).fresh, options(line).full_install) == (True, True)
+    assert request(line).changed([]).line == "/bisect full-install"
+
+
+def test_the_limit_also_holds_for_a_command_that_names_no_budget():
+    assert options("/bisect", parse_config(b"limits: {budget: 30m}")).budget == 1800
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted", "suggested"),
+    [
+        ("/bisect", "--budget=200m", ("--budget=200m",)),
+        ("/bisect", "--budget=400m", ("--budget=18000s",)),
+        ("/bisect budget=5h", "--budget=400m", ()),
+        ("/bisect", "--runs=500", ("--runs=200",)),
+    ],
+)
+def test_nothing_above_a_limit_is_suggested(line, wanted, suggested):
+    verdict = within_limits(Verdict(status="inconclusive", next_flags=(wanted,)), options(line), Config())
+    assert verdict.next_flags == suggested
+    assert bool(verdict.notes) == (suggested != (wanted,))

@@ -1,12 +1,16 @@
+import base64
 import json
+import lzma
 import random
 import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from support.verdicts import FOUND
 from torchbisect.errors import BadInput
+from torchbisect.journal import Entry
 from torchbisect_bot.config import Config, parse_config
 from torchbisect_bot.hub import Comment, User
 from torchbisect_bot.keys import Request
@@ -14,6 +18,8 @@ from torchbisect_bot.replies import verdict_comment
 from torchbisect_bot.state import LONGEST_MARKER, State, marker, own_comments
 
 ROOT = Path(__file__).parents[2]
+# Written by commit ab87a83.
+SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.mark.parametrize(
@@ -41,6 +47,18 @@ def test_a_wrong_key_is_named_with_its_line(text, message):
     assert message in str(refusal.value)
 
 
+def test_every_wrong_key_is_named():
+    with pytest.raises(BadInput) as refusal:
+        parse_config(b"notfy: []\nlimits: {runs: 0}\npackages: ['?']")
+    assert re.findall(r"line (\d)", str(refusal.value)) == ["1", "2", "3"]
+
+
+def test_the_first_releases_configuration_opens_whole():
+    content = (SAMPLES / "config-1.yml").read_bytes()
+    opened = parse_config(content).model_dump(mode="json", by_alias=True, exclude_unset=True)
+    assert opened == yaml.safe_load(content)
+
+
 def test_empty_files_and_sections_mean_the_defaults():
     assert parse_config(b"") == parse_config(b"labels:\n  # fixed: done\n") == Config()
 
@@ -62,6 +80,16 @@ def test_state_survives_a_comment():
     state = State(request=Request(keys=(("match", "-->"),), script="é()"), entries=('{"a": 1}', '{"b": 2}'))
     (own,) = read(f"Text\r\n\r\n{marker('answer', 'comment-5', state)}\r\n")
     assert (own.kind, own.key, own.state) == ("answer", "comment-5", state)
+
+
+def test_the_first_releases_state_opens_whole():
+    comment = (SAMPLES / "comment-1.md").read_text()
+    (own,) = read(comment)
+    stored = json.loads(lzma.decompress(base64.b64decode(comment.split()[-2])))
+    assert (own.kind, own.key) == ("answer", "comment-1001")
+    assert own.state.model_dump(mode="json", exclude_unset=True) == stored
+    assert own.state.request.line == "/bisect good=1.1.0 no-build"
+    assert {Entry.model_validate_json(line).run.stdout for line in own.state.entries} == {"", "3.5\n"}
 
 
 def test_a_marker_counts_only_as_the_last_line_of_the_bots_comment():

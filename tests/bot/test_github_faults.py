@@ -84,7 +84,38 @@ def test_a_weak_token_is_told_what_it_lacks(github, job, ask):
 def test_an_unknown_role_runs_nothing(github, job, ask):
     github.fail("GET", "/permission", 403, message="Must have push access to view collaborator permission.")
     assert "push access" in failure_of(job(ask))
-    assert github.writes() == []
+    (comment,) = github.said()
+    assert "push access" in comment
+
+
+@pytest.mark.parametrize(
+    ("failing", "inputs", "words"),
+    [
+        ("/contents/", {}, "with 500"),
+        ("/comments$", {}, "with 500"),
+        (None, {"index_url": "ftp://me:hunter2hunter2@mirror"}, "index-url cannot be"),
+    ],
+)
+def test_a_command_is_told_of_a_failure_and_a_rerun_answers_it(github, job, ask, failing, inputs, words):
+    if failing:
+        github.fail("GET", failing, 500, times=99)
+    assert job(ask, **inputs).code
+    (comment,) = github.said()
+    assert words in comment
+    assert "hunter2" not in comment
+    github.failures.clear()
+    job(ask)
+    (comment,) = github.said()
+    assert "`/bisect resume`" in comment
+
+
+@pytest.mark.parametrize("part", ["handlers.read_report", "replies.verdict_comment"])
+def test_a_crash_outside_the_engine_is_answered(github, job, monkeypatch, part):
+    monkeypatch.setattr(f"torchbisect_bot.{part}", lambda *_: 1 / 0)
+    github.open_issue("No script.")
+    assert job(github.comment("/bisect", "maintainer")).code == 1
+    (comment,) = github.said()
+    assert "The bot failed" in comment
 
 
 def test_its_answer_is_found_on_a_later_page(github, job, ask):

@@ -14,6 +14,7 @@ import pytest
 
 from support.github import TOKEN
 from support.toy import REPORT, report_of
+from torchbisect.engine import investigate
 from torchbisect.verdict import Verdict
 from torchbisect_bot import supervisor
 
@@ -70,6 +71,37 @@ def test_sigterm_posts_the_range_and_another_runner_resumes(github, job, tmp_pat
     assert not releases & set(runs(tmp_path)[len(before) :])
 
 
+def test_a_killed_job_leaves_its_runs_in_the_progress_comment(github, job, tmp_path):
+    job.configure("commands: {progress-every: 0.1s}")
+    github.open_issue(stalling(tmp_path))
+    with start(job, github.comment("/bisect good=1.0", "maintainer")) as process:
+        try:
+            until(lambda: "13" in runs(tmp_path))
+            polls = len(github.requests)
+            until(lambda: len(github.requests) > polls + 3)
+        finally:
+            process.kill()
+            (tmp_path / "go").touch()
+    before = runs(tmp_path)
+    job(github.comment("/bisect resume until=releases", "maintainer"), cache_dir=tmp_path / "another-runner")
+    assert "broke between 1.1.0 and 1.2.0" in github.said()[-1]
+    assert runs(tmp_path) == before
+
+
+def test_a_crash_keeps_the_finished_runs(github, job, tmp_path, monkeypatch):
+    def crashing(*arguments):
+        investigate(*arguments)
+        raise RuntimeError("at the very end")
+
+    github.open_issue(stalling(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("torchbisect_bot.investigation.investigate", crashing)
+        assert job(github.comment("/bisect until=releases fresh", "maintainer")).code == 1
+    before = runs(tmp_path)
+    done = job(github.comment("/bisect resume", "maintainer"), cache_dir=tmp_path / "another-runner")
+    assert (done.outputs["status"], runs(tmp_path)) == ("found", before)
+
+
 def test_progress_is_edited_and_only_a_maintainer_cancels(github, job, tmp_path):
     job.configure("commands: {progress-every: 0.1s}")
     github.open_issue(stalling(tmp_path))
@@ -105,12 +137,13 @@ def test_an_engine_that_is_slow_to_stop_does_not_cost_the_answer(monkeypatch):
 
     def stuck(control):
         control.on_progress(Verdict(status="inconclusive", reproduced=True))
+        control.on_entry("new")
         signalled.set()
         release.wait()
 
     outcome = supervisor.Supervisor(signalled, float("inf"), ["saved"]).run(stuck, lambda: None, 60)
     release.set()
-    assert (outcome.verdict.reproduced, outcome.entries) == (True, ("saved",))
+    assert (outcome.verdict.reproduced, outcome.entries) == (True, ("saved", "new"))
     assert "cancelled" in outcome.verdict.stopped
 
 

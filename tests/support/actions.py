@@ -41,7 +41,7 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
     workflow = yaml.safe_load((ROOT / "examples/workflows" / example).read_text())
     workflow["on"] = workflow.pop(True)  # YAML reads a bare `on` as true
     for job in workflow["jobs"].values():
-        bot, _upload = job["steps"]
+        *_setup, bot, _upload = job["steps"]
         bot["with"] = {**bot.get("with", {}), "python": sys.executable, **inputs}
         # Uploading needs GitHub itself, so this step stands in for it.
         keep = {"OUTPUTS": "${{ toJSON(steps.bisect.outputs) }}", "TO": str(folder / "outputs.json")}
@@ -57,7 +57,7 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
     variables = github.environment(event, folder)
     command = [
         *(act, event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),
-        *("-P", "ubuntu-latest=-self-hosted", "-P", "gpu=-self-hosted"),
+        *("-P", "ubuntu-24.04=-self-hosted", "-P", "gpu=-self-hosted"),
         *("--local-repository", f"OWNER/torchbisect@main={action}", "--action-offline-mode"),
         *("--action-cache-path", folder / "act", "--no-cache-server", "--secret", f"GITHUB_TOKEN={TOKEN}"),
         *("--env", f"GITHUB_API_URL={github.url}", "--env", f"GITHUB_SERVER_URL={github.origin}"),

@@ -155,6 +155,7 @@ class GitHub:
             (r"POST /issues/((?:comments/)?\d+)/reactions", self._react),
             (r"DELETE /issues/\d+/reactions/(\d+)", self._unreact),
             (r"POST /issues/(\d+)/labels", self._label),
+            (r"DELETE /issues/(\d+)/labels/(.+)", self._unlabel),
         ):
             if found := re.fullmatch(route.replace(" ", f" /repos/{REPOSITORY}"), f"{verb} {path}"):
                 return handler(query if verb == "GET" else body, *map(unquote, found.groups()))
@@ -213,6 +214,13 @@ class GitHub:
     def _label(self, body, number):
         labels = self._issue(number)["labels"]
         labels += [{"name": name} for name in body["labels"] if {"name": name} not in labels]
+        return 200, labels
+
+    def _unlabel(self, _, number, name):
+        labels = self._issue(number)["labels"]
+        if {"name": name} not in labels:
+            raise Refusal(404, "Label does not exist")
+        labels.remove({"name": name})
         return 200, labels
 
     def _checked(self, body):
