@@ -1,5 +1,6 @@
 """What to run (`Probe`) and what happened (`Run`). Neither knows good from bad."""
 
+import re
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,8 @@ from typing import Literal
 from torchbisect.values import Device, Frame, Raised, Value
 
 SCRIPT = "repro.py"
+# The name that a thread takes when it calls a stand-in. The kernel keeps 15 characters.
+STAND_IN_THREAD = "bisect-stand-in"
 
 
 class Source(Value):
@@ -46,6 +49,24 @@ class Candidate(Value):
         return self.but(sources=tuple(sources.values()))
 
 
+class Omitted(Value):
+    """What a lean install leaves out."""
+
+    packages: tuple[str, ...]
+    modules: tuple[str, ...] = ()
+    libraries: dict[str, tuple[str, ...]] = {}
+    """Each one's name up to `.so`, and how the names of its symbols begin if they have no version."""
+    optional_in: tuple[str, ...] = ()
+    """The top-level modules that are known to do without `modules` on a CPU."""
+
+    def is_named_in(self, text: str) -> bool:
+        """A name after a dot does not count: that is a setting such as `config.triton`, or an address."""
+        prefixes = (prefix for each in self.libraries.values() for prefix in each)
+        names = "|".join(map(re.escape, (*self.packages, *self.modules, *self.libraries)))
+        symbols = "".join(f"|undefined symbol: {re.escape(prefix)}" for prefix in prefixes)
+        return bool(re.search(rf"(?<![.A-Za-z0-9])(?:{names})(?![A-Za-z0-9]){symbols}", text))
+
+
 class Environment(Value):
     """A candidate made real: a virtual environment that a sandbox must treat as read-only."""
 
@@ -54,6 +75,7 @@ class Environment(Value):
     site_packages: Path
     mounts: tuple[Path, ...]
     """Every folder that must be visible, at these same paths: `root` and the interpreter's prefix."""
+    omitted: Omitted | None = None
 
 
 class Step(Value):

@@ -6,9 +6,10 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, Wheel
 from torchbisect.catalog.tags import PLATFORM, best_fit
+from torchbisect.environments.lean import omitted_from
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.errors import Unavailable
-from torchbisect.probe import Candidate, Source
+from torchbisect.probe import Candidate, Omitted, Source
 from torchbisect.values import Value, digest
 
 
@@ -19,6 +20,17 @@ class Plan(Value):
     notes: tuple[str, ...] = ()
     lenders: tuple[Locked, ...] = ()
     """Wheels that only supply Python files for an overlay."""
+    omitted: Omitted | None = None
+    """What a CPU run does without. It is no part of `key`, as a lean run counts only if it made no difference."""
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The names of the wheels that a lean install leaves out."""
+        return self.omitted.packages if self.omitted else ()
+
+    @property
+    def installed(self) -> tuple[Locked, ...]:
+        return tuple(wheel for wheel in self.wheels if wheel.name not in self.left_out)
 
     @property
     def changes(self) -> tuple[Source, ...]:
@@ -84,7 +96,10 @@ class Planner:
             if source.python_from
         ]
         wheels = (*(self._locked(name, wheel) for name, wheel in direct.items()), *rest.wheels)
-        return Plan(candidate=candidate, wheels=wheels, notes=rest.notes, lenders=tuple(lenders))
+        plan = Plan(candidate=candidate, wheels=wheels, notes=rest.notes, lenders=tuple(lenders))
+        return plan.but(
+            omitted=omitted_from(candidate, plan.versions, self.catalog.profiles, self.catalog.options)
+        )
 
     def _locked(self, name: str, wheel: Wheel) -> Locked:
         return locked(name, wheel).but(size=self.catalog.contents.size(wheel))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from torchbisect.builder import Builder, BuildRequest
 from torchbisect.environments.bytecode import compile_imported
+from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
@@ -43,10 +44,11 @@ class Store:
         self._placements: dict[tuple[str, str], Placement | None] = {}
 
     @contextmanager
-    def hold(self, candidate: Candidate) -> Iterator[Held]:
-        plan, python = self._planner.plan(candidate), candidate.python
+    def hold(self, candidate: Candidate, *, full: bool = False) -> Iterator[Held]:
+        """The candidate's environment, which is lean where it may be, unless `full` is set."""
+        plan, python = self._plan(candidate, full), candidate.python
         with ExitStack() as held:
-            wheels = [self._built(wheel, plan, held) for wheel in plan.wheels]
+            wheels = [self._built(wheel, plan, held) for wheel in plan.installed]
             with ThreadPoolExecutor(1) as meanwhile:
                 interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
                 fetching = meanwhile.submit(held.enter_context, interpreter)
@@ -59,11 +61,15 @@ class Store:
                 site_packages = assemble(root, prefix, python, folders).site_packages
                 for source in plan.changes:
                     self._change(source, plan, site_packages)
+                # These come last, because an overlay deletes the files that it does not know.
+                if plan.omitted:
+                    place_stand_ins(self._cache, folders, plan.omitted, site_packages)
 
-            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix)}"
+            lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
+            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix, *lean)}"
             needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
             root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
-            environment = environment_at(root, prefix, python)
+            environment = environment_at(root, prefix, python).but(omitted=plan.omitted)
 
             def compile_(imported: Iterable[str]) -> None:
                 if compile_imported(
@@ -74,13 +80,18 @@ class Store:
 
             yield Held(environment, compile_, wheel_seconds)
 
-    def absent_bytes(self, candidate: Candidate) -> int:
+    def rule_out_lean(self, candidate: Candidate) -> None:
+        """Install it in full from now on. The mark is never used again, so it is evicted before the wheels."""
+        with self._cache.entry(_full_mark(self._planner.plan(candidate)), lambda _: None):
+            return
+
+    def absent_bytes(self, candidate: Candidate, *, full: bool = False) -> int:
         """What would have to be downloaded for it."""
-        wheels = self._planner.plan(candidate).wheels
+        wheels = self._plan(candidate, full).installed
         return sum(wheel.size or 0 for wheel in wheels if not self._cache.has(wheel_entry(wheel)))
 
     def download(self, candidate: Candidate, stop: threading.Event) -> None:
-        wheels = self._planner.plan(candidate).wheels
+        wheels = self._plan(candidate, False).installed
         with held_wheels(Uv(self._cache, self._uv.index_url, stop), wheels, candidate.python):
             return
 
@@ -108,6 +119,10 @@ class Store:
             requirements=tuple(f"{wheel.name} @ {wheel.url}" for wheel in wheels if wheel.name == companion),
             variant=candidate.variant,
         )
+
+    def _plan(self, candidate: Candidate, full: bool) -> Plan:
+        plan = self._planner.plan(candidate)
+        return plan.but(omitted=None) if full or self._cache.has(_full_mark(plan)) else plan
 
     def _day(self, package: str, candidate: Candidate) -> date:
         source = candidate.source(package)
@@ -137,6 +152,10 @@ class Store:
             self._histories.open(source.package).lay(
                 source.commit, site_packages, base.commit if base else None
             )
+
+
+def _full_mark(plan: Plan) -> str:
+    return f"full-installs/{plan.key}"
 
 
 def _borrow_python(lender: Path, site_packages: Path) -> None:

@@ -14,6 +14,16 @@ from torchbisect.profiles.build import BuildProfile
 from torchbisect.values import Value
 
 
+class GpuOnly(Value):
+    """The dependencies that a CPU run can do without, and the modules and libraries that they hold."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    packages: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    libraries: dict[str, tuple[str, ...]] = {}
+
+
 class Profile(Value):
     """The keys are explained in docs/profiles.md. Path patterns are `fnmatch`'s: `*` crosses folders."""
 
@@ -36,6 +46,7 @@ class Profile(Value):
     swappable: tuple[str, ...] = ()
     swappable_on_gpu: tuple[str, ...] = ()
     from_own_index: tuple[str, ...] = ()
+    gpu_only: GpuOnly = GpuOnly()
     native_paths: tuple[str, ...] = ()
     native_callers: tuple[str, ...] = ()
     inert_paths: tuple[str, ...] = ()

@@ -13,6 +13,35 @@ test_needs: [expecttest, hypothesis, psutil]
 swappable: [numpy]
 swappable_on_gpu: [triton, pytorch-triton, "nvidia-cudnn-*", "nvidia-nccl-*"]
 from_own_index: [triton, pytorch-triton]
+# The CUDA runtime, CUPTI, NVTX and cuFile stay: they are small, and a CPU run calls some of them.
+gpu_only:
+  packages:
+    - triton
+    - pytorch-triton
+    - nvidia-cublas*
+    - nvidia-cuda-nvrtc*
+    - nvidia-cudnn-cu*
+    - nvidia-cufft*
+    - nvidia-curand*
+    - nvidia-cusolver*
+    - nvidia-cusparse*
+    - nvidia-nccl*
+    - nvidia-nvjitlink*
+    - nvidia-nvshmem*
+  modules: [triton, nvidia]
+  libraries:
+    libcublas: []
+    libcublasLt: []
+    libcudnn: []
+    libcufft: []
+    libcurand: []
+    libcusolver: []
+    libcusparse: []
+    libcusparseLt: [cusparseLt]
+    libnccl: [nccl]
+    libnvJitLink: []
+    libnvrtc: []
+    libnvshmem_host: []
 native_paths:
   - aten/*
   - c10/*

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 
+from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
 from torchbisect.errors import Stopped, Unavailable
 from torchbisect.probe import Candidate, Probe, Run
@@ -53,12 +54,29 @@ class LocalRunner:
             raise failure
 
     def run_one(self, probe: Probe) -> Run:
+        """A lean run that may have missed what was left out is void, and is repeated on the full install."""
+        if run := self._attempt(probe, full=False):
+            return run
+        for step in probe.steps:
+            self._store.rule_out_lean(step.candidate)
+        run = self._attempt(probe, full=True)
+        assert run
+        return run
+
+    def _needs_full_install(self, probe: Probe) -> bool:
+        plans = (self._workshop.planner.plan(step.candidate) for step in probe.steps)
+        return probe.device != "cpu" or any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
+
+    def _attempt(self, probe: Probe, *, full: bool) -> Run | None:
         if self._workshop.stop.is_set():
             raise Stopped
         with ExitStack() as held:
             try:
-                absent = self._store.absent_bytes(probe.steps[-1].candidate)
-                environments = [held.enter_context(self._store.hold(step.candidate)) for step in probe.steps]
+                full = full or self._needs_full_install(probe)
+                absent = self._store.absent_bytes(probe.steps[-1].candidate, full=full)
+                environments = [
+                    held.enter_context(self._store.hold(step.candidate, full=full)) for step in probe.steps
+                ]
             except Unavailable as error:
                 return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
             if absent > FAST_LINK:
@@ -70,6 +88,8 @@ class LocalRunner:
                 self._prefetcher.want(self._upcoming, self._running)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)
+            if not run.lean and any(each.environment.omitted for each in environments):
+                return None
             self._compiling = [future for future in self._compiling if not future.done()]
             self._compiling.append(
                 self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)

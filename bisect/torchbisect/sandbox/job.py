@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from torchbisect.errors import BadInput, Stopped
-from torchbisect.probe import SCRIPT, Environment, Probe
+from torchbisect.probe import SCRIPT, STAND_IN_THREAD, Environment, Probe
 from torchbisect.sandbox.limits import Limits
 
 # Isolated and without `site`, so that no installed package runs in the supervisor.
@@ -51,6 +51,10 @@ class Job:
         return f"{self.top}/work"
 
     @property
+    def lean(self) -> bool:
+        return any(environment.omitted for environment in self.environments)
+
+    @property
     def stages(self) -> list[tuple[int, bool]]:
         """What the supervisor runs in turn: (index of a step, whether this is the check before it)."""
         checks = (True, False) if self.probe.device == "cuda" else (False,)
@@ -78,6 +82,7 @@ class Job:
             "enforced": self.enforced,
             "disks": self.disks,
             "kinds": RECORD_KINDS,
+            "stand_in_thread": STAND_IN_THREAD if self.lean else None,
         }
         return json.dumps(message).encode() + b"\n"
 
@@ -87,6 +92,7 @@ class Job:
         if check:
             command = ("python", f"{self.top}/observer/cuda_check.py")
             return {"command": command, "variables": variables, "records": records}
+        omitted = self.environments[index].omitted
         settings = {
             "records": records,
             "work": self.work,
@@ -95,6 +101,8 @@ class Job:
             "seed": self.probe.seed,
             "trace": self.probe.trace and index == len(self.probe.steps) - 1,
             "watch_handlers": self.probe.watch_handlers,
+            "omitted": omitted.modules if omitted else (),
+            "optional_in": omitted.optional_in if omitted else (),
         }
         variables["TORCHBISECT_OBSERVE"] = json.dumps(settings)
         variables["PYTHONPATH"] = _joined(f"{self.top}/observer", variables.get("PYTHONPATH"))

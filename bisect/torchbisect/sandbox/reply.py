@@ -27,6 +27,9 @@ TEXT_CHARACTERS = 10_000
 SHELLS = ("sh", "bash", "dash")
 LAUNCHERS = ("torch/distributed/launch.py", "torch/distributed/run.py", "torch/distributed/launcher/api.py")
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|out of shared memory")
+_LOAD_ERROR = re.compile(
+    r"No module named|No package metadata|cannot open shared object|undefined (symbol|reference)|needed by"
+)
 _WORKER_SIGNAL = re.compile(
     r"Root Cause.*?exitcode *: -(\d\d?)\b|died with <Signals.\w+: (\d\d?)>", re.DOTALL
 )
@@ -36,7 +39,8 @@ class Outcome(Value):
     index: Annotated[int, Field(ge=0)]
     code: int | None
     """Negative for a signal."""
-    limit: Literal["timeout", "memory", "output", "processes", "disk"] | None
+    limit: Literal["timeout", "memory", "output", "processes", "disk", "lean"] | None
+    """`lean` when it called a stand-in, or failed to import a module that was left out."""
     seconds: Seconds
     stdout: Output
     stderr: Output
@@ -78,6 +82,8 @@ def read_reply(reply: bytes, job: Job) -> Run | None:
         said = run.stdout.strip().rpartition("\n")[2][:300].rstrip(".")
         reason = said if outcome.code == 1 and said else "the check of it did not finish"
         return no_device(reason).but(step=step, stderr=run.stderr)
+    if outcome.limit == "lean":
+        return run if job.lean else None
     records = _Records(outcome.records, portable)
     run = _with_observations(run, records, traced=job.probe.trace)
     run = _with_failure(run, outcome.code, records.read("raised", Failure), job.probe.steps[step].command)
@@ -89,7 +95,7 @@ def read_reply(reply: bytes, job: Job) -> Run | None:
         run = run.but(ending="memory", detail="It was killed, most likely for lack of memory.", signal=None)
     if run.ending in ("signal", "timeout"):
         run = run.but(stack=dumped_stack(portable(outcome.stack)))
-    return run
+    return run.but(lean=job.lean and not _names_what_was_omitted(run, job))
 
 
 def no_device(reason: str) -> Run:
@@ -100,6 +106,15 @@ def last_words(reply: bytes) -> str:
     """Why a supervisor gave no answer, if it said."""
     line = reply[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
     return "".join(filter(str.isprintable, line))[:300].rstrip(".")
+
+
+def _names_what_was_omitted(run: Run, job: Job) -> bool:
+    """Output counts only where it reports a failure to load, as a CPU run may well mention a GPU package."""
+    texts = [each.message for each in (*run.raised, *run.caught)]
+    output = "\n".join((run.stdout, run.stderr, *(each.message for each in run.warnings)))
+    texts += filter(_LOAD_ERROR.search, output.splitlines())
+    omitted = [environment.omitted for environment in job.environments if environment.omitted]
+    return any(each.is_named_in(text) for each in omitted for text in texts)
 
 
 def _path_rewriter(job: Job, step: int) -> Callable[[str], str]:

@@ -120,6 +120,16 @@ def warned(message, category, file, line):
         record("warnings", {"type": name, "message": text, "frames": [frame(str(file), line)]})
 
 
+def import_failed(name, caller):
+    """A module that a lean install leaves out was wanted. Only its known users may do without it."""
+    machinery = ("importlib", "_frozen_importlib", __name__)
+    while caller and str(caller.f_globals.get("__name__")).startswith(machinery):
+        caller = caller.f_back
+    file = caller.f_code.co_filename if caller else ""
+    if not file.startswith(tuple([SITE + module + "/" for module in SETTINGS["optional_in"]])):
+        record("missed", name)
+
+
 def before(owner, name, listener):
     """Have `listener` see each call of `owner.name`. Its own failure must not become the repro's."""
     original = getattr(owner, name)
@@ -186,6 +196,8 @@ class Imports:
             self.loaded(name, module)
             return module
         finally:
+            if module is None and name.partition(".")[0] in SETTINGS["omitted"]:
+                import_failed(name, sys._getframe())
             if outermost:
                 self.end(began, failed=module is None)
 

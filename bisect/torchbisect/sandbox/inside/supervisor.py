@@ -90,6 +90,20 @@ def private_memory(pid):
     return (int(pages[1]) - int(pages[2])) * resource.getpagesize() if pages else 0
 
 
+def is_trapped(pid, thread_name):
+    """A stand-in that is called gives its thread this name, and stops the process."""
+    try:
+        threads = os.listdir("/proc/{}/task".format(pid))
+    except OSError:
+        return False
+    return any(read("/proc/{}/task/{}/comm".format(pid, thread)).strip() == thread_name for thread in threads)
+
+
+def called_stand_in(job):
+    name = job["stand_in_thread"]
+    return bool(name) and any(is_trapped(pid, name) for pid in descendants())
+
+
 def exceeded(job):
     """The limit on processes, memory or disk that has been met, if any."""
     if job["contained"]:
@@ -175,7 +189,7 @@ def watch(job, pid, streams, wakeup):
         if printed > job["limits"]["output"]:
             return None, "output"
         if time.monotonic() >= next_poll:
-            limit = exceeded(job)
+            limit = "lean" if called_stand_in(job) else exceeded(job)
             if limit:
                 return None, limit
             next_poll = time.monotonic() + POLL_SECONDS
@@ -207,6 +221,8 @@ def run_step(job, step, wakeup):
     began = time.monotonic()
     status, limit = watch(job, start(step["command"], step["variables"], streams), streams, wakeup)
     seconds = time.monotonic() - began
+    if called_stand_in(job) or read("missed", records):
+        limit = "lean"
     if limit == "timeout":
         ask_for_stack(records)
     kill_descendants()
