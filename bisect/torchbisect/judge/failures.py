@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
-from torchbisect.judge.obstacles import obstacle, other_failure, summary
+from torchbisect.judge.exceptions import summary
+from torchbisect.judge.handlers import as_pass, handled, look_alike
+from torchbisect.judge.judgement import BAD, GOOD, OTHER_NUMBERS, Judgement, Signature, skip
+from torchbisect.judge.messages import name_replaced, only_numbers_differ, without_trailer
+from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.wording import ALIKE, RELATED, alike, likeness, same_failure
 from torchbisect.probe import SCRIPT, Ending, Run
 from torchbisect.values import Raised
@@ -17,22 +20,35 @@ _NATIVE_MESSAGE = re.compile(
 )
 
 
-class Raises(Signature):
+class Worded(Signature):
+    """A failure that is known by its message."""
+
+    numbers_identify: bool = False
+    """The report quotes the message with these very numbers, and they are shapes or counts."""
+    exact: bool = False
+
+    def exactly(self) -> Signature | None:
+        return self.but(exact=True) if self.numbers_identify else None
+
+    def _by_numbers(self, pairs: Sequence[tuple[Raised, Raised]]) -> Judgement:
+        """Each pair is the reproduced message and a like one of the run that is being judged."""
+        if not all(only_numbers_differ(one.message, other.message) for one, other in pairs):
+            return BAD
+        if self.exact:
+            return GOOD
+        raised = pairs[0][1]
+        one_line = raised.but(message=" ".join(without_trailer(raised.message).split()))
+        return Judgement(result="bad", code=OTHER_NUMBERS, reason=summary(one_line, 400))
+
+
+class Raises(Worded):
     chain: tuple[Raised, ...]
-    tolerated: tuple[Raised, ...] | None = None
-    """Set when the script catches the failure itself: the other exceptions that it caught in that run."""
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
-        if same_failure(self.chain, run.raised) or any(
-            same_failure(self.chain, (each,)) for each in run.caught
-        ):
-            return BAD
-        if self.tolerated is not None:
-            for caught in run.caught:
-                if not any(alike(known, caught) for known in self.tolerated):
-                    return other_failure((caught,))
-        return obstacle(run) or GOOD
+        chains = (run.raised, *((each,) for each in run.caught))
+        pairs = [pair for chain in chains if (pair := same_failure(self.chain, chain, self.script))]
+        return self._by_numbers(pairs) if pairs else as_pass(self, run)
 
 
 class Crashes(Signature):
@@ -43,15 +59,17 @@ class Crashes(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
         if not run.signal or not same_crash(self.signal, run.signal) or run.ending != "signal":
-            return obstacle(run) or GOOD
+            return as_pass(self, run)
         if while_importing(run) != self.importing:
-            return skip(f"it dies of {run.signal} {'while' if while_importing(run) else 'after'} importing")
-        if likeness(self.last_words, native_message(run)) < RELATED:
-            return skip(f"it dies of {run.signal} in another way ({native_message(run) or 'silently'})")
+            when = "while" if while_importing(run) else "after"
+            return skip("other-failure", f"it dies of {run.signal} {when} importing")
+        said = native_message(run)
+        if likeness(self.last_words, said) < RELATED or name_replaced(self.last_words, said, self.script):
+            return skip("other-failure", f"it dies of {run.signal} in another way ({said or 'silently'})")
         return BAD
 
 
-class Warns(Signature):
+class Warns(Worded):
     warning: Raised
     others: tuple[Raised, ...] = ()
     """The other warnings of the run that reproduced it."""
@@ -59,13 +77,16 @@ class Warns(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
         shown = warnings_of(run)
-        if any(likeness(self.warning.message, each.message) >= ALIKE for each in shown):
-            return BAD
+        if pairs := [(self.warning, each) for each in shown if same_warning(self.warning, each, self.script)]:
+            found = self._by_numbers(pairs)
+            return as_pass(self, run) if found == GOOD else found
         for each in shown:
             is_new = not any(alike(other, each) for other in self.others)
             if is_new and likeness(self.warning.message, each.message) >= RELATED:
-                return skip(f"it gives what may be the same warning reworded ({summary(each)})")
-        return obstacle(run) or GOOD
+                return skip(
+                    "other-failure", f"it gives what may be the same warning reworded ({summary(each)})"
+                )
+        return as_pass(self, run)
 
 
 class HitsLimit(Signature):
@@ -78,9 +99,12 @@ class HitsLimit(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
         if run.ending != self.ending:
-            return obstacle(run) or GOOD
+            return as_pass(self, run)
         if (self.printed and not run.stdout.strip()) or (while_importing(run) and not self.importing):
-            return skip("it is stopped before it gets as far as the reported failure")
+            return skip(
+                "timeout" if self.ending == "timeout" else "memory",
+                "it is stopped before it gets as far as the reported failure",
+            )
         return BAD
 
 
@@ -93,9 +117,10 @@ class Exits(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
         same = run.ending == "exit" and run.exit_code == self.code and not run.raised
-        return (
-            BAD if same and likeness(self.last_words, last_words(run)) >= RELATED else obstacle(run) or GOOD
-        )
+        if not same or likeness(self.last_words, last_words(run)) < RELATED:
+            return as_pass(self, run)
+        blocked = obstacle(run)
+        return blocked if blocked and blocked.code != "other-failure" else look_alike(self, run) or BAD
 
 
 class Matches(Signature):
@@ -103,8 +128,33 @@ class Matches(Signature):
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
-        shown = any(re.search(self.pattern, text, re.M) for text in (run.stdout, run.stderr))
-        return BAD if shown else obstacle(run) or GOOD
+        if any(re.search(self.pattern, text, re.M) for text in (run.stdout, run.stderr)):
+            return self._unasked(run) or look_alike(self.but(handled=self._known(run)), run) or BAD
+        # The error that gave the match is no pass when it comes back in other words.
+        others = tuple(each for each in self.handled if not self.quotes(summary(each, 2000)))
+        return as_pass(self.but(handled=others), run)
+
+    def quotes(self, error: str) -> bool:
+        """Whether the pattern asks for this error, and not just for any error."""
+        found = re.finditer(self.pattern, error, re.M)
+        return any(each[0].strip(": ").lower() not in ("", "error", "exception") for each in found)
+
+    def _known(self, run: Run) -> tuple[Raised, ...]:
+        return (*self.handled, *(each for each in handled(run) if self.quotes(summary(each, 2000))))
+
+    def _unasked(self, run: Run) -> Judgement | None:
+        """A broad pattern also matches the complaint about a missing file or an empty test run."""
+        blocked = obstacle(run)
+        if not blocked or blocked.code not in ("missing-file", "no-tests"):
+            return None
+        errors = [f"{each.type}: {each.message}" for each in run.raised] or [blocked.reason]
+        return None if any(map(self.quotes, errors)) else blocked
+
+
+def same_warning(one: Raised, other: Raised, script: str) -> bool:
+    return likeness(one.message, other.message) >= ALIKE and not name_replaced(
+        one.message, other.message, script
+    )
 
 
 def same_crash(one: str, other: str) -> bool:

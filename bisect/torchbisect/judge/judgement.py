@@ -1,17 +1,48 @@
 """The judge's answer, and what every kind of signature provides."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Final, Literal, cast, overload
 
 from torchbisect.probe import Run
-from torchbisect.values import Value
+from torchbisect.values import Raised, Value
+
+Code = Literal[
+    # The run ended at one of the sandbox's limits, or never began. These are values of `Run.ending`.
+    "timeout",
+    "memory",
+    "output",
+    "processes",
+    "disk",
+    "device",
+    "unavailable",
+    # Something that the script needs is not there.
+    "missing-file",
+    "missing-program",
+    "missing-module",
+    "absent-api",
+    "needs-download",
+    "needs-gpu",
+    "needs-compiler",
+    # It ran, and showed neither the failure nor a pass.
+    "no-tests",
+    "other-failure",
+    "caught-something-new",
+    "another-result",
+    "no-output",
+    "no-number",
+    "halfway",
+    "not-compared",
+    # It is bad, with a difference.
+    "other-numbers",
+]
+"""Stable names for the kinds of reason."""
 
 
 class Judgement(Value):
     result: Literal["good", "bad", "skip", "again"]
     reason: str = ""
-    code: str = ""
-    """A stable name for the kind of reason."""
+    code: Code | Literal[""] = ""
+    """Set whenever there is a reason."""
     absent: str | None = None
     """For a skip: the API that the script uses and this version does not have."""
 
@@ -19,12 +50,19 @@ class Judgement(Value):
 GOOD = Judgement(result="good")
 BAD = Judgement(result="bad")
 AGAIN = Judgement(result="again")
-OTHER_NUMBERS = "other-numbers"
+OTHER_NUMBERS: Final = "other-numbers"
 """The code of a failure whose message differs from the reproduced one in its numbers. `reason` quotes it."""
 
 
-def skip(reason: str) -> Judgement:
-    return Judgement(result="skip", reason=reason)
+@overload
+def skip(reason: str, /) -> Judgement: ...
+@overload
+def skip(code: Code, reason: str) -> Judgement: ...
+def skip(code: str, reason: str | None = None) -> Judgement:
+    """A reason alone is for a run that was compared with nothing."""
+    if reason is None:
+        code, reason = "not-compared", code
+    return Judgement(result="skip", code=cast(Code, code), reason=reason)
 
 
 class Signature(Value):
@@ -33,6 +71,9 @@ class Signature(Value):
     description: str
     seed: int | None = None
     """Set when runs can only be compared under this one seed."""
+    script: str = ""
+    handled: tuple[Raised, ...] = ()
+    """The exceptions, other than the failure, that the reproducing run caught or printed and went on from."""
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""

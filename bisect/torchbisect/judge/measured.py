@@ -6,15 +6,25 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Literal
 
+from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import AGAIN, BAD, GOOD, Judgement, Signature, skip
-from torchbisect.judge.obstacles import obstacle
 from torchbisect.probe import Run
 
 MOST_REPEATS = 8
+NO_NUMBER = "it gave no number to compare"
 # Added to each reading, so that a ratio of two amounts too small to matter does not look large.
 _FLOORS = {"time": 0.01, "memory": 16 * 2**20, "gpu-memory": 2**20, "printed": 1e-9}
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_RATE = re.compile(r"/\s*s(?:ec)?\b|per sec|throughput|\bfps\b|flops|speed-?up", re.I)
+_DIRECTION = re.compile(
+    r"\b(?:(?P<lower>neg(?:ative)? log ?(?:likelihood|lik|prob\w*)|(?:fid|brier|error|loss) score"
+    r"|false (?:positive|negative)s?|(?:m?s|sec|seconds) ?(?:/|per ) ?[a-z]+"
+    r"|loss|err(?:ors?)?|nll|perplexity|ppl|r?mse|mae|[wc]er|fid|lpips|diff(?:erence)?|distance|drop|gap"
+    r"|time|latency|elapsed|took|duration|overhead|cost|memory|mem|rss|ms|us|seconds|[kmg]i?b(?! ?/))"
+    r"|(?P<higher>[a-z]* ?(?:/ ?|per )(?:s|sec|second|min|minute)|throughput|bandwidth|[fqt]ps|[gt]?flops"
+    r"|speed(?: ?up)?|acc(?:uracy)?|score|precision|recall|f ?1|r ?2|au(?:c|roc|prc)|m ?ap|m? ?io ?u|dice"
+    r"|p?snr|ssim|bleu|rouge|ndcg|mrr|top ?[15](?! ?err)|reward|(?:log ?)?likelihood|log ?(?:lik|prob\w*)|ll"
+    r"|elbo|similarity|correlation|correct|success|hit rate|efficiency|utili[sz]ation))(?![a-z])"
+)
 
 
 class Measures(Signature):
@@ -28,7 +38,7 @@ class Measures(Signature):
     def amount(self, run: Run) -> float | None:
         if self.quantity == "time" and run.ending == "timeout":
             return run.seconds
-        if obstacle(run):
+        if as_pass(self, run) != GOOD:
             return None
         if self.quantity == "printed":
             return printed_number(self.pattern, run)
@@ -40,7 +50,11 @@ class Measures(Signature):
         """Higher is worse."""
         if (amount := self.amount(run)) is None:
             return None
-        return math.log(abs(amount) + _FLOORS[self.quantity]) * (-1 if self.higher_is_better else 1)
+        floor = _FLOORS[self.quantity]
+        size = math.log(abs(amount) + floor)
+        # The scale is mirrored at zero, so that negative amounts keep both their order and their ratios.
+        signed = size if amount >= 0 else 2 * math.log(floor) - size
+        return -signed if self.higher_is_better else signed
 
     def show(self, amount: float) -> str:
         if self.quantity == "printed":
@@ -54,22 +68,49 @@ class Measures(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         readings = [reading for run in runs if (reading := self.reading(run)) is not None]
         if len(readings) < len(runs):
-            return obstacle(runs[-1]) or skip("it gave no number to compare")
+            passed = as_pass(self, runs[-1])
+            return skip("no-number", NO_NUMBER) if passed == GOOD else passed
         if not self.good:
-            return skip("it was measured before there was anything to compare it with")
+            return skip("not-compared", "it was measured before there was anything to compare it with")
         distance = fmean(readings) - (fmean(self.bad) - self.gap / 2)
         noise = max(stdev(self.bad), stdev(self.good)) / math.sqrt(len(readings))
         if abs(distance) > max(min(2.5 * noise, self.gap / 2), self.gap / 10):
             return BAD if distance > 0 else GOOD
-        return AGAIN if len(runs) < MOST_REPEATS else skip("it measures halfway between good and bad")
+        return (
+            AGAIN if len(runs) < MOST_REPEATS else skip("halfway", "it measures halfway between good and bad")
+        )
 
 
 def printed_number(pattern: str, run: Run) -> float | None:
-    """The last match's first group, or the first number in the match if it has no group."""
-    matches = list(re.finditer(pattern, run.stdout, re.M)) or list(re.finditer(pattern, run.stderr, re.M))
-    number = _NUMBER.search(matches[-1][1 if matches[-1].lastindex else 0] or "") if matches else None
+    number = _find_number(pattern, run)
     return float(number[0]) if number and math.isfinite(float(number[0])) else None
 
 
-def prints_a_rate(pattern: str, run: Run) -> bool:
-    return any(re.search(pattern, line) and _RATE.search(line) for line in run.stdout.splitlines())
+def looks_higher_is_better(pattern: str, run: Run) -> bool:
+    """A guess from the words nearest to the number, as one line may print a loss and an accuracy."""
+    if not (number := _find_number(pattern, run)):
+        return False
+    before = _plain(number.string[: number.start()].rpartition("\n")[2][-200:])
+    after = _plain(number.string[number.end() :].partition("\n")[0][:200])
+    # Words after the number are its unit or its name, unless they are the label of the next number.
+    unit = re.split(r"[,;|(]", after)[0]
+    if re.search(r"[\d:=]", unit):
+        unit = "".join(re.findall(r"^ ?\w*/\w+", unit))
+    rate = unit if re.search(r"/|\bper\b", unit) else ""
+    for text in (rate, re.split(r"[,;|]", before)[-1], unit, before):
+        if found := list(_DIRECTION.finditer(text)):
+            return bool(found[-1]["higher"])
+    return False
+
+
+def _plain(label: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", label).lower()
+
+
+def _find_number(pattern: str, run: Run) -> re.Match[str] | None:
+    """The first number in the last match's first group, or in the whole match if it has no group."""
+    matches = list(re.finditer(pattern, run.stdout, re.M)) or list(re.finditer(pattern, run.stderr, re.M))
+    if not matches:
+        return None
+    start, end = matches[-1].span(1 if matches[-1].lastindex else 0)
+    return _NUMBER.search(matches[-1].string, start, end)

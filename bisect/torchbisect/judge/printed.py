@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from torchbisect.judge.handlers import as_pass, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.tokens import Token, all_equal, equal, places, tokenize
@@ -9,6 +10,7 @@ from torchbisect.probe import Run
 from torchbisect.report.model import Stated
 
 ANOTHER_RESULT = "it prints neither the reported result nor the expected one"
+NO_OUTPUT = "it prints nothing to compare"
 
 
 class Prints(Signature):
@@ -25,7 +27,13 @@ class Prints(Signature):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         if blocked := obstacle(runs[-1]):
             return blocked
-        output = runs[-1].stdout
+        found = self._by_output(runs[-1].stdout)
+        if found == BAD:
+            return look_alike(self, runs[-1]) or BAD
+        passed = as_pass(self, runs[-1])
+        return found if passed == GOOD else passed
+
+    def _by_output(self, output: str) -> Judgement:
         # Exact readings go first, or a fault smaller than the tolerance would look like its own cure.
         for tolerant in (False, True):
             if self._same(output, self.reference, tolerant):
@@ -34,8 +42,10 @@ class Prints(Signature):
                 return GOOD
         if self.actual and all(shows(stated, output, self._dtypes) for stated in self.actual):
             return BAD
-        if self.expected or self.good_reference is not None or not output.strip():
-            return skip(ANOTHER_RESULT)
+        if not output.strip():
+            return skip("no-output", NO_OUTPUT)
+        if self.expected or self.good_reference is not None:
+            return skip("another-result", ANOTHER_RESULT)
         return GOOD
 
     def steadied(self, again: Run) -> "Prints":

@@ -2,6 +2,7 @@
 
 import re
 
+from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
 from torchbisect.judge.failures import (
     CRASHES,
     Crashes,
@@ -13,21 +14,25 @@ from torchbisect.judge.failures import (
     last_words,
     native_message,
     same_crash,
+    same_warning,
     warnings_of,
     while_importing,
 )
+from torchbisect.judge.handlers import caught_something, handled, is_printed, newly_handled
 from torchbisect.judge.judgement import GOOD, Judgement, Signature, skip
-from torchbisect.judge.measured import Measures, prints_a_rate
-from torchbisect.judge.obstacles import absent_api, missing_name, obstacle, summary, surroundings
+from torchbisect.judge.measured import NO_NUMBER, Measures, looks_higher_is_better
+from torchbisect.judge.messages import numbers, numbers_identify, words
+from torchbisect.judge.obstacles import is_out_of_memory, lacking, no_tests, obstacle
 from torchbisect.judge.printed import (
     ANOTHER_RESULT,
+    NO_OUTPUT,
     Prints,
     same_but_for_numbers,
     shows,
     shows_scattered,
     turns_on_dtype,
 )
-from torchbisect.judge.wording import ALIKE, as_reported, likeness
+from torchbisect.judge.wording import alike, as_reported
 from torchbisect.probe import SCRIPT, Run
 from torchbisect.report.model import Symptom
 from torchbisect.values import Raised, Value
@@ -55,23 +60,46 @@ class Claim(Value):
 
 def recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     """The signature, or else whether the run passed or could not tell."""
+    found = _recognise(claim, run, seed)
+    if isinstance(found, Judgement):
+        return found
+    failure = found.chain if isinstance(found, Raises) else ()
+    others = [each for each in handled(run) if not any(alike(own, each, claim.script) for own in failure)]
+    return found.but(script=claim.script, handled=tuple(others))
+
+
+def _recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     if claim.match:
-        matches = Matches(description=f"output that matches {claim.match}", pattern=claim.match)
+        description = f"output that matches {claim.match}"
+        matches = Matches(description=description, pattern=claim.match, script=claim.script)
         judgement = matches.judge([run])
-        return matches if judgement.result == "bad" else judgement
+        # What the pattern matches is the user's word for the failure, even if it is an API that is missing.
+        is_bad = judgement.result == "bad" or (
+            judgement.absent and matches.but(handled=handled(run)).judge([run]).result == "bad"
+        )
+        return matches if is_bad else judgement
     found = _measurement(claim, run) if claim.is_measured else _failure(claim, run)
+    if isinstance(found, Exits) and (lack := _caught_a_lack(run)):
+        return lack
     if answer := found or obstacle(run):
         return answer
     if claim.is_measured:
-        return skip(
-            "nothing that it printed matches --metric" if claim.metric else "it gave no number to compare"
-        )
+        return skip("no-number", "nothing that it printed matches --metric" if claim.metric else NO_NUMBER)
     symptom = claim.symptom
-    if symptom.raised:
-        return _caught_something_else(run) or GOOD
-    if symptom.kind == "wrong-result" or (symptom.kind == "none" and claim.has_good):
-        return _printed(claim, run, seed)
-    return GOOD
+    if not symptom.raised and (symptom.kind == "wrong-result" or (symptom.kind == "none" and claim.has_good)):
+        printed = _printed(claim, run, seed)
+        if isinstance(printed, Prints):
+            return printed if printed.actual else _caught_a_lack(run) or printed
+        if printed != GOOD:
+            return _caught_a_lack(run) or printed
+    # With no failing run to compare with, any exception may be what kept the script from the failure.
+    new = newly_handled(run, (), claim.script)
+    return caught_something(new) if new else GOOD
+
+
+def _caught_a_lack(run: Run) -> Judgement | None:
+    """A skip if the script's own report of failure is about something that the machine lacks."""
+    return next(filter(None, (lacking((each,)) for each in handled(run) if is_printed(each, run))), None)
 
 
 def _measurement(claim: Claim, run: Run) -> Signature | None:
@@ -80,19 +108,19 @@ def _measurement(claim: Claim, run: Run) -> Signature | None:
             description=f"the number printed as {claim.metric}",
             quantity="printed",
             pattern=claim.metric,
-            higher_is_better=prints_a_rate(claim.metric, run),
+            higher_is_better=looks_higher_is_better(claim.metric, run),
         )
     elif claim.symptom.kind == "slow":
         measures = Measures(description="the script's time apart from imports", quantity="time")
     elif run.ending == "memory":
         return HitsLimit(description="memory that grows until the limit", ending="memory")
-    elif run.raised and re.search(r"out of memory|OutOfMemory|MemoryError", summary(run.raised[0])):
+    elif is_out_of_memory(run.raised):
         return _raises(run.raised)
     elif claim.on_gpu and run.peak_gpu_memory:
         measures = Measures(description="the script's peak GPU memory", quantity="gpu-memory")
     else:
         measures = Measures(description="the script's peak memory apart from imports", quantity="memory")
-    return measures if measures.reading(run) is not None else None
+    return measures if measures.but(handled=handled(run)).reading(run) is not None else None
 
 
 def _failure(claim: Claim, run: Run) -> Signature | None:
@@ -119,46 +147,60 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
     if run.ending != "exit":
         return None
     if symptom.kind == "warning":
-        return _warning(symptom.raised, run)
+        return _warning(symptom.raised, run, claim.script)
     if symptom.raised:
-        return _stated_exception(symptom.raised, run)
+        return _stated_exception(symptom.raised, run, claim.script)
+    if no_tests(run):
+        return None
     if run.raised and run.exit_code and _could_be_meant(claim, run.raised):
         return _raises(run.raised)
-    # 126 and 127 are the shell's own, for a command that it cannot start.
-    if (
-        run.exit_code
-        and run.exit_code < 126
-        and not run.raised
-        and (unspecific or symptom.kind == "wrong-result")
-    ):
+    blocked = obstacle(run)
+    by_status_alone = blocked and blocked.code == "other-failure" and not run.raised
+    if by_status_alone and 0 < (run.exit_code or 0) < 126 and (unspecific or symptom.kind == "wrong-result"):
         return Exits(
-            description=f"exit status {run.exit_code}", code=run.exit_code, last_words=last_words(run)
+            description=f"exit status {run.exit_code}", code=run.exit_code or 0, last_words=last_words(run)
         )
     return None
 
 
-def _stated_exception(stated: Raised, run: Run) -> Signature | None:
-    if run.raised and as_reported(stated, run.raised):
-        return _raises(run.raised)
-    for caught in run.caught:
-        if as_reported(stated, (caught,)):
-            return Raises(
-                description=f"{summary(caught, 400)} (which the script catches)",
-                chain=(caught,),
-                tolerated=tuple(other for other in run.caught if other != caught),
-            )
+def _stated_exception(stated: Raised, run: Run, script: str) -> Signature | None:
+    for chain in (run.raised, *((each,) for each in run.caught)):
+        if not (raised := as_reported(stated, chain, script)):
+            continue
+        # A missing file or a failed collection must be quoted: its type or like words are not enough.
+        lack = lacking(chain)
+        if (no_tests(run) or (lack and lack.code == "missing-file")) and not _is_quoted(stated, raised):
+            continue
+        note = "" if chain is run.raised else " (which the script catches)"
+        return Raises(
+            description=summary(chain[0], 400) + note,
+            chain=chain,
+            numbers_identify=_quotes_numbers(stated, raised),
+        )
     return None
+
+
+def _is_quoted(stated: Raised, raised: Raised) -> bool:
+    """`as_reported` has compared the names of missing files already, whose folders may differ."""
+    return bool(stated.message) and (
+        bool(missing_file(stated)) or words(stated.message) <= words(raised.message)
+    )
+
+
+def _quotes_numbers(stated: Raised, raised: Raised) -> bool:
+    same = numbers(stated.message) == numbers(raised.message)
+    return same and _is_quoted(stated, raised) and numbers_identify(raised)
 
 
 def _could_be_meant(claim: Claim, chain: tuple[Raised, ...]) -> bool:
     """Whether an exception can be the failure of a report that does not quote one."""
     raised, kind = chain[0], claim.symptom.kind
     if kind == "wrong-result":
-        return raised.type == "AssertionError" and not surroundings(chain)
-    if kind == "hang" or claim.symptom.signal or surroundings(chain):
+        return raised.type == "AssertionError" and not lacking(chain)
+    if kind == "hang" or claim.symptom.signal or lacking(chain):
         return False
     in_script = not raised.frames or raised.frames[-1].file == SCRIPT
-    if in_script and raised.type in ("SyntaxError", "IndentationError", "NameError", "FileNotFoundError"):
+    if in_script and raised.type in ("SyntaxError", "IndentationError", "NameError"):
         return False
     if in_script and raised.type == "ModuleNotFoundError":
         package, dot, _ = (missing_name(raised) or "").partition(".")
@@ -171,38 +213,32 @@ def _raises(chain: tuple[Raised, ...]) -> Raises:
     return Raises(description=summary(chain[0], 400), chain=chain)
 
 
-def _caught_something_else(run: Run) -> Judgement | None:
-    unexpected = [
-        caught for caught in run.caught if caught.type not in ("ImportError", "ModuleNotFoundError")
-    ]
-    return skip(f"the script caught another error ({summary(unexpected[0])})") if unexpected else None
-
-
-def _warning(stated: Raised | None, run: Run) -> Signature | None:
+def _warning(stated: Raised | None, run: Run, script: str) -> Signature | None:
     shown = warnings_of(run)
     if stated:
         fitting = [
             each
             for each in shown
-            if as_reported(stated, (each,)) or likeness(stated.message, each.message) >= ALIKE
+            if as_reported(stated, (each,), script) or same_warning(stated, each, script)
         ]
     else:
         fitting = shown if len(shown) == 1 else []
     if fitting:
         others = tuple(each for each in shown if each not in fitting)
-        return Warns(description=summary(fitting[0], 400), warning=fitting[0], others=others)
+        return Warns(
+            description=summary(fitting[0], 400),
+            warning=fitting[0],
+            others=others,
+            numbers_identify=bool(stated and _quotes_numbers(stated, fitting[0])),
+        )
     # The script may turn warnings into errors to make its point.
-    return _stated_exception(stated, run) if stated else None
+    return _stated_exception(stated, run, script) if stated else None
 
 
 def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     symptom, output = claim.symptom, run.stdout
     if not output.strip():
-        return (
-            GOOD
-            if "assert" in claim.script or symptom.kind == "none"
-            else skip("it prints nothing to compare")
-        )
+        return GOOD if "assert" in claim.script or symptom.kind == "none" else skip("no-output", NO_OUTPUT)
     dtypes = turns_on_dtype(symptom.actual, symptom.expected)
     # An exact reading goes first, as a wrong value may lie within the tolerance of the right one.
     exact = tuple(stated for stated in symptom.actual if shows(stated, output, dtypes, tolerant=False))
@@ -228,4 +264,4 @@ def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     random = _RANDOM.search(claim.script) and any(
         same_but_for_numbers(each, output) for each in symptom.actual
     )
-    return prints if random or not symptom.actual else skip(ANOTHER_RESULT)
+    return prints if random or not symptom.actual else skip("another-result", ANOTHER_RESULT)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchbisect.judge.incidental import without_incidentals
+
 _DECORATION = re.compile(
-    r"\b(?:grad_fn=<[^>]*>+|device='?[\w:]+'?|requires_grad=True)|0x[0-9a-fA-F]+"
+    r"\b(?:grad_fn=<[^>]*>+|device='?[\w:]+'?|requires_grad=True)"
     r"|\[torch\.[\w.]+Tensor of size [^\]]*\]|Variable containing:|\bnp\.\w+(?=\()|\btorch\.(?=Size)"
-    r"|\b\d+\.\d+\.\d+[\w.+]*"  # a printed version differs in every probe
 )
 _DTYPE_SUFFIX = re.compile(r",\s*dtype=[\w.]+(?=\s*[,)])")
 _TOKEN = re.compile(
@@ -39,6 +40,7 @@ class Token:
 
 def tokenize(text: str, *, dtypes: bool = False) -> list[Token]:
     tokens = []
+    text = without_incidentals(text)
     text = _DECORATION.sub(" ", text if dtypes else _DTYPE_SUFFIX.sub(" ", text))
     for index, line in enumerate(text.splitlines()):
         for position, found in enumerate(_TOKEN.finditer(line)):

@@ -2,33 +2,12 @@
 
 import re
 
-from torchbisect.judge.obstacles import missing_name, script_frame
+from torchbisect.judge.exceptions import missing_file, missing_name, script_frame
+from torchbisect.judge.messages import name_replaced, words
 from torchbisect.values import Frame, Raised
 
-_NOISE = re.compile(
-    r"0x[0-9a-fA-F]+"  # addresses
-    r"|(?<![\w.~\\/-])[\w.~-]*[\\/][\w.~+\\/-]+\.\w+\"?(?::\d+)*"  # paths
-    r"|\(Triggered internally.*|\(Could this error message be improved.*"
-    r"|INTERNAL ASSERT FAILED at|please report a bug to \w+"
-)
-# What follows the message itself: advice, native stacks and quoted source.
-_TRAILER = re.compile(
-    r"\n\s*\n|\n(?:Exception raised from|frame #|Set TORCH|For debugging|Compile with|You can suppress"
-    r"|from user code|CUDA kernel errors|Search for|\s*Hint:|\s*File \"|at \S+:\d+)"
-    r"|\bPlease (?:open|file|report|submit)\b"
-)
-# Words that unrelated messages share.
-_FILLER = re.compile(
-    r"\b(?:a|an|the|to|be|is|are|was|of|in|on|at|for|and|or|but|it|this|that|with|as|by|please"
-    r"|has|have|not|must|should|expected|got|true|false)\b"
-)
 _WRAPPED = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.M)
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45
-
-
-def words(message: str) -> frozenset[str]:
-    core = _TRAILER.split(message.strip()[:4000], maxsplit=1)[0]
-    return frozenset(re.findall(r"[a-z_][a-z0-9_]*", _FILLER.sub(" ", _NOISE.sub(" ", core).lower())))
 
 
 def likeness(one: str, other: str) -> float:
@@ -51,38 +30,45 @@ def unwrapped(chain: tuple[Raised, ...]) -> list[Raised]:
     return [*chain, *quoted]
 
 
-def as_reported(stated: Raised, chain: tuple[Raised, ...]) -> bool:
-    """Whether a run raised what the report shows, which may be cut short or come from another version."""
+def as_reported(stated: Raised, chain: tuple[Raised, ...], script: str = "") -> Raised | None:
+    """The exception in `chain` that the report shows, perhaps cut short or from another version."""
     for raised in unwrapped(chain):
-        if _names_differ(stated, raised):
+        if _names_differ(stated, raised, script):
             continue
         score = likeness(stated.message, raised.message)
         quoted = words(stated.message) <= words(raised.message)
         if stated.type == raised.type and (
             quoted or score >= ALIKE or (score >= RELATED and _same_origin(stated, raised))
         ):
-            return True
+            return raised
         if len(words(stated.message)) >= 4 and score >= NEARLY_EQUAL:
-            return True
-    return False
+            return raised
+    return None
 
 
-def same_failure(reference: tuple[Raised, ...], chain: tuple[Raised, ...]) -> bool:
-    """Whether two runs of one script failed alike, by place, type and message together."""
+def same_failure(
+    reference: tuple[Raised, ...], chain: tuple[Raised, ...], script: str = ""
+) -> tuple[Raised, Raised] | None:
+    """The exception of each run that shows them to have failed alike, by place, type and message together."""
     if not reference or not chain:
-        return False
+        return None
     here, there = script_frame(reference[0]), script_frame(chain[0])
     if here and there and not _same_statement(here, there):
-        return False
+        return None
     # A wrapper says the same whatever it wraps, so the root cause is what has to come back.
-    roots = [unwrapped(reference)[-1]]
-    if not _WRAPPED.search(reference[0].message[:20_000]):
-        roots += [reference[0]] if len(words(reference[0].message)) >= 4 else []
-    return any(alike(root, raised) for root in roots for raised in unwrapped(chain))
+    root, raised = unwrapped(reference)[-1], unwrapped(chain)
+    if match := next((each for each in raised if alike(root, each, script)), None):
+        return root, match
+    outer = reference[0]
+    if _WRAPPED.search(outer.message[:20_000]) or len(words(outer.message)) < 4:
+        return None
+    if root.type == raised[-1].type and name_replaced(root.message, raised[-1].message, script):
+        return None
+    return next(((outer, each) for each in raised if alike(outer, each, script)), None)
 
 
-def alike(reference: Raised, raised: Raised) -> bool:
-    if _names_differ(reference, raised):
+def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
+    if _names_differ(reference, raised, script):
         return False
     score = likeness(reference.message, raised.message)
     if reference.type != raised.type:
@@ -90,13 +76,21 @@ def alike(reference: Raised, raised: Raised) -> bool:
     return score >= ALIKE or (score >= RELATED and _same_origin(reference, raised))
 
 
-def _names_differ(one: Raised, other: Raised) -> bool:
-    """A missing API and a real bug can share a type and nearly every word."""
-    return (
-        missing_name(one) != missing_name(other)
-        and bool(missing_name(other) or one.type != other.type)
-        and bool(one.message)
-    )
+def _names_differ(one: Raised, other: Raised, script: str) -> bool:
+    """A missing API, a missing file and a real bug can share a type and nearly every word."""
+    if (file := _file_name(other)) is not None and file != _file_name(one):
+        return True
+    if not one.message:
+        return False
+    if missing_name(one) != missing_name(other) and (missing_name(other) or one.type != other.type):
+        return True
+    return name_replaced(one.message, other.message, script)
+
+
+def _file_name(raised: Raised) -> str | None:
+    """The missing file without its folder, or the random part of a temporary name."""
+    path = missing_file(raised)
+    return path and re.sub(r"tmp\w{8}", "tmp", re.split(r"[\\/]", path.rstrip("/"))[-1])
 
 
 def _same_origin(one: Raised, other: Raised) -> bool:

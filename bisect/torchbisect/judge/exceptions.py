@@ -1,0 +1,63 @@
+"""What one exception says: where the script was, and which name or file was not found."""
+
+import re
+
+from torchbisect.probe import SCRIPT
+from torchbisect.values import Frame, Raised
+
+_MISSING_NAME = re.compile(
+    r"has no attribute '([\w.]+)'|No module named '?([\w.]+)|cannot import name '?(\w+)"
+    r"|unexpected keyword argument ['\"](\w+)|name '(\w+)' is not defined"
+)
+_NO_FILE = re.compile(
+    r"No such file or directory|Permission denied|\b[Ii]s a directory|Not a directory|\bfile not found"
+    r"|\b(?:[Ff]ile(?:name)?|[Dd]irectory|[Ff]older|[Pp]ath)\b(?: \S+)? (?:does not|doesn't) exist"
+    r"|\bDataset not found|open file failed|(?:[Cc]annot|[Cc]an't|[Cc]ould not|[Uu]nable to|[Ff]ailed to) open file"
+)
+_FILE_ERRORS = ("FileNotFoundError", "PermissionError", "IsADirectoryError", "NotADirectoryError")
+_FILE_NAMES = (
+    re.compile(r"(?:directory|denied|open file):? b?['\"]([^'\"\n]+)['\"]"),
+    re.compile(r"(?<![\w.~/\\-])((?:[\w.~-]*[/\\])+[\w.-]*\w|[\w-]{2,}(?:\.[\w-]+)*\.[A-Za-z]\w*)"),
+    re.compile(r"['\"]([^'\"\s]+)['\"]"),
+)
+
+
+def missing_file(raised: Raised) -> str | None:
+    """The file that could not be opened, or "" if the error is of that kind and names none."""
+    lines = [line[:1000] for line in raised.message.strip().splitlines()[:20]]
+    line = next(filter(_NO_FILE.search, lines), None)
+    if line is None and raised.type not in _FILE_ERRORS:
+        return None
+    line = line or "".join(lines[:1])
+    # A shared library or a header that is not found is a fault of the versions installed.
+    if "shared object file" in line or "fatal error:" in line:
+        return None
+    return next((found[1] for pattern in _FILE_NAMES if (found := pattern.search(line))), "")
+
+
+def missing_name(raised: Raised) -> str | None:
+    found = _MISSING_NAME.search(raised.message[:1000])
+    return found[found.lastindex or 0] if found else None
+
+
+def absent_api(raised: Raised) -> str | None:
+    """The name that the script itself asked for and did not get. One that a library misses is a fault."""
+    name, line = missing_name(raised), script_frame(raised)
+    if not name or not line or raised.type == "NameError":
+        return None
+    asked_directly = raised.frames[-1] == line and not line.source
+    return (
+        name
+        if asked_directly or re.search(rf"\b{re.escape(name.rpartition('.')[2])}\b", line.source)
+        else None
+    )
+
+
+def script_frame(raised: Raised) -> Frame | None:
+    return next((frame for frame in reversed(raised.frames) if frame.file == SCRIPT), None)
+
+
+def summary(raised: Raised, length: int = 200) -> str:
+    first = next((line.strip() for line in raised.message.splitlines() if line.strip()), "")
+    text = f"{raised.type}: {first}".rstrip(": ")
+    return text if len(text) <= length else text[: length - 3] + "..."
