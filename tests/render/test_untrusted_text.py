@@ -60,16 +60,19 @@ def saying(text):
         repository=f"https://github.com/{text}",
     )
     tried = mark("1", "bad").but(package=text, version=text)
+    run = probe("1", "skip").but(packages={text: text}, reason=text, stage=text)
     return FOUND.but(
-        findings=(finding,),
-        probes=(probe("1", "skip").but(packages={text: text}, reason=text, stage=text, python=text),),
+        status="inconclusive",
+        findings=(finding, finding.but(commit=None, likely=CULPRIT, change="fixed")),
+        probes=(run, run.but(python=text, as_of=text, variant=text, backend=text, pins={text: text})),
         reported={text: text},
         newest=(tried,),
         tried=(tried,),
         machine=Hardware().but(cpu=text),
         environment={text: text},
         **dict.fromkeys(("matched", "reason", "script", "command"), text),
-        **dict.fromkeys(("notes", "edits", "differences", "next_flags"), (text,)),
+        notes=(f"{text} too",),
+        **dict.fromkeys(("edits", "differences", "next_flags"), (text,)),
     )
 
 
@@ -85,6 +88,8 @@ def commands_the_runner(text):
 @given(texts)
 @example("\\|@name")
 @example("` @name `")
+@example("a:` `tada:")
+@example("\\`a b`@name`")
 def test_text_changes_no_structure_in_a_comment(text):
     comment = markdown(saying(text))
     tokens = PARSER.parse(comment)

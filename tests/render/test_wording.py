@@ -1,12 +1,13 @@
 import io
 import subprocess
+from typing import get_args
 
 import pytest
 from rich.console import Console
 
-from support.verdicts import BROKE, CULPRIT, CURED, FOUND, OTHER, PARENT, mark, probe
+from support.verdicts import BROKE, CULPRIT, FIXED, FOUND, LIKELY, OTHER, PARENT, mark, probe
 from torchbisect.render import headline, markdown, progress_display, terminal
-from torchbisect.verdict import UNDECIDED, Finding, Progress, Tally, Verdict
+from torchbisect.verdict import UNDECIDED, Check, Download, Finding, Progress, Tally, Verdict
 
 RANGE = BROKE.but(commit=None, evidence="range", proved_by=None, counts=None)
 NIGHTLY = "0.30.0.dev20260101"
@@ -30,7 +31,7 @@ def shown(verdict, width=200):
         (
             FOUND,
             "Fixed in torch 1.8.0; torchvision broke between 0.8.2 and 0.9.0, at abc1234; "
-            "the reported pair is unsupported.",
+            "the reported versions are not supported together.",
         ),
         (
             found(RANGE, newest=(mark("0.29.0", "bad"), mark(NIGHTLY, "skip", nightly=True))),
@@ -41,7 +42,7 @@ def shown(verdict, width=200):
             f"Already fixed: passes on torchvision nightly {NIGHTLY}, still fails on torchvision 0.29.0.",
         ),
         (
-            found(CURED, newest=(mark("2.9.0", "bad", "torch"),)),
+            found(FIXED, newest=(mark("2.9.0", "bad", "torch"),)),
             "Fixed in torch 1.8.0, but fails on torch 2.9.0.",
         ),
         (
@@ -55,7 +56,7 @@ def shown(verdict, width=200):
         ),
         (
             found(status="inconclusive", stopped="The budget is spent."),
-            "Reproduced on torchvision 0.9.0; stopped before finding where it broke.",
+            "Reproduced on torchvision 0.9.0; stopped before finding where it broke. The budget is spent.",
         ),
         (
             Verdict(status="not-reproduced", reported=REPORTED, newest=(mark("0.29.0", "good"),)),
@@ -71,6 +72,13 @@ def shown(verdict, width=200):
             "This needs a CUDA GPU, which this machine lacks.",
         ),
         (Verdict(status="inconclusive"), "Inconclusive."),
+        (Verdict(status="inconclusive", reason="No wheel.", stopped="Cut."), "Inconclusive: No wheel."),
+        (Verdict(status="inconclusive", stopped="It was stopped."), "Inconclusive: It was stopped."),
+        (
+            found(LIKELY, FIXED.but(likely=OTHER)),
+            "Fixed in torch 1.8.0, likely by 9876fed (not proved); "
+            "torchvision broke between 0.8.2 and 0.9.0, likely at abc1234 (not proved).",
+        ),
     ],
 )
 def test_the_headline_answers(verdict, expected):
@@ -79,12 +87,68 @@ def test_the_headline_answers(verdict, expected):
 
 @pytest.mark.parametrize("render", [markdown, shown])
 def test_evidence_is_named_for_what_it_is(render):
-    assert "laid over one wheel" in render(FOUND)
+    assert "Python files into the same wheel" in render(FOUND)
     assert "fails 9 of 20; its parent 0 of 21" in render(FOUND)
     assert "compiled" in render(found(BROKE.but(proved_by="build")))
     undone = render(found(BROKE.but(evidence="revert", proved_by="revert")))
     assert "older bug" in undone
     assert "First bad commit" not in undone
+    assert "applied" not in undone
+    applied = (probe(CULPRIT, "bad", via="overlay", applied=True),)
+    both = render(found(BROKE.but(evidence="revert", proved_by="revert"), probes=applied))
+    assert "passes with this commit undone, and the older wheel fails with it applied" in both
+
+
+@pytest.mark.parametrize("render", [markdown, shown])
+def test_a_likely_commit_is_not_shown_as_proved(render):
+    texts = {render(found(LIKELY.but(missing_check=check))) for check in get_args(Check)}
+    assert len(texts) == 6
+    for text in texts:
+        assert "Likely, but not proved" in text and "Missing check: it was not shown that" in text
+        assert "First bad commit" not in text and "Evidence" not in text
+        assert text.count("Pad before resizing") == text.count("Tidy the padding code") == 1
+
+
+@pytest.mark.parametrize("render", [markdown, shown])
+def test_the_answer_comes_first_then_findings_then_caveats_each_once(render):
+    verdict = FOUND.but(
+        findings=(BROKE.but(notes=("Twice.",)), FIXED), stopped="Cut.", notes=("Twice.", "Cut.")
+    )
+    order = [
+        "between 0.8.2 and 0.9.0",
+        "First bad",
+        "Twice.",
+        "Fix in torch",
+        "Caveats",
+        "Cut.",
+        "was made for",
+    ]
+    text = render(verdict)
+    assert [text.count(each) for each in order] == [1] * len(order)
+    assert sorted(order, key=text.index) == order
+    text = render(
+        FOUND.but(status="inconclusive", findings=(), newest=(), reason="Noisy.", notes=("Noisy.",))
+    )
+    assert text.count("Noisy.") == text.count("Reproduced on") == 1
+
+
+@pytest.mark.parametrize("around", ["It fails with {}.", "({})", "{}'s", "a:{}, b", '"{}"', "{}{}", "x={}"])
+def test_a_quoted_message_is_one_code_span_wherever_it_stands(around):
+    span = "`KeyError: 'a' is not in <list> (see #12)`"
+    text = around.replace("{}", span)
+    verdict = Verdict(
+        status="inconclusive",
+        reason=text,
+        notes=(f"A {text}",),
+        findings=(RANGE.but(notes=(f"B {text}",)),),
+        probes=(probe("1", "bad", reason=text),),
+    )
+    assert markdown(verdict).count(span) == 4 * around.count("{}")
+
+
+def test_a_quoted_message_that_is_cut_short_is_still_one_span():
+    heading = markdown(Verdict(status="inconclusive", reason=f"It says `{'a = b ' * 900}`.")).splitlines()[0]
+    assert heading.count("`") == 2 and heading.endswith("…`")
 
 
 def test_a_suspect_is_never_shown_as_the_answer():
@@ -163,3 +227,54 @@ def test_counts_name_commits_by_their_short_hashes():
         Tally(label="1" + "a" * 39, failures=0, runs=3),
     )
     assert "Runs: bbbbbbb fails 2 of 2; 1aaaaaa fails 0 of 3." in shown(found(RANGE.but(counts=counts)))
+
+
+def logged(*verdicts, **options):
+    console = Console(file=io.StringIO(), width=200, **options)
+    with progress_display(console) as show:
+        for verdict in verdicts:
+            show(verdict)
+    return console.file.getvalue()
+
+
+def test_a_run_shows_only_what_sets_it_apart_from_runs_of_the_same_versions():
+    same = {"as_of": "2021-03-04", "variant": "cpu", "via": "wheel"}
+    runs = [
+        probe("1", "bad", pins={"numpy": "1.20", "six": "1"}, reason="`ValueError: no`", **same),
+        probe("1", "good", pins={"six": "1"}, **same),
+        probe("2", "good", python="3.9", **same),
+        probe("3", "bad", **same),
+        probe("3", "good", backend="eager", **same),
+        probe("3", "bad", traced=True, **same),
+        probe(CULPRIT, "good", via="overlay", reverted=True, wheels={"torchvision": "3"}),
+        probe(CULPRIT, "bad", via="overlay", applied=True, wheels={"torchvision": "2"}, python="3.9"),
+    ]
+    text = logged(FOUND.but(probes=runs)).replace("torch 1.7.1 + torchvision ", "").replace("  0.0s", "")
+    assert text.splitlines() == [
+        "bad   1 (numpy 1.20)  `ValueError: no`",
+        "good  1 (numpy not pinned)",
+        "good  2",
+        "bad   3",
+        "good  3 (eager backend)",
+        "ran   3 (traced)",
+        "good  abc1234 (commit undone, in the torchvision 3 wheel, Python 3.8)",
+        "bad   abc1234 (commit applied, in the torchvision 2 wheel, Python 3.9)",
+    ]
+    assert "torchvision 3 (eager backend) |" in markdown(FOUND.but(probes=runs))
+
+
+def test_a_download_shows_its_bytes_and_time():
+    def at(seconds, done=False):
+        download = Download(
+            name="torch 2.1.0", received=seconds * 10**7, size=7 * 10**8, seconds=seconds, done=done
+        )
+        return Verdict(status="inconclusive", progress=Progress(stage="releases", download=download))
+
+    assert logged(*map(at, range(1, 40)), at(70, done=True), at(70, done=True)).splitlines() == [
+        "downloading torch 2.1.0: 150.0 MB of 700.0 MB in 15s",
+        "downloading torch 2.1.0: 300.0 MB of 700.0 MB in 30s",
+        "downloaded torch 2.1.0: 700.0 MB in 1m10s",
+    ]
+    assert "releases; downloading torch 2.1.0: 30.0 MB of 700.0 MB in 3s" in logged(
+        at(3), force_terminal=True
+    )

@@ -27,7 +27,16 @@ BROKE = Finding(
     counts=(Tally(label="abc1234", failures=9, runs=20), Tally(label="its parent", failures=0, runs=21)),
     held={"torch": "1.7.1"},
 )
-CURED = Finding(package="torch", change="fixed", releases=("1.7.1", "1.8.0"))
+LIKELY = BROKE.but(
+    commit=None,
+    evidence="range",
+    proved_by=None,
+    likely=CULPRIT,
+    missing_check="enough",
+    suspects=(CULPRIT, OTHER),
+    notes=("With it applied, 0.8.2 stops at `ImportError: cannot import name 'pad' from functional`.",),
+)
+FIXED = Finding(package="torch", change="fixed", releases=("1.7.1", "1.8.0"))
 
 
 def mark(version, result, package="torchvision", **more):
@@ -41,7 +50,7 @@ def probe(version, result, **more):
 
 FOUND = Verdict(
     status="found",
-    findings=(BROKE, CURED),
+    findings=(BROKE, FIXED),
     probes=(
         probe("0.9.0", "bad", stage="reproduce", seconds=2.1),
         probe("0.8.2", "good", stage="releases", seconds=1.9),

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from torchbisect.render import wording
-from torchbisect.render.summary import answer, headline
-from torchbisect.render.text import code, fenced, inline, prose
+from torchbisect.render import findings, probes, wording
+from torchbisect.render.summary import answer, headline, in_headline
+from torchbisect.render.text import code, fenced, inline, prose, prose_or_code
 from torchbisect.verdict import Verdict
 
 _SQUARES = {"good": "🟩", "bad": "🟥", "skip": "⬜"}
@@ -42,11 +42,12 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
     if verdict.progress:
         count = len(verdict.probes)
         yield f"{count} run{'s' * (count != 1)} so far. Now at {prose(wording.doing(verdict.progress))}"
-    yield from map(prose, wording.remarks(verdict))
-    for finding in verdict.findings:
-        facts = wording.facts(finding)
-        if facts or len(verdict.findings) > 1:
-            yield f"**{prose(wording.title(finding, verdict))}**"
+    if explanation := wording.explanation(verdict):
+        yield prose(explanation, 1500)
+    for finding, title, facts in findings.sections(verdict):
+        # Suspects are folded away below, so they alone do not call for a title here.
+        if facts or not in_headline(finding, verdict):
+            yield f"**{prose(title)}**"
         if facts:
             yield "\n".join(f"- {inline(fact)}" for fact in facts)
     if verdict.matched:
@@ -64,20 +65,20 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
             f"{_SQUARES[result]} {word}" for result, word in wording.OUTCOMES.items() if result in results
         )
         yield _table(("Package", f"Versions tried ({key})"), rows)
+    if caveats := wording.caveats(verdict):
+        yield "**Caveats**\n\n" + "\n".join(f"- {prose(caveat, 1500)}" for caveat in caveats)
     if setting := wording.setting(verdict):
         yield " ".join(map(prose, setting))
-    if verdict.notes:
-        yield "\n".join(f"- {prose(note)}" for note in verdict.notes[:20])
 
 
 def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
     """`room` is roughly the characters that each fold may take."""
     for finding in verdict.findings:
-        if suspects := [each for each in finding.suspects if each != finding.commit]:
+        if suspects := findings.suspects(finding):
             shown = suspects[: min(room // 300 + 1, 20)]
-            lines = [f"1. {inline(wording.describe(finding, each))}" for each in shown]
+            lines = [f"1. {inline(findings.describe(finding, each))}" for each in shown]
             intro = f"Guesses in {prose(finding.package)}, likeliest first. No run has proved any of them."
-            yield _fold(f"Unproved suspects ({len(suspects)})", intro, "\n".join(lines))
+            yield _fold(f"{findings.suspects_title(finding)} ({len(suspects)})", intro, "\n".join(lines))
     if verdict.progress:
         return
     if verdict.script:
@@ -95,16 +96,18 @@ def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
 
 def _runs(verdict: Verdict, room: int) -> list[str]:
     rows = []
-    for probe, alike in groupby(verdict.probes, lambda probe: probe.but(seconds=0.0)):
-        seconds = [each.seconds for each in alike]
+    labelled = zip(verdict.probes, probes.labels(verdict.probes), strict=True)
+    for (probe, label), alike in groupby(labelled, lambda pair: (pair[0].but(seconds=0.0), pair[1])):
+        seconds = [each.seconds for each, _ in alike]
         times = f", {len(seconds)} times" if len(seconds) > 1 else ""
+        judged = probes.is_judged(probe)
+        result = f"{_SQUARES[probe.result]}&nbsp;{wording.OUTCOMES[probe.result]}" if judged else "ran"
         row = (
             prose(probe.stage),
-            prose(wording.probed(probe)),
-            prose(probe.python),
-            f"{_SQUARES[probe.result]}&nbsp;{wording.OUTCOMES[probe.result]}{times}",
+            prose(label),
+            result + times,
             f"{sum(seconds):.1f}",
-            code(probe.reason, 160),
+            prose_or_code(probe.reason, 160),
         )
         rows.append((len(seconds), row))
     # The last runs are those that decided, so the first go when there is no room for all.
@@ -116,7 +119,7 @@ def _runs(verdict: Verdict, room: int) -> list[str]:
         kept.insert(0, row)
         left_out -= count
     note = f"The first {left_out} are left out here; the JSON verdict has all." if left_out else ""
-    return [note, _table(("Stage", "Packages", "Python", "Result", "Seconds", "Why"), kept)]
+    return [note, _table(("Stage", "What ran", "Result", "Seconds", "Why"), kept)]
 
 
 def _fold(summary: str, *blocks: str) -> str:

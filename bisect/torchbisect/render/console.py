@@ -13,12 +13,13 @@ from rich.spinner import Spinner
 from rich.style import Style
 from rich.text import Text
 
-from torchbisect.render import wording
+from torchbisect.render import findings, probes, wording
 from torchbisect.render.summary import headline
 from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
-from torchbisect.verdict import ONLY_TRACED, UNDECIDED, ProbeRecord, Verdict
+from torchbisect.verdict import Download, ProbeRecord, Verdict
 
 _COLOURS = {"good": "green", "bad": "red", "skip": "yellow"}
+_SECONDS_BETWEEN_DOWNLOAD_LINES = 15
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,13 @@ def terminal(verdict: Verdict) -> RenderableType:
     parts: list[RenderableType] = [Text(headline(verdict), "bold")]
     if verdict.progress:
         parts.append(Text(one_line(wording.doing(verdict.progress))))
-    parts += [Text(one_line(remark, 2000)) for remark in wording.remarks(verdict)]
-    for finding in verdict.findings:
-        parts += ["", Text(one_line(wording.title(finding, verdict)), "bold")]
-        lines = wording.facts(finding)
-        if suspects := [each for each in finding.suspects if each != finding.commit]:
-            lines.append(("Unproved suspects, likeliest first:",))
-            lines += [("- ", *wording.describe(finding, each)) for each in suspects[:5]]
+    if explanation := wording.explanation(verdict):
+        parts.append(Text(one_line(explanation, 2000)))
+    for finding, title, lines in findings.sections(verdict):
+        parts += ["", Text(one_line(title), "bold")]
+        if suspects := findings.suspects(finding):
+            lines.append((f"{findings.suspects_title(finding)}, likeliest first:",))
+            lines += [("- ", *findings.describe(finding, each)) for each in suspects[:5]]
         parts += [_indented(_styled(line)) for line in lines]
     if verdict.matched:
         parts += [
@@ -87,8 +88,10 @@ def terminal(verdict: Verdict) -> RenderableType:
             for result, text in stretches
         ]
         parts.append(_indented(Text.assemble(f"{one_line(name)}: ", Text(" | ").join(marks))))
+    if caveats := wording.caveats(verdict):
+        parts += ["", "Caveats:", *(_indented(Text(one_line(caveat, 2000))) for caveat in caveats)]
     edits = [f"Edits to the script: {'; '.join(verdict.edits)}."] if verdict.edits else []
-    if asides := [*wording.setting(verdict), *edits, *verdict.notes]:
+    if asides := [*wording.setting(verdict), *edits]:
         parts += ["", *(Text(one_line(aside, 2000), "dim") for aside in asides)]
     if (flags := wording.next_step(verdict)) is None:
         return _Wrapped(Group(*parts))
@@ -96,31 +99,41 @@ def terminal(verdict: Verdict) -> RenderableType:
     return Group(_Wrapped(Group(*parts)), _Unbroken(wording.command_with(verdict, flags)))
 
 
-def probe_line(probe: ProbeRecord) -> Text:
+def _probe_line(probe: ProbeRecord, label: str) -> Text:
     stage = f"{one_line(probe.stage)}: " if probe.stage else ""
-    result = "ran" if probe.reason in (UNDECIDED, ONLY_TRACED) else probe.result
-    reason = f"  {one_line(probe.reason, 200)}" if probe.reason and result == "skip" else ""
+    result = probe.result if probes.is_judged(probe) else "ran"
+    reason = f"  {one_line(probe.reason, 200)}" if probe.reason and result in ("bad", "skip") else ""
     return Text.assemble(
         (f"{result:<4}", _COLOURS.get(result, "dim")),
-        f"  {stage}{one_line(wording.probed(probe))}",
+        f"  {stage}{one_line(label)}",
         (f"  {probe.seconds:.1f}s{reason}", "dim"),
     )
 
 
 @contextmanager
 def progress_display(console: Console | None = None) -> Iterator[Callable[[Verdict], None]]:
-    """A line on standard error for each new run and, on a terminal, a live one for what comes next."""
+    """A line on standard error for each new run.
+
+    A terminal also gets a live line for what comes next, and a log gets lines for downloads in its place.
+    """
     console = console or Console(stderr=True)
     spinner = Spinner("dots", Text("Starting"))
     shown = 0
+    logged: dict[str, Download] = {}
 
     def show(verdict: Verdict) -> None:
         nonlocal shown
-        for probe in verdict.probes[shown:]:
-            console.print(probe_line(probe), soft_wrap=True)
-        shown = max(shown, len(verdict.probes))
-        if verdict.progress:
-            spinner.update(text=Text(one_line(wording.doing(verdict.progress))))
+        if len(verdict.probes) > shown:
+            for probe, label in list(zip(verdict.probes, probes.labels(verdict.probes), strict=True))[shown:]:
+                console.print(_probe_line(probe, label), soft_wrap=True)
+            shown = len(verdict.probes)
+        if not verdict.progress:
+            return
+        spinner.update(text=Text(one_line(wording.doing(verdict.progress))))
+        download = verdict.progress.download
+        if download and not console.is_terminal and _is_news(download, logged.get(download.name)):
+            logged[download.name] = download
+            console.print(Text(one_line(wording.downloading(download))), soft_wrap=True)
 
     if not console.is_terminal:
         yield show
@@ -129,6 +142,14 @@ def progress_display(console: Console | None = None) -> Iterator[Callable[[Verdi
         _Wrapped(spinner), console=console, transient=True, redirect_stdout=False, refresh_per_second=8
     ):
         yield show
+
+
+def _is_news(download: Download, last: Download | None) -> bool:
+    """Whether a download deserves a line in a log, after the `last` line about the same version."""
+    if download.done:
+        return download != last
+    since = last.seconds if last and not last.done and last.seconds <= download.seconds else 0
+    return download.seconds - since >= _SECONDS_BETWEEN_DOWNLOAD_LINES
 
 
 def _indented(text: Text) -> Padding:

@@ -23,16 +23,29 @@ def answer(verdict: Verdict) -> Line:
     if verdict.status == "not-reproduced":
         return sentence([(_not_reproduced(verdict),)])
     clauses = [*_today(verdict), *_changes(verdict)]
-    if not any(finding.change != "fixed" for finding in verdict.findings) and verdict.status != "found":
-        if verdict.stopped:
-            clauses.append(
-                ("stopped before finding where it broke",) if clauses else ("Stopped with no answer",)
-            )
-        else:
-            clauses.append(("where it broke is not known",) if clauses else ("Inconclusive",))
+    why = headline_reason(verdict)
+    if verdict.status != "found" and not clauses:
+        return ("Inconclusive: ", why) if why else ("Inconclusive.",)
+    if verdict.status != "found" and all(finding.change == "fixed" for finding in verdict.findings):
+        clauses.append(
+            ("stopped before finding where it broke" if verdict.stopped else "where it broke is not known",)
+        )
     elif verdict.stopped:
         clauses.append(("stopped before the end",))
-    return sentence(clauses or [("Reproduced",)])
+    return (*sentence(clauses or [("Reproduced",)]), *((" ", why) if why else ()))
+
+
+def headline_reason(verdict: Verdict) -> str | None:
+    """Why there is no answer, where the headline has to say so itself."""
+    lacks_device = verdict.needs_device and not verdict.reproduced
+    if verdict.status != "inconclusive" or verdict.progress or lacks_device:
+        return None
+    return verdict.reason or verdict.stopped
+
+
+def in_headline(finding: Finding, verdict: Verdict) -> bool:
+    """Whether the headline gives both ends of a finding. Of a fix, it gives only the first good version."""
+    return finding.change != "fixed" or verdict.only_a_change or verdict.progress is not None
 
 
 def sentence(clauses: Iterable[Line]) -> Line:
@@ -71,7 +84,7 @@ def repository(finding: Finding) -> str | None:
     return home if re.fullmatch(r"https?://[\w.-]+(?::\d+)?(?:/[\w.~-]+)*", home, re.ASCII) else None
 
 
-def change(finding: Finding, only_a_change: bool) -> str:
+def _change(finding: Finding, only_a_change: bool) -> str:
     """Such as "torchvision broke between 0.4.2 and 0.5.0"."""
     before, after = span(finding) or (None, None)
     if finding.change == "never-worked":
@@ -79,7 +92,7 @@ def change(finding: Finding, only_a_change: bool) -> str:
     if only_a_change:
         verb = "changed the output" + " again" * (finding.change == "fixed")
     else:
-        verb = "broke" if finding.change == "regression" else "cured it"
+        verb = "broke" if finding.change == "regression" else "fixed it"
     if before and after:
         return f"{finding.package} {verb} between {short(before)} and {short(after)}"
     return f"{finding.package} {verb}" + (f" by {short(after)}" if after else "")
@@ -89,8 +102,8 @@ def _today(verdict: Verdict) -> list[Line]:
     judged = [mark for mark in verdict.newest if mark.result != "skip"]
     failing = listed(_build(mark) for mark in judged if mark.result == "bad")
     passing = listed(_build(mark) for mark in judged if mark.result == "good")
-    cures = [_cure(finding) for finding in verdict.findings if finding.change == "fixed"]
-    cure: Line = tuple(part for each in cures for part in (" and ", *each))[1:]
+    fixes = [_fix(finding) for finding in verdict.findings if finding.change == "fixed"]
+    fix: Line = tuple(part for each in fixes for part in (" and ", *each))[1:]
     # A search that was stopped knows a version that has the fix, and perhaps not the first.
     fixed_in = "Fixed as of " if verdict.stopped else "Fixed in "
     if verdict.only_a_change:
@@ -98,12 +111,12 @@ def _today(verdict: Verdict) -> list[Line]:
     if verdict.matched and not verdict.reproduced:
         return []  # What was matched is not known to be a failure.
     if judged and judged[-1].result == "bad":
-        if cure:
-            return [(fixed_in, *cure, f", but fails on {failing}")]
+        if fix:
+            return [(fixed_in, *fix, f", but fails on {failing}")]
         return [(f"Passes on {passing}, but fails on {failing}" if passing else f"Still fails on {failing}",)]
     remains = f", still fails on {failing}" if failing else ""
-    if cure:
-        return [(fixed_in, *cure, remains)]
+    if fix:
+        return [(fixed_in, *fix, remains)]
     if passing:
         return [(f"{'Already fixed: passes' if verdict.reproduced else 'Passes'} on {passing}{remains}",)]
     if verdict.reproduced:
@@ -114,18 +127,25 @@ def _today(verdict: Verdict) -> list[Line]:
 def _changes(verdict: Verdict) -> list[Line]:
     clauses: list[Line] = []
     for finding in verdict.findings:
-        if finding.change != "fixed" or verdict.only_a_change or verdict.progress:
-            at = (", at ", commit_link(finding, finding.commit)) if finding.commit else ()
-            clauses.append((change(finding, verdict.only_a_change), *at))
+        if in_headline(finding, verdict):
+            clauses.append(
+                (_change(finding, verdict.only_a_change), *_commit(finding, ", at ", ", likely at "))
+            )
     if verdict.unsupported:
-        clauses.append(("the reported pair is unsupported",))
+        clauses.append(("the reported versions are not supported together",))
     return clauses
 
 
-def _cure(finding: Finding) -> Line:
+def _fix(finding: Finding) -> Line:
     ends = span(finding)
     name = f"{finding.package} {short(ends[1])}" if ends else finding.package
-    return (f"{name} by ", commit_link(finding, finding.commit)) if finding.commit else (name,)
+    return (name, *_commit(finding, " by ", ", likely by "))
+
+
+def _commit(finding: Finding, if_proved: str, if_likely: str) -> Line:
+    if finding.commit:
+        return (if_proved, commit_link(finding, finding.commit))
+    return (if_likely, commit_link(finding, finding.likely), " (not proved)") if finding.likely else ()
 
 
 def _not_reproduced(verdict: Verdict) -> str:

@@ -1,6 +1,7 @@
 """Keeps untrusted text as text: in a terminal, in a job log and in GitHub's Markdown."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _ESCAPE_SEQUENCE = re.compile(
@@ -17,7 +18,7 @@ _LEADING_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 # Words in which neither Markdown nor GitHub's later passes (mentions, links, emoji, math) find anything.
 _HARMLESS = re.compile(r"""[("']*(?:[^\W_]+(?:[-.,'+/_][^\W_]+)*%?|\+)?[)"'.,;:?!…]*""")
 _LINKED = re.compile(r"(?i)www\.|(?<![a-z0-9])[0-9a-f]{7,40}(?![a-z0-9])|gh-\d|[a-z]-\d+\b(?!\.\d)")
-_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:?)]*)(?!\S)|\S+")
+_QUOTED = re.compile(r"`( ?[^` ][^`]*)`")
 
 
 @dataclass(frozen=True)
@@ -66,36 +67,57 @@ def fenced(text: str, language: str = "text", most: int = 20_000) -> str:
 
 
 def prose(text: str, most: int = 600) -> str:
-    """A sentence as Markdown. Any word that could mean something to GitHub goes in a code span.
+    """A sentence as Markdown. What it quotes between backticks is one code span, wherever it stands.
 
-    Backslashes would not do: mentions and references are found after Markdown has removed them.
+    So is any other word that could mean something to GitHub. Backslashes would not do: mentions and
+    references are found after Markdown has removed them.
     """
+    pieces = []
+    # Quotations are found before the text is cut to length, so that a cut one is still a single span.
+    for index, part in enumerate(_QUOTED.split(one_line(text, 100 * most))):
+        fits = len(part) <= most
+        part = part if fits else part[: max(most - 1, 0)] + "…"
+        pieces.append(code(part, len(part)) if index % 2 else re.sub(r"\S+", _word, part))
+        most -= len(part)
+        if not fits:
+            break
+    return _joined(pieces)
 
-    def word(found: re.Match[str]) -> str:
-        if found[1]:
-            return code(found[1]) + found[2]
-        opens_list = found.start() == 0 and re.fullmatch(r"\d+[.)]|\+", found[0])
-        if _HARMLESS.fullmatch(found[0]) and not _LINKED.search(found[0]) and not opens_list:
-            return found[0]
-        core = found[0].rstrip(".,;:") if not opens_list else found[0]
-        before = ""
-        if core.startswith("(") and core.count("(") > core.count(")"):
-            before, core = "(", core[1:]
-        elif core.endswith(")") and core.count(")") > core.count("("):
-            core = core[:-1]
-        return before + code(core) + found[0][len(before + core) :]
 
-    return _WORD.sub(word, one_line(text, most))
+def prose_or_code(text: str, most: int = 600) -> str:
+    """For a text that is either a sentence or a bare message, which must not be quoted word by word."""
+    written = prose(text, most)
+    return written if "`" in text or "`" not in written else code(text, most)
+
+
+def _word(found: re.Match[str]) -> str:
+    word = found[0]
+    opens_list = found.start() == 0 and re.fullmatch(r"\d+[.)]|\+", word)
+    if _HARMLESS.fullmatch(word) and not _LINKED.search(word) and not opens_list:
+        return word
+    core = word if opens_list else word.rstrip(".,;:")
+    before = ""
+    if core.startswith("(") and core.count("(") > core.count(")"):
+        before, core = "(", core[1:]
+    elif core.endswith(")") and core.count(")") > core.count("("):
+        core = core[:-1]
+    return before + code(core) + word[len(before + core) :]
 
 
 def inline(line: Line) -> str:
     """A `Line` as Markdown."""
-    written = ""
-    for part in line:
+
+    def piece(part: str | Code) -> str:
         if isinstance(part, Code):
-            piece = f"[{code(part.text)}]({part.url})" if part.url else code(part.text)
-        else:
-            piece = " " * part.startswith(" ") + prose(part) + " " * (part.endswith(" ") and part != " ")
+            return f"[{code(part.text)}]({part.url})" if part.url else code(part.text)
+        return " " * part.startswith(" ") + prose(part, 1500) + " " * (part.endswith(" ") and part != " ")
+
+    return _joined(map(piece, line))
+
+
+def _joined(pieces: Iterable[str]) -> str:
+    written = ""
+    for piece in pieces:
         # Two code spans that touch would read as one longer delimiter.
         written += " " * (written.endswith("`") and piece.startswith("`")) + piece
     return written

@@ -1,0 +1,56 @@
+"""One run in a few words: what ran, what set it apart from other runs, and how it came out."""
+
+from collections.abc import Iterator, Sequence
+
+from torchbisect.render.summary import versions
+from torchbisect.verdict import ONLY_TRACED, UNDECIDED, ProbeRecord
+
+_WAYS = {"wheel": "", "overlay": "Python files only", "build": "built from source"}
+
+
+def is_judged(probe: ProbeRecord) -> bool:
+    return not probe.traced and probe.reason not in (UNDECIDED, ONLY_TRACED)
+
+
+def labels(probes: Sequence[ProbeRecord]) -> list[str]:
+    """For each probe, its versions and the settings that differ among the probes of those versions."""
+    groups: dict[frozenset[tuple[str, str]], list[ProbeRecord]] = {}
+    for probe in probes:
+        groups.setdefault(frozenset(probe.packages.items()), []).append(probe)
+    varying = {key: _varying(group) for key, group in groups.items()}
+    return [_label(probe, varying[frozenset(probe.packages.items())]) for probe in probes]
+
+
+def _varying(group: Sequence[ProbeRecord]) -> list[str]:
+    each = [dict(_settings(probe)) for probe in group]
+    names = dict.fromkeys(name for settings in each for name in settings)
+    return [name for name in names if len({settings.get(name) for settings in each}) > 1]
+
+
+def _label(probe: ProbeRecord, varying: Sequence[str]) -> str:
+    # The way is always named, because a commit that was undone must never read as that commit itself.
+    way = "commit undone" if probe.reverted else "commit applied" if probe.applied else _WAYS[probe.via]
+    settings = dict(_settings(probe))
+    unpinned = {
+        name: f"{name.removeprefix('pin ')} not pinned" for name in varying if name.startswith("pin ")
+    }
+    details = ", ".join(filter(None, [way, *map((unpinned | settings).get, varying)]))
+    return versions(probe.packages) + (f" ({details})" if details else "")
+
+
+def _settings(probe: ProbeRecord) -> Iterator[tuple[str, str]]:
+    """Each setting that the probe has, by name and in words."""
+    for package, version in probe.wheels.items():
+        yield f"wheel {package}", f"in the {package} {version} wheel"
+    if probe.python:
+        yield "python", f"Python {probe.python}"
+    if probe.variant:
+        yield "variant", f"{probe.variant} build"
+    if probe.as_of:
+        yield "as_of", f"dependencies as of {probe.as_of}"
+    for package, version in probe.pins.items():
+        yield f"pin {package}", f"{package} {version}"
+    if probe.backend:
+        yield "backend", f"{probe.backend} backend"
+    if probe.traced:
+        yield "traced", "traced"
