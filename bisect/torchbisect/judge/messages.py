@@ -86,7 +86,8 @@ def name_replaced(one: str, other: str, script: str = "") -> bool:
     """
     first, second = (list(_PIECE.finditer(_core(message)))[:300] for message in (one, other))
     texts = [[piece["quoted"] or piece[0] for piece in pieces] for pieces in (first, second)]
-    for _, start, end, other_start, other_end in SequenceMatcher(None, *texts, autojunk=False).get_opcodes():
+    changes = SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_opcodes()
+    for _, start, end, other_start, other_end in changes:
         gone = _names_not_in(first[start:end], texts[1])
         new = _names_not_in(second[other_start:other_end], texts[0])
         if gone and new and not all(any(_renamed(old, each, script) for each in new) for old in gone):

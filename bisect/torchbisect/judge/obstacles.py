@@ -46,7 +46,7 @@ _NO_TESTS = (
     r"^(?:pytest|py\.test|__main__\.py|python -m pytest): error: .*",
     r"^\w+ while loading conftest .*",
     r"(?<=_ )ERROR collecting \S+",
-    r"\d+ errors? during collection",
+    r"\b\d+ errors? during collection",
     r"\bno tests ran(?= in \d)|^NO TESTS RAN|^Ran 0 tests",
 )
 _ALL_SKIPPED = re.compile(

@@ -1,0 +1,96 @@
+"""What the judge makes of handlers and test runners, as the local sandbox really reports them."""
+
+import itertools
+import sysconfig
+import threading
+
+import pytest
+
+from support.environments import make_environment, probe_of
+from torchbisect.judge.judgement import Signature
+from torchbisect.judge.obstacles import is_setup_fault
+from torchbisect.judge.recognise import Claim, recognise
+from torchbisect.options import Options
+from torchbisect.report.model import Symptom
+from torchbisect.sandbox import open_sandbox
+from torchbisect.values import Raised
+
+BROKEN = "def halve(n):\n    raise ValueError('cannot split an odd number')\n"
+FIXED = "def halve(n):\n    return n / 2\n"
+RENAMED = BROKEN.replace("halve", "half")
+STATED = Symptom(kind="exception", raised=Raised(type="ValueError", message="cannot split an odd number"))
+OPTIONAL = "try:\n    import lib.extra\nexcept ImportError:\n    pass\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    options, count = Options(no_upstream=True, sandbox="none"), itertools.count()
+    with open_sandbox(
+        options, fetched=False, scratch=tmp_path, stop=threading.Event(), notify=pytest.fail
+    ) as sandbox:
+
+        def run(script, library=BROKEN, files=None, **probe):
+            files = {"lib/__init__.py": library, **(files or {})}
+            environment = make_environment(tmp_path / f"env{next(count)}", files)
+            return sandbox.run(probe_of(script, watch_handlers=True, **probe), [environment])
+
+        yield run
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "import lib\ntry:\n    print(lib.halve(7))\nexcept Exception as e:\n    print('FAIL', e)\n",
+        "try:\n    from lib import halve\n    print(halve(7))\nexcept Exception as e:\n    print('FAIL', e)\n",
+    ],
+)
+def test_a_renamed_function_is_no_fix(run, body):
+    script = OPTIONAL + body
+    broken = run(script, files={"lib/extra.py": ""})
+    fixed, renamed = run(script, FIXED), run(script, RENAMED)
+    for claim in ({"match": "cannot split"}, {"match": "FAIL"}, {"has_good": True}, {"symptom": STATED}):
+        signature = recognise(Claim(**{"symptom": Symptom(), "script": script, **claim}), broken, 0)
+        assert [signature.judge([each]).result for each in (broken, fixed)] == ["bad", "good"]
+        judgement = signature.judge([renamed])
+        assert (judgement.result, judgement.code, judgement.absent) == ("skip", "absent-api", "halve")
+
+
+def test_a_traceback_from_a_thread_is_no_pass(run):
+    script = "import lib, threading\nthreading.Thread(target=lambda: print(lib.halve(7))).start()\n"
+    signature = recognise(Claim(symptom=Symptom(), match="cannot split"), run(script), 0)
+    assert signature.judge([run(script, FIXED)]).result == "good"
+    assert signature.judge([run(script, RENAMED)]).absent == "halve"
+    assert signature.judge([run(script, "halve = {}.__getitem__")]).code == "caught-something-new"
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [
+        ("import lib\nlib.load('model.pt')", "missing-file"),
+        ("import lib\ntry:\n    lib.load('model.pt')\nexcept OSError as e:\n    print(e)", "missing-file"),
+        ("try:\n    open('model.pt')\nexcept OSError as e:\n    print(e)\n    exit(1)", "missing-file"),
+        ("import subprocess\nsubprocess.run(['model.pt'])", "missing-program"),
+    ],
+)
+def test_a_missing_file_is_no_reproduction(run, script, code):
+    ran = run(script, "def load(path):\n    return open(path)\n")
+    judgement = recognise(Claim(symptom=Symptom(), script=script, has_good=True), ran, 0)
+    assert (judgement.code, "model.pt" in judgement.reason, is_setup_fault(ran, None)) == (code, True, True)
+
+
+@pytest.mark.parametrize(
+    ("script", "argument", "code"),
+    [
+        ("", "repro.py", "no-tests"),
+        ("", "--no-such-flag", "no-tests"),
+        ("", "test_gone.py", "missing-file"),
+        ("import lib\nlib.halve(7)", "repro.py", "no-tests"),
+    ],
+)
+def test_pytest_that_runs_no_test_is_no_reproduction(run, script, argument, code):
+    variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    files = {"pytest.pth": sysconfig.get_path("purelib")}
+    ran = run(script, files=files, command=("python", "-m", "pytest", argument), variables=variables)
+    judgement = recognise(Claim(symptom=Symptom(), has_good=True), ran, 0)
+    assert (judgement.code, argument in judgement.reason or ran.exit_code == 5) == (code, True), ran
+    assert isinstance(recognise(Claim(symptom=STATED), ran, 0), Signature) == bool(script), ran
