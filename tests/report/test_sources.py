@@ -8,7 +8,7 @@ from support.attachments import canned_server
 from torchbisect.errors import BadInput, Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import Report, follow_links, read_source, read_text
-from torchbisect.report.github import api_for, may_contact
+from torchbisect.report.sources.github import api_for, may_contact
 
 SCRIPT = "import torch\ntorch.ones(1).cuda().a()\n"
 GIST = "https://gist.github.com/someone/abcdef0123456789"

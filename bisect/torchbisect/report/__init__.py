@@ -1,10 +1,10 @@
 """From the text of a bug report to a `Report`: script, versions, device and symptom."""
 
+from torchbisect.report.extraction import extract_json
 from torchbisect.report.model import Report, Repro
 from torchbisect.report.reader import read_script, read_text, read_thread, with_script
-from torchbisect.report.sources import follow_links, read_source
-from torchbisect.report.summary import extract_json
-from torchbisect.report.thread import Post
+from torchbisect.report.sources.loading import follow_links, read_source
+from torchbisect.report.sources.thread import Post
 
 __all__ = [
     "Post",

@@ -4,19 +4,20 @@ import re
 from collections.abc import Sequence
 
 from torchbisect.profiles import Profiles
-from torchbisect.report import finishing, machine, modules
-from torchbisect.report.analysis import Code
-from torchbisect.report.device import device_in_words, device_of_script, had_cuda
-from torchbisect.report.mentions import Names
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
-from torchbisect.report.pieces import Message, pieces_of
-from torchbisect.report.quoted import Wording
-from torchbisect.report.scripts import Scripts, find_scripts
-from torchbisect.report.stated import StatedReader
-from torchbisect.report.symptom import is_request, read_symptom
+from torchbisect.report.prose.mentions import Names
+from torchbisect.report.prose.quoted_values import Wording
+from torchbisect.report.prose.stated_output import StatedReader
+from torchbisect.report.prose.symptom import is_request, read_symptom
+from torchbisect.report.prose.versions import Versions, read_versions
+from torchbisect.report.script import completion, modules
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.script.candidates import Scripts, find_scripts
+from torchbisect.report.script.device import device_in_words, device_of_script, had_cuda
+from torchbisect.report.sources.thread import Post, split_thread, without_quoted_mail
+from torchbisect.report.structure.hardware import read_hardware, read_variant
+from torchbisect.report.structure.pieces import Message, pieces_of
 from torchbisect.report.text import clean, refuse_if_large
-from torchbisect.report.thread import Post, split_thread, without_quoted_mail
-from torchbisect.report.versions import Versions, read_versions
 
 _LINK = re.compile(
     r"https://(?:gist\.github\.com/(?:[\w-]{1,39}/)?[0-9a-f]{7,40}\b"
@@ -51,9 +52,9 @@ def read_script(text: str, profiles: Profiles | None = None) -> Repro:
         # It may be written for a Python that is older or newer than this one.
         imports = re.findall(r"(?m)^[ \t]{0,40}(?:import|from) ([A-Za-z]\w*)", text)
         code = Code.of("\n".join(f"import {name}" for name in imports if Code.of(f"import {name}")))
-        packages = finishing.finish(code, [], None, profiles or Profiles()).packages if code else ()
+        packages = completion.finish(code, [], None, profiles or Profiles()).packages if code else ()
         return Repro(script=text, packages=packages)
-    return finishing.finish(code, edits, None, profiles or Profiles())
+    return completion.finish(code, edits, None, profiles or Profiles())
 
 
 def with_script(report: Report, text: str, profiles: Profiles | None = None) -> Report:
@@ -83,8 +84,8 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
     wish = symptom.kind == "none" and is_request(title, messages[0])
     scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles)
     described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")
-    hardware = machine.read_hardware(f"{described}\n{title}")
-    variant = machine.read_variant(described, versions.local)
+    hardware = read_hardware(f"{described}\n{title}")
+    variant = read_variant(described, versions.local)
     device = device_in_words(title, own)
     if runnable := scripts.repros or scripts.awaiting_files:
         known = had_cuda(described, device)

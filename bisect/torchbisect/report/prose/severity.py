@@ -2,7 +2,7 @@
 
 import re
 
-from torchbisect.report import prose
+from torchbisect.report.prose import english
 
 _INTERMITTENT = re.compile(
     r"\b(?:intermittent|flak(?:y|iness)|sporadic|occasional|sometimes|at random"
@@ -24,7 +24,7 @@ _SPELT = {"twice": 2, "two": 2, "three": 3, "four": 4, "five": 5, "ten": 10}
 
 
 def is_intermittent(text: str) -> bool:
-    return any(not prose.negated(text, each.start()) for each in _INTERMITTENT.finditer(text))
+    return any(not english.negated(text, each.start()) for each in _INTERMITTENT.finditer(text))
 
 
 def factor_in(text: str) -> float | None:

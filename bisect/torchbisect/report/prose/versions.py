@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from packaging.version import Version
 
-from torchbisect.report.listings import Listings
-from torchbisect.report.mentions import COMMON, PLATFORM, Mention, Names, release_of
-from torchbisect.report.pieces import Message
-from torchbisect.report.sides import SideReader
+from torchbisect.report.prose.mentions import COMMON, PLATFORM, Mention, Names, release_of
+from torchbisect.report.prose.sides import SideReader
+from torchbisect.report.structure.listings import Listings
+from torchbisect.report.structure.pieces import Message
 
 _PYTHON_IN_PASSING = re.compile(
     r"[/\\](?:python(\d)\.(\d{1,2})|Python(\d)(\d{1,2})(?:-32)?)[/\\]"

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from torchbisect.report import prose, syntax
-from torchbisect.report.mentions import VERSION
+from torchbisect.report.prose import english
+from torchbisect.report.prose.mentions import VERSION
+from torchbisect.report.structure import syntax
 
 Which = Literal["actual", "expected"]
 
@@ -88,14 +89,14 @@ class Wording:
         expected, actual = [None, *_EXPECTED.finditer(words)][-1], [None, *_ACTUAL.finditer(words)][-1]
         if expected is None:
             return "actual" if actual else None
-        if prose.negated(words, expected.start()) or re.match(r" not|n't| never", words[expected.end() :]):
+        if english.negated(words, expected.start()) or re.match(r" not|n't| never", words[expected.end() :]):
             return "actual"
         wished = any(each["wish"] for each in _EXPECTED.finditer(words))
         return "actual" if actual and actual.start() > expected.start() and not wished else "expected"
 
     def read(self, sentence: str, default: Which | None = None) -> Iterator[tuple[Which, Quoted]]:
         values = sorted(self._values(sentence))[:20]
-        masked = prose.SPAN.sub(
+        masked = english.SPAN.sub(
             lambda span: span[0] if self.by_version(span[0]) else "_" * len(span[0]), sentence
         )
         for each in values:
@@ -134,10 +135,10 @@ class Wording:
             previous = which
 
     def _values(self, sentence: str) -> Iterator[Quoted]:
-        for span in prose.SPAN.finditer(sentence):
+        for span in english.SPAN.finditer(sentence):
             if self._is_output(span[2].strip(), sentence[max(0, span.start() - 20) : span.start()]):
                 yield Quoted(span.start(), span.end(), span[2], False)
-        masked = prose.SPAN.sub(lambda span: "_" * len(span[0]), sentence)
+        masked = english.SPAN.sub(lambda span: "_" * len(span[0]), sentence)
         for said in _IN_QUOTES.finditer(masked):
             if not _NOT_A_VALUE.search(said[1]):
                 yield Quoted(said.start(1) - 1, said.end(), said[1], False)

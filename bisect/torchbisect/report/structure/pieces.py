@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from torchbisect.report import shell, syntax, tracebacks, transcripts
-from torchbisect.report.markdown import Region, regions
+from torchbisect.report.structure import shell, syntax, tracebacks, transcripts
+from torchbisect.report.structure.markdown import Region, regions
 from torchbisect.report.text import indent_of
 
 Kind = Literal["heading", "prose", "code", "command", "output", "error"]

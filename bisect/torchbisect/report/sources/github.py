@@ -11,8 +11,8 @@ import requests
 from github import Auth, Github, GithubException, RateLimitExceededException
 
 from torchbisect.errors import BadInput, Fault
+from torchbisect.report.sources.thread import Post
 from torchbisect.report.text import MAX_BYTES, decode
-from torchbisect.report.thread import Post
 
 PUBLIC_API = "https://api.github.com"
 MAX_SCRIPT_BYTES = 200_000

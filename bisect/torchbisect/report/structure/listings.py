@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchbisect.report import prose, syntax, tables
-from torchbisect.report.mentions import COMMON, VERSION, Mention, numbers_in
-from torchbisect.report.pieces import Message, Piece
-from torchbisect.report.prose import Side
-from torchbisect.report.sides import SideReader
+from torchbisect.report.prose import english
+from torchbisect.report.prose.english import Side
+from torchbisect.report.prose.mentions import COMMON, VERSION, Mention, numbers_in
+from torchbisect.report.prose.sides import SideReader
+from torchbisect.report.structure import syntax, tables
+from torchbisect.report.structure.pieces import Message, Piece
 
 _LISTED = re.compile(
     r"[\s*+|-]{0,12}(?P<tool>\[(?:pip3?|conda)\] )?[`*]{0,2}(?P<name>[A-Za-z][\w.-]{0,60}?)(?:\.__version__)?"
@@ -64,7 +65,7 @@ class Listings:
         words: list[str] = []
         table: list[list[str]] = []
         lead = piece.before if piece.kind == "output" else ""
-        label = prose.side_of_caption(lead) or prose.side_of_caption(piece.heading)
+        label = english.side_of_caption(lead) or english.side_of_caption(piece.heading)
         lines = [*piece.text.split("\n"), ""]
         stepped = tables.sides_of_lines(lines)
         for at, line in enumerate(lines):
@@ -82,11 +83,11 @@ class Listings:
                 found += self._on_side(line, stepped[at])
             elif listed and self._is_listing(listed):
                 found.append(Mention.listed(self.names.resolve(listed["name"]), listed, label))
-            elif label and _ITEM.fullmatch(line) and not prose.cues(line):
+            elif label and _ITEM.fullmatch(line) and not english.cues(line):
                 found += self._on_side(line, label)
             elif not re.match(r"\W{0,8}(?:CUDA|ROCM) used to build", line):
                 if line.rstrip("*").endswith(":") and piece.kind != "heading":
-                    label = prose.side_of_caption(line) or (
+                    label = english.side_of_caption(line) or (
                         None if len(line) < 25 and line != "CPU:" else label
                     )
                 if piece.kind != "output" or re.search(r"[Tt]orch|^\W{0,8}v?\d+\.\d+\.\d|[Pp]ython", line):
@@ -105,7 +106,7 @@ class Listings:
             name == "python" and re.match(r" ?[(|]|$", rest) and "torch" not in rest.lower()
         ):
             return True
-        if not _COLUMNS.fullmatch(rest) or prose.cues(f"{listed['name']} {rest}"):
+        if not _COLUMNS.fullmatch(rest) or english.cues(f"{listed['name']} {rest}"):
             return False
         named = "==" in listed[0] or (listed["version"].count(".") > 1 and ":" not in listed[0])
         return self.names.is_known(name) or named
@@ -113,9 +114,11 @@ class Listings:
     def _in_command(self, piece: Piece, comment: str) -> Iterator[Mention]:
         if not re.search(r"\b(?:install|create|run)\b", piece.text):
             return
-        trailer = prose.first_sentence(piece.after)
-        side = prose.side_of(piece.text.partition(" #")[2] or comment) or prose.side_of_caption(piece.before)
-        side = side or (prose.side_of(trailer) if re.match(r"[a-z]", trailer) else None)
+        trailer = english.first_sentence(piece.after)
+        side = english.side_of(piece.text.partition(" #")[2] or comment) or english.side_of_caption(
+            piece.before
+        )
+        side = side or (english.side_of(trailer) if re.match(r"[a-z]", trailer) else None)
         for each in _INSTALLED.finditer(piece.text):
             yield replace(Mention.listed(self.names.resolve(each["name"]), each, side), standing="used")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from torchbisect.report import finishing
-from torchbisect.report.snippets import Snippet
+from torchbisect.report.script import completion
+from torchbisect.report.script.snippets import Snippet
 
 Chain = list[Snippet]
 
@@ -47,7 +47,7 @@ class Chainer:
             if each not in self._needs:
                 code = each.code
                 self._needs[each] = {
-                    name for name in code.undefined if not finishing.usual_import(name, code, self.imports)
+                    name for name in code.undefined if not completion.usual_import(name, code, self.imports)
                 }
         return {name for each in chain for name in self._needs[each]} - _defined(chain)
 

@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
-from torchbisect.report import finishing, modules, syntax
-from torchbisect.report.analysis import Code
-from torchbisect.report.chains import Chain, Chainer
-from torchbisect.report.datafiles import missing_file
 from torchbisect.report.model import Repro, Symptom
-from torchbisect.report.pieces import Message
-from torchbisect.report.shell import Launch
-from torchbisect.report.snippets import Snippet, block_snippets, inline_snippets, launches_in
+from torchbisect.report.script import completion, modules
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.script.chains import Chain, Chainer
+from torchbisect.report.script.datafiles import missing_file
+from torchbisect.report.script.snippets import Snippet, block_snippets, inline_snippets, launches_in
+from torchbisect.report.structure import syntax
+from torchbisect.report.structure.pieces import Message
+from torchbisect.report.structure.shell import Launch
 
 _MOST_SCRIPTS = 5
 _MOST_TRIED = 12
@@ -94,7 +95,7 @@ class _Finder:
             found.lacks.append(lack or "")
             self.failing_one_lacks |= failing
         elif code.modules and self._does_something(code, failing):
-            repro = finishing.finish(code, edits, _launch(chain, message), self.profiles)
+            repro = completion.finish(code, edits, _launch(chain, message), self.profiles)
             if file := missing_file(code):
                 found.lacks.append(f"the file {file[:100]}, which the script reads")
                 found.awaiting_files.append(repro)
@@ -115,8 +116,8 @@ class _Finder:
         code = chain[0].code if text == chain[0].code.text else Code.of(text)
         if code is None or any(each.broken for each in chain):
             return None, []
-        code, echoed = finishing.with_echo(code) if self.symptom.kind == "wrong-result" else (code, [])
-        code, added = finishing.with_imports(code, self.imports)
+        code, echoed = completion.with_echo(code) if self.symptom.kind == "wrong-result" else (code, [])
+        code, added = completion.with_imports(code, self.imports)
         return code, edits + echoed + added
 
     def _lack(self, code: Code) -> str | None:
@@ -141,7 +142,7 @@ class _Finder:
 
     def _does_something(self, code: Code, failing: bool) -> bool:
         if not code.only_sets_up:
-            return code.acts or finishing.starter(code) is not None
+            return code.acts or completion.starter(code) is not None
         if not code.only_imports:
             return failing
         # Imports alone are a repro when it is importing that goes wrong.

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchbisect.report import prose
-from torchbisect.report.mentions import VERSION, Mention
-from torchbisect.report.prose import Side
-from torchbisect.report.sides import SideReader
+from torchbisect.report.prose import english
+from torchbisect.report.prose.english import Side
+from torchbisect.report.prose.mentions import VERSION, Mention
+from torchbisect.report.prose.sides import SideReader
 
 _ROW = re.compile(
     r"[\s*#-]{0,8}`?(?P<label>(?:(?:py)?torch\w{0,6}[ =-]{0,2})?v?\d\.\d{1,2}(?:\.\d[\w.+]{0,40})?)[`*]{0,2}"
@@ -30,7 +30,7 @@ def cells_of(line: str) -> list[str] | None:
 def sides_of_lines(lines: list[str]) -> dict[int, Side]:
     """By line number, for lines such as "2.1.2: 14 ms" that give a reading and no verdict."""
     rows = {at: row for at, line in enumerate(lines) if (row := _ROW.fullmatch(line))}
-    if any(prose.cues(row["outcome"]) or len(row["outcome"].split()) > 4 for row in rows.values()):
+    if any(english.cues(row["outcome"]) or len(row["outcome"].split()) > 4 for row in rows.values()):
         return {}
     if len({"vision" in row["label"] or "audio" in row["label"] for row in rows.values()}) > 1:
         return {}
@@ -42,22 +42,22 @@ def read_table(rows: list[list[str]], reader: SideReader) -> Iterator[Mention]:
     rows = [row for row in rows if "".join(row).strip(":- ")]
     stepped = _sides_by_step(rows)
     for at, row in enumerate(rows):
-        across = _answer(rows[0], row) or prose.side_of(" ; ".join(row[1:])) or prose.side_of(row[0])
+        across = _answer(rows[0], row) or english.side_of(" ; ".join(row[1:])) or english.side_of(row[0])
         for number, cell in enumerate(row):
             if at == 0:
                 below = (each[number] for each in rows[1:4] if number < len(each))
-                head, side = "", prose.side_of(" ; ".join(below))
+                head, side = "", english.side_of(" ; ".join(below))
             else:
                 head = rows[0][number] if number < len(rows[0]) else ""
-                side = across or stepped.get(at) or (prose.side_of_caption(head) if number else None)
+                side = across or stepped.get(at) or (english.side_of_caption(head) if number else None)
             yield from _in_cell(cell, head, row[0], side, reader)
 
 
 def _answer(heads: list[str], row: list[str]) -> Side | None:
     """A yes or no under a head such as "reproduces?"."""
     for head, cell in zip(heads, row, strict=False):
-        if cell.lower() in ("yes", "no") and (side := prose.side_of(head)):
-            return side if cell.lower() == "yes" else prose.opposite(side)
+        if cell.lower() in ("yes", "no") and (side := english.side_of(head)):
+            return side if cell.lower() == "yes" else english.opposite(side)
     return None
 
 
@@ -75,7 +75,7 @@ def _in_cell(cell: str, head: str, first: str, side: Side | None, reader: SideRe
         or (head and captions[0] in ("version", "release", "nightly"))
         or ((not head or cell == first) and cell.count(".") > 1)
     ):
-        mention = Mention.listed(name, version, prose.side_of(version[3] or "") or side)
+        mention = Mention.listed(name, version, english.side_of(version[3] or "") or side)
         # A column of versions is a comparison; a row for each package describes one environment.
         yield mention if name == captions[1] and not mention.side else replace(mention, standing="compared")
 
@@ -104,5 +104,5 @@ def _step(head: str, cells: list[str]) -> int | None:
     outcome = re.search(r"(?i)result|outcome|output|status|behavio|value|print", head)
     if not outcome or len(set(cells)) != 2 or cells != sorted(cells, key=cells.index):
         return None
-    first_fails = prose.side_of(cells[0]) == "bad" or prose.side_of(cells[-1]) == "good"
+    first_fails = english.side_of(cells[0]) == "bad" or english.side_of(cells[-1]) == "good"
     return None if first_fails else cells.index(cells[-1])

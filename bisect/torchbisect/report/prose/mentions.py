@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchbisect.profiles import Profiles
-from torchbisect.report import modules, prose
-from torchbisect.report.prose import Side
+from torchbisect.report.prose import english
+from torchbisect.report.prose.english import Side
+from torchbisect.report.script import modules
 
 VERSION = (
     r"(?P<version>\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?(?:a|b|rc)\d{1,3})?(?:\.post\d{1,3})?(?:\.?dev\d{1,8})?)"
@@ -139,7 +140,7 @@ def _package_of(owner: re.Match[str], names: Names) -> str | None:
     package = names.resolve(owner["name"])
     if names.is_known(package):
         return package
-    if _FILLER.fullmatch(owner["name"]) or prose.cues(owner["name"]) or owner["link"] in ("(", " ("):
+    if _FILLER.fullmatch(owner["name"]) or english.cues(owner["name"]) or owner["link"] in ("(", " ("):
         return None
     return (
         package
@@ -173,7 +174,7 @@ def _looks_like_version(sentence: str, number: re.Match[str], *, parallel: bool)
         return False
     after = sentence[number.end() : number.end() + 30]
     opens = re.search(r"(?:^|[,;(]|\b(?:but|and|while|whereas|the))[\s*`-]*$", before)
-    judged = prose.cues(after) or re.match(
+    judged = english.cues(after) or re.match(
         r" (?:does|did|is|was) ?(?:not|n't)\W*$| (?:nightly|release|[a-z]{2,}ed\b)", after
     )
     return bool(

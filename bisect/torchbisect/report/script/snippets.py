@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchbisect.report import prose, shell, syntax, tracebacks
-from torchbisect.report.analysis import Code
-from torchbisect.report.pieces import Message, Piece
+from torchbisect.report.prose import english
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.structure import shell, syntax, tracebacks
+from torchbisect.report.structure.pieces import Message, Piece
 
 Role = Literal["failing", "plain", "working", "aside"]
 
@@ -68,7 +69,7 @@ def block_snippets(message: Message) -> list[Snippet]:
                 found.append(Snippet(Code("", ast.Module([], [])), broken=True))
             elif code.tree.body:
                 role = _role(piece, message.pieces[number + 1 : number + 12])
-                first, lead = piece.text.partition("\n")[0], prose.last_sentence(piece.before)
+                first, lead = piece.text.partition("\n")[0], english.last_sentence(piece.before)
                 name = _FILE_NAME.search(first if first.startswith("#") else lead)
                 found.append(
                     Snippet(
@@ -94,18 +95,18 @@ def launches_in(piece: Piece) -> list[shell.Launch]:
     if piece.kind != "prose" or "`" not in piece.text:
         return []
     found = []
-    for sentence in prose.sentences(piece.text):
+    for sentence in english.sentences(piece.text):
         needed = (
-            _NEEDED.search(sentence) and prose.side_of(sentence) != "good" and not _ASIDE.search(sentence)
+            _NEEDED.search(sentence) and english.side_of(sentence) != "good" and not _ASIDE.search(sentence)
         )
-        for span in prose.SPAN.finditer(sentence):
+        for span in english.SPAN.finditer(sentence):
             setting = span[2] if needed and re.fullmatch(r"[A-Z]+_[A-Z\d_]+=\S+", span[2]) else ""
             found += shell.launches(shell.command_in(span[2]) or setting)
     return found
 
 
 def _role(piece: Piece, following: list[Piece]) -> Role:
-    lead = prose.last_sentence(piece.before)
+    lead = english.last_sentence(piece.before)
     if _fails(piece, following):
         return "failing"
     if (_ASIDE.search(lead) or _ASIDE_HEADING.search(piece.heading)) and not _REPRO_WORDS.search(lead):
@@ -113,7 +114,7 @@ def _role(piece: Piece, following: list[Piece]) -> Role:
     first = piece.text.partition("\n")[0]
     # The words nearest the code are the ones about it: "A fails, but this works:".
     nearest = re.split(r"\b(?:but|while|whereas|however)\b", lead, flags=re.I)[-1]
-    trailer = prose.first_sentence(piece.after)
+    trailer = english.first_sentence(piece.after)
     said = (
         syntax.comment_of(first) if first.startswith("#") and piece.text.count("#") == 1 else "",
         nearest,
@@ -125,7 +126,7 @@ def _role(piece: Piece, following: list[Piece]) -> Role:
         else "",
     )
     for words in said:
-        if side := prose.side_of(words):
+        if side := english.side_of(words):
             about_versions = re.search(r"\d\.\d|used to|before|previous|older|until|should|expect", words)
             return "failing" if side == "bad" else "plain" if about_versions else "working"
     return "plain"
@@ -153,18 +154,18 @@ def _fails(piece: Piece, following: list[Piece]) -> bool:
 def inline_snippets(text: str) -> list[Snippet]:
     """Statements inside sentences. Most code there only names an API, so the sentence must say what it does."""
     found: list[Snippet] = []
-    for sentence in prose.sentences(text):
+    for sentence in english.sentences(text):
         if len(found) >= _MOST or _ASIDE.search(sentence):
             continue
-        failing = any(cue.side == "bad" for cue in prose.cues(sentence)) or bool(
+        failing = any(cue.side == "bad" for cue in english.cues(sentence)) or bool(
             _INTRODUCES_OUTPUT.search(sentence)
         )
-        spans = list(prose.SPAN.finditer(sentence))
+        spans = list(english.SPAN.finditer(sentence))
         for span, end in zip(spans, [*(each.start() for each in spans[1:]), len(sentence)], strict=False):
             code = Code.of(span[2].strip())
             if code and code.tree.body and (role := _inline_role(code, sentence[span.end() : end], failing)):
                 found.append(Snippet(code, role, ["took the code out of a sentence"]))
-        for words in _IMPORT_IN_WORDS.finditer(prose.SPAN.sub("", sentence)) if failing else ():
+        for words in _IMPORT_IN_WORDS.finditer(english.SPAN.sub("", sentence)) if failing else ():
             before = words.string[max(0, words.start() - 30) : words.start()]
             named = re.match(r"from|import (?:torch|\w+\.\w|\w+ as )", words[0])
             if named and (not before or _DOING.search(before)) and (code := Code.of(words[0])):
@@ -174,7 +175,7 @@ def inline_snippets(text: str) -> list[Snippet]:
 
 def _inline_role(code: Code, after: str, failing: bool) -> Role | None:
     last, several = code.tree.body[-1], len(code.tree.body) > 1
-    side = prose.side_of(re.split(r"[,;]| but ", after)[0])
+    side = english.side_of(re.split(r"[,;]| but ", after)[0])
     if code.only_imports:
         return "working" if side == "good" else "failing" if failing else "plain"
     if syntax.PRINTED_CALL.match(code.text) or not isinstance(last, ast.Expr | ast.Assert | ast.Assign):

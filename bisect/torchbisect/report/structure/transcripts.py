@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass, field
 
-from torchbisect.report import syntax, tracebacks
+from torchbisect.report.structure import syntax, tracebacks
 
 PROMPT = re.compile(r"\s{0,12}(?:>>>|In ?\[[\d ]{0,6}\]:)(?: |$|(?=[a-z]))")
 _MORE = re.compile(r"\s{0,16}\.\.\.:?(?: |$)")

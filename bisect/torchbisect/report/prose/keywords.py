@@ -2,14 +2,14 @@
 
 import re
 
-from torchbisect.report import deaths, prose
 from torchbisect.report.model import SymptomKind
+from torchbisect.report.prose import english, signals
 
 _MEMORY = r"(?:memory|mem|RSS|V?RAM|resident (?:set )?size|heap|footprint|内存|显存)"
 _PROCESS = r"(?:process|interpreter|python(?:\.exe)?|kernel|session|runtime|notebook|jupyter|repl|app)"
 _NOT = r"(?:not|never|cannot|\w+n'?t)"
 _CRASH = (
-    rf"{deaths.ANY}|hard crash|null (?:pointer|deref\w*)|use[- ]after[- ]free"
+    rf"{signals.ANY}|hard crash|null (?:pointer|deref\w*)|use[- ]after[- ]free"
     # Windows says this of a process that died. People say it of any fault.
     r"|(?:python|\w{1,40}\.exe) (?:has )?stopped working"
     r"|(?:stack|buffer)[- ]overflow(?! (?:post|answer|question))|^abort(?:ed)? (?:in|when|on|with)"
@@ -147,7 +147,7 @@ def weigh(title: str, words: str) -> dict[SymptomKind, float]:
 
 
 def _scores(text: str, *, most: int) -> dict[SymptomKind, float]:
-    text = prose.SPAN.sub(lambda span: span[0] if " " in span[0] else "`", text)
+    text = english.SPAN.sub(lambda span: span[0] if " " in span[0] else "`", text)
     for pattern, meaning in _BORROWED:
         text = pattern.sub(meaning, text)
     scores = {kind: 0.0 for kind, _, _ in _WORDS}
@@ -160,7 +160,7 @@ def _scores(text: str, *, most: int) -> dict[SymptomKind, float]:
 def _happens(kind: SymptomKind, text: str, found: re.Match[str]) -> bool:
     if found[0].lower().startswith("speed"):  # "No speedup" is the complaint itself.
         return True
-    return not prose.negated(text, found.start()) and (
+    return not english.negated(text, found.start()) and (
         kind == "wrong-result" or not wished(text, found.start())
     )
 

@@ -2,9 +2,10 @@
 
 import re
 
-from torchbisect.report import deaths, degree, instruments, prose, signs, syntax, tracebacks
 from torchbisect.report.model import Symptom, SymptomKind
-from torchbisect.report.pieces import Message
+from torchbisect.report.prose import english, keywords, measurements, severity, signals
+from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.report.structure.pieces import Message
 from torchbisect.values import Raised
 
 _COMPARISON = re.compile(
@@ -64,7 +65,7 @@ class _Evidence:
 
     def _weightiest(self) -> SymptomKind | None:
         """The kind that the words and the measurements speak for most."""
-        scores = signs.weigh(self.title, self.words)
+        scores = keywords.weigh(self.title, self.words)
         run = "\n".join(piece.text for piece in self.message.of("code", "command"))
         told = (
             piece.text
@@ -72,7 +73,7 @@ class _Evidence:
             if "PyTorch version" not in piece.text
             and not re.match(r"(?i)versions?|env|system", piece.heading)
         )
-        for kind, weight in instruments.weigh(run, "\n".join([self.title, *told])).items():
+        for kind, weight in measurements.weigh(run, "\n".join([self.title, *told])).items():
             scores[kind] += weight
         return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
@@ -80,8 +81,8 @@ class _Evidence:
         pasted, warning = self._pasted_exception(), self._warning()
         named = pasted or self._named_exception()
         kind: SymptomKind
-        died = deaths.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
-        if pasted and signs.misses_an_error(self.title) and self.said not in ("crash", "hang"):
+        died = signals.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
+        if pasted and keywords.misses_an_error(self.title) and self.said not in ("crash", "hang"):
             pasted, kind = None, "wrong-result"  # It is the exception that the reporter wants everywhere.
         elif pasted:
             kind = self._kind_of_exception(pasted, died is not None)
@@ -91,18 +92,18 @@ class _Evidence:
         return Symptom(
             kind=kind,
             raised=warning if kind == "warning" else named if kind == "exception" else pasted,
-            signal=(deaths.signal_in(f"{self.output}\n{everything}") or None) if kind == "crash" else None,
-            intermittent=degree.is_intermittent(everything),
-            factor=degree.factor_in(everything) if kind in ("slow", "memory") else None,
+            signal=(signals.signal_in(f"{self.output}\n{everything}") or None) if kind == "crash" else None,
+            intermittent=severity.is_intermittent(everything),
+            factor=severity.factor_in(everything) if kind in ("slow", "memory") else None,
         )
 
     def _kind(self, named: Raised | None, warning: Raised | None, compared: bool) -> SymptomKind:
         said = self.said
         if is_request(self.title, self.message):
             return "none"
-        if warning and (said in (None, "warning", "exception") or signs.mentions("warning", self.title)):
+        if warning and (said in (None, "warning", "exception") or keywords.mentions("warning", self.title)):
             return "warning"
-        if said in (None, "exception", "wrong-result") and signs.misses_an_error(
+        if said in (None, "exception", "wrong-result") and keywords.misses_an_error(
             f"{self.title}\n{self.prose}"
         ):
             return "wrong-result"
@@ -111,7 +112,7 @@ class _Evidence:
         if (
             named
             and (said in (None, "exception", "wrong-result") or self._only_says_crash())
-            and not signs.mentions("wrong-result", self.title)
+            and not keywords.mentions("wrong-result", self.title)
         ):
             return "exception"
         # Whoever meets an exception names it. Without one, "fails" is said of the script's own check.
@@ -125,13 +126,13 @@ class _Evidence:
         return said or "none"
 
     def _only_says_crash(self) -> bool:
-        return self.said == "crash" and not signs.tells_of_death(f"{self.title}\n{self.words}")
+        return self.said == "crash" and not keywords.tells_of_death(f"{self.title}\n{self.words}")
 
     def _kind_of_exception(self, raised: Raised, died: bool) -> SymptomKind:
         said, text = self.said, f"{raised.type} {raised.message}"
         if raised.type == "KeyboardInterrupt":
             return "slow" if said == "slow" else "hang"
-        if raised.type in _LAUNCHERS and (died or deaths.signal_in(raised.message)):
+        if raised.type in _LAUNCHERS and (died or signals.signal_in(raised.message)):
             return "crash"
         if died and (said == "crash" or not raised.frames):
             return "crash"
@@ -141,7 +142,7 @@ class _Evidence:
         if (
             said == "hang"
             and re.search(r"time[d ]{0,2}out", text, re.I)
-            and signs.mentions("hang", self.title)
+            and keywords.mentions("hang", self.title)
         ):
             return "hang"
         if raised.type in ("AssertionError", "GradcheckError", "AccuracyError"):
@@ -173,7 +174,7 @@ class _Evidence:
         errors = [each for each in errors if not re.match(r"(?i)expected", each.heading)] or [
             each for each in errors if each.log.stacks and self.said in (None, "exception")
         ]
-        main = [each for each in errors if not _SIDE_EXPERIMENT.search(prose.last_sentence(each.before))]
+        main = [each for each in errors if not _SIDE_EXPERIMENT.search(english.last_sentence(each.before))]
         main = main or (errors[:1] if self.said in (None, "exception") else [])
         if raised := tracebacks.last_raised([each for piece in main for each in piece.log.exceptions]):
             return raised
@@ -183,7 +184,9 @@ class _Evidence:
             return raised.but(message=raised.message.partition("\n")[0].removesuffix('"""'))
         output = "\n".join(piece.text for piece in self.message.of("output"))
         for text in (self.words, output, self.title):
-            inline = [each for at, each in tracebacks.inline_exceptions(text) if not signs.wished(text, at)]
+            inline = [
+                each for at, each in tracebacks.inline_exceptions(text) if not keywords.wished(text, at)
+            ]
             if inline:
                 return inline[-1]
         return None
@@ -191,7 +194,7 @@ class _Evidence:
     def _named_exception(self) -> Raised | None:
         for text in (self.title, self.words):
             for named in _NAMED.finditer(text):
-                if not prose.negated(text, named.start()) and not signs.wished(text, named.start()):
+                if not english.negated(text, named.start()) and not keywords.wished(text, named.start()):
                     return Raised(type=named[1])
         return None
 

@@ -6,7 +6,8 @@ from functools import cached_property
 
 from pyflakes import checker, messages
 
-from torchbisect.report import modules, syntax
+from torchbisect.report.script import modules
+from torchbisect.report.structure import syntax
 
 _SETTING = re.compile(
     r"^print$|^displayhook$|^torch\.device$|seed|\.set_\w+$|\.use_\w+$|is_available$|\.device_count$"

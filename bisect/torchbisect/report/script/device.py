@@ -4,9 +4,9 @@ import ast
 import re
 from typing import Literal
 
-from torchbisect.report import prose
-from torchbisect.report.analysis import Code
-from torchbisect.report.pieces import Message, Piece
+from torchbisect.report.prose import english
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.structure.pieces import Message, Piece
 from torchbisect.values import Hardware
 
 Needed = Literal["cpu", "cuda", "mps", "other"]
@@ -92,7 +92,7 @@ def device_in_words(title: str, messages: list[Message]) -> Needed:
     texts = [(title, 3), *(_evidence(piece) for message in messages for piece in message.pieces)]
     scores = {
         device: sum(
-            weight * min(2, sum(not prose.negated(text, each.start()) for each in pattern.finditer(text)))
+            weight * min(2, sum(not english.negated(text, each.start()) for each in pattern.finditer(text)))
             for text, weight in texts
         )
         for device, pattern in _IN_WORDS.items()

@@ -3,10 +3,11 @@
 import re
 from typing import Literal
 
-from torchbisect.report import prose, syntax, tracebacks
 from torchbisect.report.model import Stated
-from torchbisect.report.pieces import Message, Piece
-from torchbisect.report.quoted import COUNTS_SOMETHING, SHOWS, VALUES, Which, Wording
+from torchbisect.report.prose import english
+from torchbisect.report.prose.quoted_values import COUNTS_SOMETHING, SHOWS, VALUES, Which, Wording
+from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.report.structure.pieces import Message, Piece
 
 _REMARK = re.compile(r"(?<=\S) {1,40}(?:<-+|<=+|#+|\u2190) *(.*)$")
 _NOT_OUTPUT = re.compile(
@@ -39,7 +40,7 @@ class StatedReader:
                     self._comments(piece)
                 elif piece.kind == "prose":
                     default = self._heading(piece)
-                    for sentence in prose.sentences(piece.text):
+                    for sentence in english.sentences(piece.text):
                         self._sentence(sentence, default)
                 previous = piece
         return self._best("actual"), self._best("expected")
@@ -75,7 +76,7 @@ class StatedReader:
         # "Instead of a matrix I get" introduces what happened; "instead of" alone, what should have.
         if SHOWS.search(re.split(r"(?i)instead of|rather than", words)[-1]):
             words = re.sub(r"(?i)(?:instead of|rather than)(?: the (?:expected|correct))?", "", words)
-        worked = prose.side_of(words) == "good" and len(words) < 60
+        worked = english.side_of(words) == "good" and len(words) < 60
         return self.wording.which(words) or ("expected" if worked else None)
 
     def _block(self, piece: Piece, previous: Piece | None) -> None:
@@ -83,7 +84,7 @@ class StatedReader:
             return
         lead = ""
         if previous and previous.kind == "prose":
-            lead = prose.last_sentence(piece.before)
+            lead = english.last_sentence(piece.before)
         elif (
             previous
             and previous.kind == "code"

@@ -2,9 +2,9 @@
 
 import re
 
-from torchbisect.report import prose
-from torchbisect.report.mentions import NUMBER, Mention, Names, numbers_in, release_of, spelt_out
-from torchbisect.report.prose import Side
+from torchbisect.report.prose import english
+from torchbisect.report.prose.english import Side
+from torchbisect.report.prose.mentions import NUMBER, Mention, Names, numbers_in, release_of, spelt_out
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -80,7 +80,7 @@ class SideReader:
     def read(self, text: str) -> list[Mention]:
         """Versions with their sides. Those of which the text reports no experience are left out."""
         found: list[Mention] = []
-        for sentence in prose.sentences(text):
+        for sentence in english.sentences(text):
             if NUMBER.search(sentence):
                 for part in _with_asides_apart(spelt_out(sentence)):
                     found += self._sentence(part, found[-1].side if found else None)
@@ -112,7 +112,9 @@ def _pair_respectively(sentence: str, groups: list[list[Mention]]) -> None:
 def _with_asides_apart(sentence: str) -> list[str]:
     """A parenthesis that judges a version is a sentence of its own."""
     asides = [
-        each for each in re.findall(r"\([^()]{5,200}\)", sentence) if NUMBER.search(each) and prose.cues(each)
+        each
+        for each in re.findall(r"\([^()]{5,200}\)", sentence)
+        if NUMBER.search(each) and english.cues(each)
     ]
     for aside in asides:
         sentence = sentence.replace(aside, "")
@@ -130,8 +132,8 @@ def _parts(sentence: str, group: list[Mention], mention: Mention) -> bool:
     left, right = _BREAK.split(before)[-1], _BREAK.split(sentence[mention.end :])[0]
     if ";" in joiner and len(right.split()) > 1:
         return True
-    return bool(prose.cues(left) and (prose.cues(right) or _DENIAL.search(right))) and (
-        prose.side_of(left) != prose.side_of(right)
+    return bool(english.cues(left) and (english.cues(right) or _DENIAL.search(right))) and (
+        english.side_of(left) != english.side_of(right)
     )
 
 
@@ -140,7 +142,7 @@ class _Sentence:
 
     def __init__(self, sentence: str, groups: list[list[Mention]], raising_is_good: bool) -> None:
         self.groups, self.raising_is_good = groups, raising_is_good
-        text = prose.SPAN.sub(
+        text = english.SPAN.sub(
             lambda span: span[0] if NUMBER.search(span[0]) or "Error" in span[0] else "_" * len(span[0]),
             sentence.replace("#", " "),
         )
@@ -162,7 +164,7 @@ class _Sentence:
             clause = self.text[start:end]
             if _HEARSAY.search(clause) or (
                 _UNTESTED.search(clause)
-                and prose.side_of(clause) != "good"
+                and english.side_of(clause) != "good"
                 and not _USING.match(clause.strip())
             ):
                 untested |= {id(each) for each in group}
@@ -186,7 +188,7 @@ class _Sentence:
         clause = self.text[start:end]
         contrasted = re.search(r"(?:but|whereas|while)$", self.text[:start]) or re.search(r"\bonly\b", clause)
         if _DENIAL.search(clause) and not _SAME.search(clause) and (other or len(clause.split()) < 7):
-            return prose.opposite(other or previous or "bad")
+            return english.opposite(other or previous or "bad")
         if _SAME.search(clause) and not (
             _FORMER.search(clause) and _SHOWS.search(clause) and "same" not in clause
         ):
@@ -194,7 +196,7 @@ class _Sentence:
         if _TRIED.fullmatch(self.text):
             return "bad"
         if other and contrasted:
-            return prose.opposite(other)
+            return english.opposite(other)
         if other and re.fullmatch(r" *(?:on|in|with) [\w (]{0,20}#+\W*", clause):
             return other
         return "good" if _FORMER.search(clause) and not _USING.search(clause) else None
@@ -206,21 +208,21 @@ class _Sentence:
         group, text = self.groups[number], self.text
         start, end = group[0].start, group[-1].end
         aside = re.match(r"[`*]* ?\(([^()#]{1,60})\)", text[end:])
-        if side := (aside and prose.side_of(aside[1])) or self._against(number) or self._moved(number):
+        if side := (aside and english.side_of(aside[1])) or self._against(number) or self._moved(number):
             return side
         if _MODEL.search(text, 0, start) or _LEFT_BEHIND.search(text, 0, start):
             return "good"
         index = self._clause(group)
         left, right = self.clauses[index]
-        said = prose.side_of(text[left:right])
+        said = english.side_of(text[left:right])
         if onset := _ONSET.search(text, left, start):
             return "good" if said == ("bad" if onset["earlier"] else "good") else "bad"
         if _COMPARED.search(text, left, start):
-            return prose.opposite(said or "bad")
+            return english.opposite(said or "bad")
         if side := self._nearest(left, right, start, end):
             # "On 2.2 eager works but compiled fails" is no praise of 2.2.
             rest = text[right:]
-            spoilt = "#" not in rest and prose.side_of(rest) == "bad" and not _NEWER.search(rest)
+            spoilt = "#" not in rest and english.side_of(rest) == "bad" and not _NEWER.search(rest)
             return None if side == "good" and spoilt and rest.startswith(("but", ", but", "while")) else side
         return None if _DENIAL.search(text, left, right) else self._from_neighbours(index)
 
@@ -244,7 +246,7 @@ class _Sentence:
                 joint = self.text[self.clauses[low][1] : self.clauses[high][0]].lower()
                 if "#" in words or joint not in (",", "and", "so", " - "):
                     break
-                if side := prose.side_of(words):
+                if side := english.side_of(words):
                     # "I use 2.1, and it works on CPU" says nothing in favour of 2.1.
                     opens = re.search(
                         r"(?i)\b(?:on|in|with|under|using|after|when|if|tried|tested)\b", clause
@@ -264,7 +266,7 @@ class _Sentence:
 
     def _nearest(self, left: int, right: int, start: int, end: int) -> Side | None:
         clause = self.text[left:right]
-        cues = prose.cues(clause)
+        cues = english.cues(clause)
         # In "the crash in 1.2 was fixed by 1.3" the cure belongs to the second.
         cured_later = "#" in self.text[end:right]
         cues = [cue for cue in cues if cue.cure and not (cured_later and left + cue.start > end)] or cues
@@ -300,13 +302,13 @@ class _Sentence:
         near = _BREAK.split(before[-45:].rpartition("#")[2])[-1]
         if not (origin or self._leads_to_next(number - 1) or _BACKWARD.search(near) or _FORWARD.search(near)):
             return None
-        cure = next((cue.side for cue in prose.cues(near) + prose.cues(rest) if cue.cure), None)
-        later = prose.side_of(rest) if "#" not in rest or origin else None
+        cure = next((cue.side for cue in english.cues(near) + english.cues(rest) if cue.cure), None)
+        later = english.side_of(rest) if "#" not in rest or origin else None
         unchanged = re.search(
             r"(?i)\bstill\b|\bsame\b|no (?:luck|change|difference)|change[sd]? nothing", text[end:]
         )
         if cure == "bad" or (unchanged and later != "good" and (backward or not origin)):
             return "bad"
         told = later if later == "bad" or backward or re.search(r"\bwork|again|\bpass", rest) else None
-        arrival = cure or told or prose.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
-        return prose.opposite(arrival) if origin else arrival
+        arrival = cure or told or english.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
+        return english.opposite(arrival) if origin else arrival

@@ -10,10 +10,11 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.probe import SCRIPT
 from torchbisect.profiles import Profiles
-from torchbisect.report import modules, syntax, transcripts
-from torchbisect.report.analysis import Code
 from torchbisect.report.model import Repro
-from torchbisect.report.shell import Launch
+from torchbisect.report.script import modules
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.structure import syntax, transcripts
+from torchbisect.report.structure.shell import Launch
 
 _PYTEST = ("python", "-m", "pytest", "-q", "-s", SCRIPT)
 _TWO_RANKS = ("python", "-m", "torch.distributed.run", "--nproc_per_node=2", SCRIPT)

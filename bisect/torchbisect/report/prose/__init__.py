@@ -1,0 +1,1 @@
+"""What the sentences of a report say: versions, the symptom, and actual and expected output."""

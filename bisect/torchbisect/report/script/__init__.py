@@ -1,0 +1,1 @@
+"""From the code in a report to scripts that can run."""

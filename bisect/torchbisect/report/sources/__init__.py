@@ -1,0 +1,1 @@
+"""Where the text of a report comes from: files, saved threads and GitHub."""

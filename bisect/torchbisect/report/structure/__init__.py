@@ -1,0 +1,1 @@
+"""What has a fixed shape: Markdown, tracebacks, sessions, commands, tables and package lists."""
