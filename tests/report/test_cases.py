@@ -8,6 +8,7 @@ import pytest
 from torchbisect.errors import BadInput
 from torchbisect.profiles import Profiles
 from torchbisect.report import extract_json, read_source, read_text
+from torchbisect.report.text import decode
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/issue.md"))
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -57,6 +58,21 @@ def test_a_windows_code_page(tmp_path):
         "import torch\ntorch.load(\u201cw.pt\u201d)\n\nKeyError: 1".encode("cp1252")
     )
     assert "w.pt" in read_source(str(tmp_path / "a.txt"), Profiles(), upstream=False).missing[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_short_files_keep_every_character(encoding):
+    for text in (
+        "",
+        "x",
+        "\u00e9",
+        "it\u2019s",
+        "5 \u00b5s",
+        "x = 1 # \u00b15\u00b0\n",
+        "\u20ac5",
+        "\x1b[31mE",
+    ):
+        assert decode(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("text", ["", " \n\n", "# Title only", "\ufeff"])

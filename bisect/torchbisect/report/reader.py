@@ -80,7 +80,7 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
     silent = symptom.kind in ("crash", "hang") or (symptom.kind == "wrong-result" and not symptom.raised)
     versions = read_versions(title, messages, names, raising_is_good=silent)
     symptom = _with_stated(symptom, title, messages, versions)
-    # The code in a request or a question shows a wish, not a failure.
+    # The code in a feature request or a question shows no failure, so it is not taken as a repro.
     wish = symptom.kind == "none" and is_request(title, messages[0])
     scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles)
     described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")

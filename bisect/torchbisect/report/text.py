@@ -1,18 +1,14 @@
 """From bytes as they were saved to clean text."""
 
-import codecs
 import re
+
+import chardet
 
 from torchbisect.errors import BadInput
 
 MAX_BYTES = 1_000_000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\x00\ufeff\u200b\u200e\u200f\u2060\u00ad"
 _PLAIN = str.maketrans(
@@ -36,20 +32,8 @@ def refuse_if_large(size: int) -> None:
 def decode(data: bytes) -> str:
     """Text in whichever encoding an editor or a shell's redirection left it."""
     refuse_if_large(len(data))
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    even, odd = data[0:2000:2].count(0), data[1:2000:2].count(0)
-    if max(even, odd) > len(data[:2000]) / 4:
-        return data.decode("utf-16-le" if odd > even else "utf-16-be", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("utf-8-sig", "replace")
-        # A few damaged bytes in UTF-8 leave other characters whole; a Windows code page leaves none.
-        if any(ord(each) > 127 and each != "\ufffd" for each in text):
-            return text
-        return data.decode("cp1252", "replace")
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+    return data.decode(found["encoding"] or "utf-8", "replace")
 
 
 def clean(text: str) -> str:

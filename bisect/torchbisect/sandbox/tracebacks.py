@@ -1,65 +1,49 @@
-"""Exceptions, stacks and warnings read from a run's text, for what the observer cannot see."""
+"""Picks exceptions, stacks and warnings out of a run's output, for what the observer cannot see."""
 
 import re
 
+from torchbisect.report.structure.tracebacks import NATIVE_WARNING, bare, read_verbatim
 from torchbisect.values import Frame, Raised
 
-_HEADER = "Traceback (most recent call last):"
-_LINKS = ("The above exception was the direct cause", "During handling of the above exception")
-_RANK = re.compile(r"^\[rank\d+\]: ?", re.MULTILINE)
-_FRAME = re.compile(r' +File "(.*)", line (\d{1,9})(?:,? in (.*))?')
-_ERROR = re.compile(r"(?:[\w<>]+\.)*([A-Za-z_]\w*)(?:: ?(.*))?")
-_NATIVE_WARNING = re.compile(r"^\[W[^\]\n]{0,60}? ([\w.]+):(\d{1,9})\] Warning: (.*)", re.MULTILINE)
+_LINK = re.compile("The above exception was the direct cause|During handling of the above exception")
+_STACK_DUMP = "(most recent call first):"
 
 
 def last_exception(stderr: str) -> tuple[Raised, ...]:
     """The last traceback printed, then its causes."""
     chain: list[Raised] = []
-    blocks = _RANK.sub("", stderr).split(_HEADER)[1:]
-    for block in reversed(blocks):
-        link = next((link for link in _LINKS if link in block), None)
-        if chain and not link:
+    for block in reversed(stderr.split("Traceback (most recent call last):")[1:]):
+        traceback, *after_link = _LINK.split(block, maxsplit=1)
+        if chain and not after_link:
             break
-        if not (raised := _exception(block.partition(link)[0] if link else block)):
+        if not (found := read_verbatim(_lines(traceback)).exceptions):
             break
-        chain.append(raised)
+        chain += found
     return tuple(chain)
-
-
-def _exception(block: str) -> Raised | None:
-    frames: list[Frame] = []
-    lines = block.strip("\n").splitlines()
-    for index, line in enumerate(lines):
-        if frame := _frame(line):
-            frames.append(frame)
-        elif line.startswith(" "):
-            if frames and not frames[-1].source:
-                frames[-1] = frames[-1].but(source=line.strip())
-        elif error := _ERROR.fullmatch(line):
-            message = "\n".join([error[2] or "", *lines[index + 1 :]]).strip()
-            return Raised(type=error[1], message=message, frames=tuple(frames))
-    return None
-
-
-def _frame(line: str) -> Frame | None:
-    match = _FRAME.fullmatch(line)
-    return Frame(file=match[1], line=int(match[2]), function=match[3] or "") if match else None
 
 
 def dumped_stack(text: str) -> tuple[Frame, ...]:
     """The first stack that `faulthandler` wrote, outermost frame first."""
-    first = text.partition("(most recent call first):")[2].partition("(most recent call first):")[0]
-    frames = [_frame(line) for line in reversed(first.splitlines()[:200])]
-    return tuple(frame for frame in frames if frame and not frame.file.startswith("<frozen importlib"))
+    first = text.partition(_STACK_DUMP)[2].partition(_STACK_DUMP)[0]
+    stacks = read_verbatim([line for line in _lines(first)[:200] if line.startswith(" ")]).stacks
+    frames = [frame for stack in stacks for frame in reversed(stack)]
+    return tuple(frame for frame in frames if not frame.file.startswith("<frozen importlib"))
 
 
 def native_warnings(stderr: str) -> tuple[Raised, ...]:
     """Warnings that torch's C++ prints itself, on threads that have no Python to hand them to."""
-    return tuple(
+    found = filter(None, map(NATIVE_WARNING.match, _lines(stderr)))
+    warnings = (
         Raised(
             type="UserWarning",
-            message=re.sub(r" \(function \S+\)$", "", message),
-            frames=(Frame(file=file, line=int(line)),),
+            message=re.sub(r" \(function \S+\)$", "", each["message"]),
+            frames=(Frame(file=each["file"], line=int(each["line"])),),
         )
-        for file, line, message in dict.fromkeys(_NATIVE_WARNING.findall(_RANK.sub("", stderr)))
+        for each in found
+        if each["file"] and each["label"]
     )
+    return tuple(dict.fromkeys(warnings))
+
+
+def _lines(text: str) -> list[str]:
+    return [bare(line) for line in text.splitlines()]

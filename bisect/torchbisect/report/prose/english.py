@@ -45,15 +45,15 @@ _NEGATION = re.compile(
     r"|fails? to)|n't)(?: +(?!but|and)[\w'-]+){0,3}(?: +n?or(?: +\w+){0,3})?(?: +(?:is|are|was))? +$",
     re.I,
 )
-_CURE = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help|stop|restore|avoid|around", re.I)
+_FIX = re.compile(r"fix|solve|cure|away|gone|disappear|repaired|help|stop|restore|avoid|around", re.I)
 
 
 class Cue(NamedTuple):
     start: int
     end: int
     side: Side
-    cure: bool
-    """It speaks of the problem's end, which outweighs the words that name the problem."""
+    is_fix: bool
+    """It says that the problem ended ("fixed", "gone"), which outweighs words that only name the problem."""
 
 
 def opposite(side: Side) -> Side:
@@ -69,14 +69,14 @@ def cues(text: str) -> list[Cue]:
     for each in _CUE.finditer(text):
         side: Side = "good" if each["good"] else "bad"
         side = opposite(side) if negated(text, each.start()) else side
-        found.append(Cue(each.start(), each.end(), side, bool(_CURE.search(each[0]))))
+        found.append(Cue(each.start(), each.end(), side, bool(_FIX.search(each[0]))))
     return found
 
 
 def side_of(text: str) -> Side | None:
     """What the words say as a whole; None when they say nothing or both."""
     found = cues(SPAN.sub("it", text))
-    sides = {cue.side for cue in [cue for cue in found if cue.cure] or found}
+    sides = {cue.side for cue in [cue for cue in found if cue.is_fix] or found}
     return sides.pop() if len(sides) == 1 else None
 
 

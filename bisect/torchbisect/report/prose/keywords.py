@@ -1,4 +1,4 @@
-"""The words by which each kind of trouble is known."""
+"""Scores each kind of symptom by the words of the report."""
 
 import re
 
@@ -10,7 +10,7 @@ _PROCESS = r"(?:process|interpreter|python(?:\.exe)?|kernel|session|runtime|note
 _NOT = r"(?:not|never|cannot|\w+n'?t)"
 _CRASH = (
     rf"{signals.ANY}|hard crash|null (?:pointer|deref\w*)|use[- ]after[- ]free"
-    # Windows says this of a process that died. People say it of any fault.
+    # Windows uses this phrase for a crash, but reporters use it for any failure.
     r"|(?:python|\w{1,40}\.exe) (?:has )?stopped working"
     r"|(?:stack|buffer)[- ]overflow(?! (?:post|answer|question))|^abort(?:ed)? (?:in|when|on|with)"
     rf"|(?:kills?|(?:takes?|brings?) down|crash(?:es)?|aborts|terminates|restarts) (?:\w+ ){{0,2}}{_PROCESS}"
@@ -166,12 +166,12 @@ def _happens(kind: SymptomKind, text: str, found: re.Match[str]) -> bool:
 
 
 def wished(text: str, at: int) -> bool:
-    """What stands here is what the reporter would have liked, not what happened."""
+    """Whether the text at this position describes the expected behaviour, and not what happened."""
     found = _WISH.search(text, max(0, at - 65), at)
     return found is not None and not re.search(r"\b(?:but|get|got|it \w+s)\b|\n", found[0])
 
 
-def tells_of_death(text: str) -> bool:
+def tells_of_hard_crash(text: str) -> bool:
     """More than the word "crash", which is also said of exceptions."""
     return any(_happens("crash", text, each) for each in _PATTERNS[0][2].finditer(text))
 

@@ -1,4 +1,4 @@
-"""What a reporter measures tells what they are complaining of, whatever their words."""
+"""Scores each kind of symptom by what the script measures and by the units in its output."""
 
 import re
 
@@ -6,7 +6,7 @@ from torchbisect.report.model import SymptomKind
 
 _NUMBER = r"(?<![\w.])\d{1,9}(?:\.\d{1,20})? ?"
 # The tools that a script or command uses, and the readings that they give.
-_INSTRUMENTS: dict[SymptomKind, tuple[re.Pattern[str], re.Pattern[str]]] = {
+_MEASUREMENTS: dict[SymptomKind, tuple[re.Pattern[str], re.Pattern[str]]] = {
     "memory": (
         re.compile(
             r"memory_(?:allocated|reserved|cached|info|usage|summary|stats)|mem_get_info|allocated_memory"
@@ -38,8 +38,8 @@ _TOOL, _READING = 3.5, 0.7
 
 
 def weigh(code: str, told: str) -> dict[SymptomKind, float]:
-    """On the scale of `signs.weigh`: a tool counts as much as a vague word in the title."""
+    """On the scale of `keywords.weigh`: a tool counts as much as a vague word in the title."""
     return {
         kind: _TOOL * bool(tool.search(code)) + _READING * min(2, len(reading.findall(told)))
-        for kind, (tool, reading) in _INSTRUMENTS.items()
+        for kind, (tool, reading) in _MEASUREMENTS.items()
     }

@@ -17,7 +17,7 @@ VERSION = (
 NUMBER = re.compile(
     rf"(?<![\d.])(?P<v>(?<![A-Za-z])[vV]\.?)?{VERSION}(?:\.[x*])?(?![\d%]|\.\d|e[-+]?\d|[a-z]\b)"
 )
-# What has a version but cannot be installed beside the script.
+# Names that have a version but are not packages that pip can install.
 PLATFORM = re.compile(
     r"python|cuda.*|cu|cudnn|nccl|rocm|hip|miopen|gcc|g|clang|cmake|libc|glibc|os|ubuntu|debian|centos|rhel"
     r"|fedora|linux|mac.*|os-?x|ios|android|xcode|windows|driver|kernel|nvidia.*|conda|anaconda|pip|mkl.*"
@@ -75,7 +75,7 @@ class Mention:
     shows: bool = False
     """The sentence gives its output without judging it: good, if some other version is the bad one."""
     listed_with: tuple[str, ...] = ()
-    """The versions named in one breath with it, as in "tested on 1.11 and 1.12"."""
+    """The versions named in the same list, as in "tested on 1.11 and 1.12"."""
     start: int = 0
     end: int = 0
 

@@ -1,4 +1,4 @@
-"""How often the trouble comes, and how large it is."""
+"""Whether the failure is intermittent, and by what factor time or memory grew."""
 
 import re
 

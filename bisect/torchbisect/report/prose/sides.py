@@ -74,7 +74,7 @@ _RAISING = _words(r"(?:rais|throw|threw|\w*error|\w*exception)")
 
 class SideReader:
     def __init__(self, names: Names, *, raising_is_good: bool) -> None:
-        """`raising_is_good` where the complaint is a crash, a hang or a wrong result, which an exception would cure."""
+        """With `raising_is_good`, a version that raises counts as good: the bug is a crash, hang or wrong result."""
         self.names, self.raising_is_good = names, raising_is_good
 
     def read(self, text: str) -> list[Mention]:
@@ -220,7 +220,7 @@ class _Sentence:
         if _COMPARED.search(text, left, start):
             return english.opposite(said or "bad")
         if side := self._nearest(left, right, start, end):
-            # "On 2.2 eager works but compiled fails" is no praise of 2.2.
+            # "On 2.2 eager works but compiled fails" does not make 2.2 a good version.
             rest = text[right:]
             spoilt = "#" not in rest and english.side_of(rest) == "bad" and not _NEWER.search(rest)
             return None if side == "good" and spoilt and rest.startswith(("but", ", but", "while")) else side
@@ -267,9 +267,9 @@ class _Sentence:
     def _nearest(self, left: int, right: int, start: int, end: int) -> Side | None:
         clause = self.text[left:right]
         cues = english.cues(clause)
-        # In "the crash in 1.2 was fixed by 1.3" the cure belongs to the second.
-        cured_later = "#" in self.text[end:right]
-        cues = [cue for cue in cues if cue.cure and not (cured_later and left + cue.start > end)] or cues
+        # In "the crash in 1.2 was fixed by 1.3" the fix belongs to the second.
+        fixed_later = "#" in self.text[end:right]
+        cues = [cue for cue in cues if cue.is_fix and not (fixed_later and left + cue.start > end)] or cues
         if not cues:
             return None
         if "#" in self.text[left:start] + self.text[end:right]:
@@ -302,13 +302,13 @@ class _Sentence:
         near = _BREAK.split(before[-45:].rpartition("#")[2])[-1]
         if not (origin or self._leads_to_next(number - 1) or _BACKWARD.search(near) or _FORWARD.search(near)):
             return None
-        cure = next((cue.side for cue in english.cues(near) + english.cues(rest) if cue.cure), None)
+        fix = next((cue.side for cue in english.cues(near) + english.cues(rest) if cue.is_fix), None)
         later = english.side_of(rest) if "#" not in rest or origin else None
         unchanged = re.search(
             r"(?i)\bstill\b|\bsame\b|no (?:luck|change|difference)|change[sd]? nothing", text[end:]
         )
-        if cure == "bad" or (unchanged and later != "good" and (backward or not origin)):
+        if fix == "bad" or (unchanged and later != "good" and (backward or not origin)):
             return "bad"
         told = later if later == "bad" or backward or re.search(r"\bwork|again|\bpass", rest) else None
-        arrival = cure or told or english.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
+        arrival = fix or told or english.side_of(near.rpartition(":")[2]) or ("good" if backward else "bad")
         return english.opposite(arrival) if origin else arrival

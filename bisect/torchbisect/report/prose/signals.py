@@ -1,4 +1,4 @@
-"""How shells, runtimes and sanitizers say that a process died."""
+"""Fatal signals, as shells, runtimes and sanitizers report them."""
 
 import re
 
@@ -26,5 +26,5 @@ ANY = "|".join(_SIGNALS.values())
 
 
 def signal_in(text: str) -> str | None:
-    """The signal's name, "" for a death of unknown cause, or None."""
+    """The signal's name, "" for a crash that names none, or None."""
     return next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), None)

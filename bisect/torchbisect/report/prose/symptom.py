@@ -81,13 +81,13 @@ class _Evidence:
         pasted, warning = self._pasted_exception(), self._warning()
         named = pasted or self._named_exception()
         kind: SymptomKind
-        died = signals.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
+        signal = signals.signal_in(self.output.replace(pasted.message or "\0", "") if pasted else self.output)
         if pasted and keywords.misses_an_error(self.title) and self.said not in ("crash", "hang"):
             pasted, kind = None, "wrong-result"  # It is the exception that the reporter wants everywhere.
         elif pasted:
-            kind = self._kind_of_exception(pasted, died is not None)
+            kind = self._kind_of_exception(pasted, signal is not None)
         else:
-            kind = "crash" if died is not None else self._kind(named, warning, compared)
+            kind = "crash" if signal is not None else self._kind(named, warning, compared)
         everything = f"{self.title}\n{self.words}"
         return Symptom(
             kind=kind,
@@ -115,7 +115,7 @@ class _Evidence:
             and not keywords.mentions("wrong-result", self.title)
         ):
             return "exception"
-        # Whoever meets an exception names it. Without one, "fails" is said of the script's own check.
+        # Reporters name the exceptions that they get, so with none named, "fails" means a failed comparison.
         checks = re.search(r"\bassert[ _]", self.code) or "Mismatched elements" in self.output
         if said in (None, "exception") and (compared or checks):
             return "wrong-result"
@@ -126,15 +126,15 @@ class _Evidence:
         return said or "none"
 
     def _only_says_crash(self) -> bool:
-        return self.said == "crash" and not keywords.tells_of_death(f"{self.title}\n{self.words}")
+        return self.said == "crash" and not keywords.tells_of_hard_crash(f"{self.title}\n{self.words}")
 
-    def _kind_of_exception(self, raised: Raised, died: bool) -> SymptomKind:
+    def _kind_of_exception(self, raised: Raised, crashed: bool) -> SymptomKind:
         said, text = self.said, f"{raised.type} {raised.message}"
         if raised.type == "KeyboardInterrupt":
             return "slow" if said == "slow" else "hang"
-        if raised.type in _LAUNCHERS and (died or signals.signal_in(raised.message)):
+        if raised.type in _LAUNCHERS and (crashed or signals.signal_in(raised.message)):
             return "crash"
-        if died and (said == "crash" or not raised.frames):
+        if crashed and (said == "crash" or not raised.frames):
             return "crash"
         if said == "memory" and re.search(r"out ?of ?memory|MemoryError|allocate", text, re.I):
             growth = r"leak|grow|climb|increas|more (?:\w+ )?memory|creep|peak|doubl|twice|\bfit|regress"
@@ -170,7 +170,7 @@ class _Evidence:
 
     def _pasted_exception(self) -> Raised | None:
         errors = [piece for piece in self.message.of("error") if piece.log.exceptions]
-        # Under "Expected behavior" an exception is the wish, unless it has a traceback and nothing else does.
+        # Under "Expected behavior" an exception is wanted, not seen, unless it has a traceback and nothing else does.
         errors = [each for each in errors if not re.match(r"(?i)expected", each.heading)] or [
             each for each in errors if each.log.stacks and self.said in (None, "exception")
         ]

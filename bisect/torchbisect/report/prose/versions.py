@@ -33,7 +33,7 @@ class Versions:
 
 
 def read_versions(title: str, messages: list[Message], names: Names, *, raising_is_good: bool) -> Versions:
-    """The reporter's word stands. Other people's only fills what it leaves open."""
+    """The reporter's versions come first. Those of other people only fill the gaps."""
     sides = SideReader(names, raising_is_good=raising_is_good)
     said: dict[str, list[Mention]] = {}
     for message in messages:
@@ -111,7 +111,7 @@ def _settle(found: list[Mention], names: Names) -> Versions:
     other_judged = any(each.side for name in profiled for each in by_package.get(name, ()))
     for package, own in by_package.items():
         good, bad, used = _sides(own[:_MOST_PER_PACKAGE])
-        # Beside torch's versions, another package's are part of the scenery unless they differ too.
+        # When torch's versions are compared, another package's count as good or bad only if they differ too.
         judged = any(each.side for each in own) and (bool(good and bad) or not other_judged)
         if package not in profiled and not (package in names.subjects and judged):
             pin = used or (bad[0] if bad else None)

@@ -142,7 +142,7 @@ class _Finder:
 
     def _does_something(self, code: Code, failing: bool) -> bool:
         if not code.only_sets_up:
-            return code.acts or completion.starter(code) is not None
+            return code.acts or completion.entry_call(code) is not None
         if not code.only_imports:
             return failing
         # Imports alone are a repro when it is importing that goes wrong.

@@ -75,7 +75,7 @@ def with_echo(code: Code) -> tuple[Code, list[str]]:
     return (echoed, [transcripts.ECHO_EDIT]) if echoed and echoed.text != code.text else (code, [])
 
 
-def starter(code: Code) -> tuple[str, str] | None:
+def entry_call(code: Code) -> tuple[str, str] | None:
     """For tests and functions that nothing calls: lines to add (none when pytest must run it), and the edit."""
     used = {node.id for node in code.nodes if isinstance(node, ast.Name)}
     if any(name.rpartition(".")[2] in ("main", "run_tests") for name, _ in code.calls):
@@ -103,7 +103,7 @@ def starter(code: Code) -> tuple[str, str] | None:
 def finish(code: Code, edits: list[str], launch: Launch | None, profiles: Profiles) -> Repro:
     text, edits = code.text.rstrip("\n") + "\n", list(edits)
     command = launch.command if launch and launch.command else ("python", SCRIPT)
-    if "pytest" not in command and (start := starter(code)):
+    if "pytest" not in command and (start := entry_call(code)):
         text += f"\n\n{start[0]}\n" if start[0] else ""
         command = command if start[0] else _PYTEST
         edits.append(start[1])

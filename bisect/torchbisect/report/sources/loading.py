@@ -22,7 +22,9 @@ def read_source(source: str, profiles: Profiles, *, upstream: bool, network: boo
     """Without `network`, links in the report are not followed. An issue's address is fetched regardless."""
     issue = _ISSUE_URL.fullmatch(source) or _ISSUE_NAME.fullmatch(source)
     if issue and not _exists(source):
-        from torchbisect.report import github  # PyGithub takes longer to import than a report to read.
+        from torchbisect.report.sources import (
+            github,
+        )  # PyGithub takes longer to import than a report to read.
 
         title, posts = github.fetch_issue(
             issue["host"], issue["repository"], int(issue["number"]), upstream=upstream
@@ -43,7 +45,7 @@ def follow_links(report: Report, profiles: Profiles, *, upstream: bool) -> Repor
     """With no script in the text, take it from a linked gist or attached file."""
     if report.repros or not report.links:
         return report
-    from torchbisect.report import github
+    from torchbisect.report.sources import github
 
     failures = []
     for link in report.links[:_MOST_LINKS]:

@@ -72,7 +72,7 @@ class Piece:
 
 @dataclass
 class Message:
-    """One post, read."""
+    """One post, split into pieces."""
 
     author: str
     by_reporter: bool
@@ -92,7 +92,7 @@ def pieces_of(body: str, *, opening: bool) -> list[Piece]:
 
 
 def _betrays_python(line: str) -> bool:
-    """People label blocks at random to get colours."""
+    """A fence's language is often chosen only for its colours, so the content has a say too."""
     return bool(
         re.match(r"import torch\S*$|Traceback \(|PyTorch version|\w+Error: |Segmentation|torch==", line)
     )

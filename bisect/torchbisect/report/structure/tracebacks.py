@@ -1,4 +1,7 @@
-"""Exceptions, warnings and their frames, as Python, IPython, pytest and TorchScript print them."""
+"""Exceptions, warnings and their frames, as Python, IPython, pytest and TorchScript print them.
+
+Text that was pasted into a report may be cut, reflowed or mixed with prose. A run's own output is `verbatim`.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -14,6 +17,8 @@ _HEADER = re.compile(r"Traceback \(most recent call last\)")
 _FRAME = re.compile(
     r'File "(?P<file>[^"\n]{1,400})", line (?P<line>\d{1,7})(?:, in ?(?P<function>[\w<>.]*))?'
 )
+# `faulthandler` puts no comma before the function.
+_VERBATIM_FRAME = re.compile(r' +File "(?P<file>.*)", line (?P<line>\d{1,9})(?:,? in (?P<function>.*))?$')
 _OTHER_FRAMES = (
     re.compile(r"File (?P<file>\S{1,400}):(?P<line>\d{1,7}), in (?:[\w<>]+\.)*(?P<function>[\w<>]+)"),
     re.compile(r"(?P<file>Cell In ?\[\d+\]), line (?P<line>\d{1,7})(?P<function>)"),
@@ -29,13 +34,17 @@ _EXCEPTION = re.compile(
     r"|(?:[a-z_]\w*\.){2,8}(?P<dotted>[A-Z]\w+)(?=: ))(?::(?!:) ?(?P<message>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,8}(?P<named>[A-Z][a-z]\w+|error)(?:: ?(?P<message>.*)|$)")
+_VERBATIM_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*(?P<named>[A-Za-z_]\w*)(?:: ?(?P<message>.*)|$)")
 _INLINE = re.compile(
     rf"(?<![A-Za-z0-9_])(?<!::)(?P<type>{NAMED_ERROR}|(?<=exc\.)[A-Z]\w+): ?(?P<message>[^\n]{{0,600}})"
 )
 _WARNING = re.compile(
     r"(?:(?P<file>[^\n]{1,400}?):(?P<line>\d{1,7}): )?(?P<type>(?:[A-Z]\w{0,60})?Warning): (?P<message>.*)"
 )
-_NATIVE_WARNING = re.compile(r"\[W[ \d][^\]\n]{0,100}\] (?:Warning: )?(?P<message>.*)")
+NATIVE_WARNING = re.compile(
+    r"\[W(?=[ \d])[^\]\n]{0,100}?(?: (?P<file>[\w.]+):(?P<line>\d{1,9}))?\] "
+    r"(?P<label>Warning: )?(?P<message>.*)"
+)
 _OPENING = re.compile(
     r"=+ (?:FAILURES|ERRORS) =+$|\w+ +Traceback \(most|(?:FAIL|ERROR): test|Exception ignored"
 )
@@ -69,7 +78,7 @@ def is_exception(text: str) -> bool:
 
 
 def is_warning(text: str) -> bool:
-    return bool(_NATIVE_WARNING.match(text) or ("Warning: " in text and _WARNING.match(text)))
+    return bool(NATIVE_WARNING.match(text) or ("Warning: " in text and _WARNING.match(text)))
 
 
 def begins_error(text: str) -> bool:
@@ -100,8 +109,16 @@ def inline_exceptions(text: str) -> list[tuple[int, Raised]]:
 
 
 def read_log(text: str) -> Log:
-    lines = [part for line in text.split("\n") for part in _unflatten(bare(line))]
-    reader = _Reader(lines)
+    return _read([part for line in text.split("\n") for part in _unflatten(bare(line))], verbatim=False)
+
+
+def read_verbatim(lines: list[str]) -> Log:
+    """One traceback as Python printed it. Any name can be its exception, and the message runs to the end."""
+    return _read(lines, verbatim=True)
+
+
+def _read(lines: list[str], *, verbatim: bool) -> Log:
+    reader = _Reader(lines, verbatim)
     for at in range(len(lines)):
         reader.read(at)
     reader.close()
@@ -125,8 +142,8 @@ def _unflatten(line: str) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, lines: list[str]) -> None:
-        self.lines = lines
+    def __init__(self, lines: list[str], verbatim: bool) -> None:
+        self.lines, self.verbatim = lines, verbatim
         self.log = Log()
         self.frames: list[Frame] = []
         self.margin: int | None = None
@@ -139,7 +156,9 @@ class _Reader:
         text = self.lines[at].strip()
         if at < self.message_end or not text:
             return
-        if text.startswith("Exception ignored"):
+        if self.verbatim:
+            self._verbatim(at)
+        elif text.startswith("Exception ignored"):
             self.ignored = True
         elif _HEADER.search(text):
             self.close()
@@ -175,12 +194,24 @@ class _Reader:
         found = _FRAME.search(text) or next(filter(None, (p.match(text) for p in _OTHER_FRAMES)), None)
         if not found:
             return False
-        source = self.lines[at + 1].strip() if at + 1 < len(self.lines) else ""
-        if begins_error(source) or re.match(r"\d+ |-+>", source):
+        self._add_frame(at, found)
+        return True
+
+    def _verbatim(self, at: int) -> None:
+        if found := _VERBATIM_FRAME.match(self.lines[at]):
+            self._add_frame(at, found)
+        elif found := _VERBATIM_EXCEPTION.match(self.lines[at]):
+            self._exception(at, found)
+
+    def _add_frame(self, at: int, found: re.Match[str]) -> None:
+        below = self.lines[at + 1] if at + 1 < len(self.lines) else ""
+        source = below.strip()
+        if self.verbatim:
+            source = source if indent_of(below) > indent_of(self.lines[at]) else ""
+        elif begins_error(source) or re.match(r"\d+ |-+>", source):
             source = ""
         line, function = int(found["line"] or 0), found["function"] or ""
         self.frames.append(Frame(file=found["file"], line=line, function=function, source=source))
-        return True
 
     def _mark(self, at: int) -> None:
         if self.frames:
@@ -195,6 +226,8 @@ class _Reader:
     def _exception(self, at: int, found: re.Match[str]) -> None:
         message = [found["message"] or ""]
         end, from_pytest = at + 1, found[0].startswith("E  ")
+        if self.verbatim:
+            message, end = [*message, *self.lines[end:]], len(self.lines)
         while end < min(len(self.lines), at + 40):
             text = self.lines[end].strip()
             if from_pytest and not text.startswith("E"):
@@ -213,7 +246,7 @@ class _Reader:
         self.margin, self.ignored = None, False
 
     def _warning(self, at: int, text: str) -> None:
-        if native := _NATIVE_WARNING.match(text):
+        if native := NATIVE_WARNING.match(text):
             self.log.warnings.append(Raised(type="UserWarning", message=native["message"]))
         elif found := _WARNING.match(text):
             below = self.lines[at + 1] if at + 1 < len(self.lines) else ""
