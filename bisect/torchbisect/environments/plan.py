@@ -1,13 +1,17 @@
 """From a `Candidate` to the exact wheels that make it. Nothing is downloaded but metadata."""
 
+import math
+from collections.abc import Sequence
+
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from torchbisect.catalog.indexes import Catalog
-from torchbisect.catalog.release import Release, Wheel
+from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.tags import PLATFORM, best_fit
 from torchbisect.environments.lean import omitted_from
-from torchbisect.environments.uv import Locked, Uv
+from torchbisect.environments.uv import Locked, Resolution, Uv
 from torchbisect.errors import Unavailable
 from torchbisect.probe import Candidate, Omitted, Source
 from torchbisect.values import Value, digest
@@ -67,12 +71,17 @@ class Planner:
 
     def _plan(self, candidate: Candidate) -> Plan:
         """The sources are picked here and not by uv, so they may come from any index and in any pair."""
-        forced = {canonicalize_name(each.name): each for each in map(Requirement, candidate.forced)}
+        forced: dict[str, Requirement] = {
+            canonicalize_name(each.name): each for each in map(Requirement, candidate.forced)
+        }
         direct: dict[str, Wheel] = {}
         needs = [Requirement(text) for text in candidate.requirements]
+        owners: dict[str, Release] = {}
         for source in candidate.sources:
             release, direct[source.package] = self._wheel(source, candidate)
             profile = self.catalog.profiles[source.package]
+            if direct[source.package].variant:
+                owners |= dict.fromkeys(map(canonicalize_name, profile.same_variant), release)
             declared = self.catalog.contents.requirements(direct[source.package], candidate.python)
             needs += [*declared, *map(Requirement, profile.undeclared)]
             needs += map(Requirement, profile.commits_may_import if source.commit else ())
@@ -83,13 +92,16 @@ class Planner:
                 ):
                     direct[name] = wheel
                     needs += self.catalog.contents.requirements(wheel, candidate.python)
-        rest = self.uv.resolve(
-            list({str(need) for need in needs if canonicalize_name(need.name) not in direct}),
-            python=candidate.python,
-            as_of=candidate.as_of,
-            overrides=candidate.forced,
-            excludes=list(direct),
-        )
+        wanted: set[str] = {canonicalize_name(need.name) for need in needs}
+        while True:
+            for extra in sorted((wanted & owners.keys()) - direct.keys()):
+                asked = [forced[extra]] if extra in forced else needs
+                direct[extra] = self._of_same_variant(extra, asked, owners[extra], candidate)
+                needs += self.catalog.contents.requirements(direct[extra], candidate.python)
+            rest = self._resolve(needs, list(direct), candidate)
+            # An extra may itself depend on a package that must match the variant.
+            if not (wanted := {wheel.name for wheel in rest.wheels} & owners.keys()):
+                break
         lenders = [
             self._locked(source.package, self._wheel(source.but(version=source.python_from), candidate)[1])
             for source in candidate.sources
@@ -99,6 +111,17 @@ class Planner:
         plan = Plan(candidate=candidate, wheels=wheels, notes=rest.notes, lenders=tuple(lenders))
         return plan.but(
             omitted=omitted_from(candidate, plan.versions, self.catalog.profiles, self.catalog.options)
+        )
+
+    def _resolve(
+        self, needs: Sequence[Requirement], direct: Sequence[str], candidate: Candidate
+    ) -> Resolution:
+        return self.uv.resolve(
+            list({str(need) for need in needs if canonicalize_name(need.name) not in direct}),
+            python=candidate.python,
+            as_of=candidate.as_of,
+            overrides=candidate.forced,
+            excludes=direct,
         )
 
     def _locked(self, name: str, wheel: Wheel) -> Locked:
@@ -114,12 +137,45 @@ class Planner:
         raise Unavailable(f"{source.package} {source.version} has no wheel for {where}.")
 
     def _beside(self, need: Requirement, owner: Release, candidate: Candidate) -> Wheel | None:
-        listed = self.catalog.beside(canonicalize_name(need.name), owner, candidate.variant)
-        numbered = [(parse_wheel_filename(wheel.filename)[1], wheel) for wheel in listed]
+        return next(iter(self._fitting(canonicalize_name(need.name), need.specifier, owner, candidate)), None)
+
+    def _fitting(self, name: str, allowed: SpecifierSet, owner: Release, candidate: Candidate) -> list[Wheel]:
+        """The wheels in the channel and variant that `owner` comes from, newest first."""
+        listed = self.catalog.beside(name, owner, candidate.variant)
+        numbers = {wheel: parse_wheel_filename(wheel.filename)[1] for wheel in listed}
         fitting = [
-            (number, wheel)
-            for number, wheel in numbered
-            if need.specifier.contains(number, prereleases=True)
-            and best_fit([wheel.filename], candidate.python)
+            wheel
+            for wheel, number in numbers.items()
+            if allowed.contains(number, prereleases=True) and best_fit([wheel.filename], candidate.python)
         ]
-        return max(fitting, key=lambda pair: pair[0])[1] if fitting else None
+        return sorted(fitting, key=numbers.__getitem__, reverse=True)
+
+    def _of_same_variant(
+        self, name: str, needs: Sequence[Requirement], owner: Release, candidate: Candidate
+    ) -> Wheel:
+        """Of the wheels that accept `owner`, or else of all, the nearest to it in time."""
+
+        def days_apart(wheel: Wheel) -> float:
+            # Upload times on a package's own index are not build dates, so the catalog's day is taken.
+            day = nightly_day(wheel.version)
+            if not day and (release := self.catalog.find(name, wheel.version, candidate.variant)):
+                day = release.day
+            return abs((day - (owner.day or candidate.as_of)).days) if day else math.inf
+
+        def accepts_owner(wheel: Wheel) -> bool:
+            declared = self.catalog.contents.requirements(wheel, candidate.python)
+            allowed = _allowed(owner.package, declared)
+            return allowed.contains(f"{owner.version}+{candidate.variant}", prereleases=True)
+
+        wheels = sorted(self._fitting(name, _allowed(name, needs), owner, candidate), key=days_apart)
+        if not wheels:
+            raise Unavailable(
+                f"The index of {owner.package} {owner.version} has no {name} that fits its {candidate.variant} build."
+            )
+        return next(filter(accepts_owner, wheels), wheels[0])
+
+
+def _allowed(name: str, needs: Sequence[Requirement]) -> SpecifierSet:
+    return SpecifierSet(
+        ",".join(str(need.specifier) for need in needs if canonicalize_name(need.name) == name)
+    )

@@ -46,6 +46,7 @@ class Profile(Value):
     swappable: tuple[str, ...] = ()
     swappable_on_gpu: tuple[str, ...] = ()
     from_own_index: tuple[str, ...] = ()
+    same_variant: tuple[str, ...] = ()
     gpu_only: GpuOnly = GpuOnly()
     native_paths: tuple[str, ...] = ()
     native_callers: tuple[str, ...] = ()

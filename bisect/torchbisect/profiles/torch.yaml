@@ -13,11 +13,13 @@ test_needs: [expecttest, hypothesis, psutil]
 swappable: [numpy]
 swappable_on_gpu: [triton, pytorch-triton, "nvidia-cudnn-*", "nvidia-nccl-*"]
 from_own_index: [triton, pytorch-triton]
+same_variant: [torchvision, torchaudio]
 # The CUDA runtime, CUPTI, NVTX and cuFile stay: they are small, and a CPU run calls some of them.
 gpu_only:
   packages:
     - triton
     - pytorch-triton
+    - cuda-bindings
     - nvidia-cublas*
     - nvidia-cuda-nvrtc*
     - nvidia-cudnn-cu*
@@ -28,7 +30,7 @@ gpu_only:
     - nvidia-nccl*
     - nvidia-nvjitlink*
     - nvidia-nvshmem*
-  modules: [triton, nvidia]
+  modules: [triton, nvidia, cuda.bindings]
   libraries:
     libcublas: []
     libcublasLt: []

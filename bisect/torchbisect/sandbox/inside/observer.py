@@ -17,6 +17,7 @@ import warnings
 
 SETTINGS = json.loads(os.environ["TORCHBISECT_OBSERVE"])
 SITE = SETTINGS["site_packages"] + "/"
+OMITTED = tuple([name + "." for name in SETTINGS["omitted"]])
 DEPTH = int(os.environ.get("TORCHBISECT_DEPTH", 0))
 PID = os.getpid()
 MAIN_THREAD = _thread.get_ident()
@@ -196,7 +197,7 @@ class Imports:
             self.loaded(name, module)
             return module
         finally:
-            if module is None and name.partition(".")[0] in SETTINGS["omitted"]:
+            if module is None and (name + ".").startswith(OMITTED):
                 import_failed(name, sys._getframe())
             if outermost:
                 self.end(began, failed=module is None)
