@@ -76,6 +76,31 @@ def test_holding_back_new_guesses_does_not_cut_off_one_under_way(world, stalled)
     assert not _asked_for(world, "1.2.0")
 
 
+def test_a_search_that_the_cache_can_serve_starts_no_guess(world):
+    world.library(broken=range(11, 17), releases=RELEASES)
+    needed = {probe.packages["toylib"] for probe in world.run(REPORT, **ENDS).probes}
+    for path in world.cache_dir.glob("v1/wheels/*/toylib-*.dist-info"):
+        if path.name.removeprefix("toylib-").removesuffix(".dist-info") not in needed:
+            path.parent.with_suffix(".json").unlink()
+    world.index.requests.clear()
+    another = report_of("import time, toylib\ntime.sleep(0.1)\ntoylib.halve(7)\n", versions="toylib==1.16.0")
+    assert claims(world.run(another, **ENDS)) == {("toylib", "regression", "1.10.0", "1.11.0")}
+    assert not [path for method, path, part in world.index.requests if method == "GET" and not part]
+
+
+def test_a_guess_pauses_while_other_wheels_are_needed_and_goes_on_once_its_own_are(world, stalled):
+    _, store, first, second = stalled
+    (one,), (other,) = (store._planner.plan(each).wheels for each in (first, second))
+    guess = threading.Thread(target=store.download, args=(second, threading.Event()))
+    with store.traffic.priority([one]):
+        guess.start()
+        time.sleep(0.5)
+        assert not _asked_for(world, "1.2.0")
+        with store.hold(second):
+            guess.join()
+    assert [path for _, path, _ in world.index.requests] == [other.url.removeprefix(world.index.host)]
+
+
 @pytest.fixture
 def stalled(world):
     """A prefetcher, its store, a candidate whose download never ends, and one whose download does."""

@@ -6,11 +6,17 @@ only names files. They are compiled here, by an interpreter that never looks at 
 
 import os
 import subprocess
+import tempfile
+import threading
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 MOST_FILES = 20_000
+FILES_PER_PROCESS = 200
+TIMEOUT_SECONDS = 300
+POLL_SECONDS = 0.01
 _SELDOM_IMPORTED = r"/lib/python[\d.]+/(site-packages|test|idlelib|lib2to3|tkinter|turtledemo)/"
 _COMPILE = """
 import py_compile, sys
@@ -28,8 +34,12 @@ def compile_imported(
     interpreter: Path,
     python: str,
     wheel_folders: Sequence[Path],
-) -> bool:
-    """Compile what lacks bytecode, and share it with later environments. False if nothing did."""
+    stop: threading.Event,
+) -> set[Path] | None:
+    """Compile what lacks bytecode, and share it with later environments.
+
+    It returns the wheel folders that gained files, or None if no bytecode was lacking.
+    """
     tag = f"cpython-{python.replace('.', '')}"
     wanted = {}
     for name in list(imported)[:MOST_FILES]:
@@ -44,9 +54,12 @@ def compile_imported(
         if inside and not os.path.exists(site_packages / compiled) and os.path.isfile(site_packages / source):
             wanted[source] = compiled
     if not wanted:
-        return False
-    listing = "\n".join(str(site_packages / source) for source in wanted).encode()
-    _try_to_run(interpreter, ["-c", _COMPILE], listing)
+        return None
+    paths = [str(site_packages / source) for source in wanted]
+    processes = min(len(os.sched_getaffinity(0)), 1 + len(paths) // FILES_PER_PROCESS)
+    shares = ["\n".join(paths[first::processes]).encode() for first in range(processes)]
+    _try_to_run(interpreter, ["-c", _COMPILE], shares, stop)
+    changed = set()
     owners = {entry.name: folder for folder in wheel_folders for entry in folder.iterdir()}
     for source, compiled in wanted.items():
         with suppress(OSError, KeyError):
@@ -55,18 +68,32 @@ def compile_imported(
             if (folder / source).samefile(site_packages / source):
                 (folder / compiled).parent.mkdir(exist_ok=True)
                 os.link(site_packages / compiled, folder / compiled)
-    return True
+                changed.add(folder)
+    return changed
 
 
 def refresh_standard_library(prefix: Path) -> None:
     """Some of a conda interpreter's bytecode arrives older than its source, and every run would redo it."""
     for marker in {path.resolve() for path in prefix.glob("lib/python3*/os.py")}:
         words = ["-m", "compileall", "-q", "-x", _SELDOM_IMPORTED, str(marker.parent)]
-        _try_to_run(prefix / "bin/python3", words)
+        _try_to_run(prefix / "bin/python3", words, [b""], threading.Event())
 
 
-def _try_to_run(interpreter: Path, words: Sequence[str], given: bytes = b"") -> None:
-    """Bytecode only saves time, so a failure to make it is no fault."""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        command = [str(interpreter), "-I", "-S", *words]
-        subprocess.run(command, input=given, capture_output=True, env={}, cwd="/", timeout=300, check=False)
+def _try_to_run(
+    interpreter: Path, words: Sequence[str], inputs: Sequence[bytes], stop: threading.Event
+) -> None:
+    """One process for each input. Bytecode only saves time, so a failure to make it is no fault."""
+    command, deadline = [str(interpreter), "-I", "-S", *words], time.monotonic() + TIMEOUT_SECONDS
+    with suppress(OSError), ExitStack() as running:
+        processes = []
+        for given in inputs:
+            file = running.enter_context(tempfile.TemporaryFile())
+            file.write(given)
+            file.seek(0)
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(command, stdin=file, stdout=quiet, stderr=quiet, env={}, cwd="/")
+            processes.append(running.enter_context(process))
+            running.callback(process.kill)
+        while any(process.poll() is None for process in processes):
+            if stop.wait(POLL_SECONDS) or time.monotonic() > deadline:
+                return

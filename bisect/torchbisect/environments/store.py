@@ -2,10 +2,9 @@
 
 import os
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -14,6 +13,7 @@ from torchbisect.builder import Builder, BuildRequest
 from torchbisect.environments.bytecode import compile_imported
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner
+from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
 from torchbisect.histories import Histories
@@ -30,8 +30,6 @@ class Held:
     environment: Environment
     compile: Callable[[Iterable[str]], None]
     """Makes bytecode for these imported files."""
-    wheel_seconds: float
-    """The wait for its wheels alone, without the interpreter or a build."""
 
 
 class Store:
@@ -42,20 +40,23 @@ class Store:
         self._uv, self._cache = planner.uv, planner.uv.cache
         self._in_container = in_container
         self._placements: dict[tuple[str, str], Placement | None] = {}
+        self.traffic = Traffic()
+        self.is_warm = True
+        """No version that was needed has had to be downloaded yet."""
 
     @contextmanager
     def hold(self, candidate: Candidate, *, full: bool = False) -> Iterator[Held]:
         """The candidate's environment, which is lean where it may be, unless `full` is set."""
         plan, python = self._plan(candidate, full), candidate.python
-        with ExitStack() as held:
+        with ExitStack() as held, ExitStack() as preparing:
+            preparing.enter_context(self.traffic.priority(plan.installed))
             wheels = [self._built(wheel, plan, held) for wheel in plan.installed]
             with ThreadPoolExecutor(1) as meanwhile:
                 interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
                 fetching = meanwhile.submit(held.enter_context, interpreter)
-                start = time.monotonic()
-                folders = held.enter_context(held_wheels(self._uv, wheels, python))
-                wheel_seconds = time.monotonic() - start
+                folders = self._hold_wheels(wheels, candidate, held)
             prefix = fetching.result()
+            preparing.close()
 
             def make(root: Path) -> None:
                 site_packages = assemble(root, prefix, python, folders).site_packages
@@ -71,14 +72,21 @@ class Store:
             root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
             environment = environment_at(root, prefix, python).but(omitted=plan.omitted)
 
-            def compile_(imported: Iterable[str]) -> None:
-                if compile_imported(
-                    environment.site_packages, imported, prefix / f"bin/python{python}", python, folders
-                ):
-                    for path in (root, *folders):
-                        self._cache.remeasure(path)
+            grown: set[Path] = set()
 
-            yield Held(environment, compile_, wheel_seconds)
+            def compile_(imported: Iterable[str]) -> None:
+                interpreter, stop = prefix / f"bin/python{python}", self._uv.stop
+                changed = compile_imported(
+                    environment.site_packages, imported, interpreter, python, folders, stop
+                )
+                if changed is not None:
+                    grown.update((root, *changed))
+
+            try:
+                yield Held(environment, compile_)
+            finally:
+                for path in grown:
+                    self._cache.remeasure(path)
 
     def rule_out_lean(self, candidate: Candidate) -> None:
         """Install it in full from now on. The mark is never used again, so it is evicted before the wheels."""
@@ -91,15 +99,17 @@ class Store:
         return sum(wheel.size or 0 for wheel in wheels if not self._cache.has(wheel_entry(wheel)))
 
     def download(self, candidate: Candidate, stop: threading.Event) -> None:
+        """Fetch the wheels of a guess, which gives way to all that is needed."""
         wheels = self._plan(candidate, False).installed
-        with held_wheels(Uv(self._cache, self._uv.index_url, stop), wheels, candidate.python):
+        with held_wheels(Uv(self._cache, self._uv.index_url, stop), wheels, traffic=self.traffic, guess=True):
             return
 
     def place(self, package: str, candidate: Candidate) -> Placement | None:
         """Where in its history the wheel that `candidate` uses for `package` lies."""
         wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
         if (package, wheel.version) not in self._placements:
-            with held_wheels(self._uv, [wheel], candidate.python) as (folder,):
+            with ExitStack() as held:
+                (folder,) = self._hold_wheels([wheel], candidate, held)
                 day = self._day(package, candidate)
                 self._placements[package, wheel.version] = self._histories.open(package).place(
                     wheel.version, day, folder
@@ -119,6 +129,19 @@ class Store:
             requirements=tuple(f"{wheel.name} @ {wheel.url}" for wheel in wheels if wheel.name == companion),
             variant=candidate.variant,
         )
+
+    def _hold_wheels(self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack) -> list[Path]:
+        remote = (wheel for wheel in wheels if not wheel.url.startswith("file:"))
+        absent = [wheel for wheel in remote if not self._cache.has(wheel_entry(wheel))]
+        versions = [wheel for wheel in absent if candidate.source(wheel.name)]
+        if versions:
+            self.is_warm = False
+        named = next((f"{wheel.name} {wheel.version}" for wheel in (*versions, *wheels)), "")
+        with (
+            self.traffic.priority(wheels),
+            self.traffic.reporting(named, absent) if absent else nullcontext(),
+        ):
+            return held.enter_context(held_wheels(self._uv, wheels, traffic=self.traffic))
 
     def _plan(self, candidate: Candidate, full: bool) -> Plan:
         plan = self._planner.plan(candidate)
@@ -143,7 +166,8 @@ class Store:
     def _change(self, source: Source, plan: Plan, site_packages: Path) -> None:
         if source.python_from:
             lenders = [wheel for wheel in plan.lenders if wheel.name == source.package]
-            with held_wheels(self._uv, lenders, plan.candidate.python) as (lender,):
+            with ExitStack() as held:
+                (lender,) = self._hold_wheels(lenders, plan.candidate, held)
                 _borrow_python(lender, site_packages)
         elif source.commit and source.via == "revert":
             self._histories.open(source.package).undo(source.commit, site_packages)

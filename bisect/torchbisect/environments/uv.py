@@ -1,4 +1,4 @@
-"""Resolving and unpacking wheels with uv. Nothing that is installed is ever run here."""
+"""Resolving dependencies with uv."""
 
 import os
 import re
@@ -16,14 +16,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from torchbisect.cache import Cache, remove_tree
+from torchbisect.cache import Cache
 from torchbisect.catalog.tags import best_fit, latest_patch
 from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
 from torchbisect.values import Value
 
 # How far a dependency's date is lifted, step by step, when its own date hides every wheel.
 LIFTS = (timedelta(days=45), timedelta(days=550), timedelta(days=36500))
-DOWNLOAD_TRIES = 3
 _NAME = r"`?([A-Za-z0-9][\w.-]*[A-Za-z0-9])`?"
 _HIDDEN = re.compile(
     rf"no versions? of {_NAME}|only {_NAME}[^ ]* (?:is|are) available|following versions of {_NAME}"
@@ -83,24 +82,6 @@ class Uv:
             max_age=None if settled else 3600,
         )
         return Resolution.model_validate_json(text)
-
-    def unpack(self, wheel: Locked, python: str, target: Path) -> None:
-        """Install one wheel alone into `target`, checking its hash."""
-        scratch = target / ".unpacking"
-        scratch.mkdir()
-        line = f"{wheel.name} @ {wheel.url}" + (f" --hash=sha256:{wheel.sha256}" if wheel.sha256 else "")
-        (scratch / "wheel.txt").write_text(line)
-        # uv's own copy lives and dies in `scratch`, so that evicting this folder really frees the space.
-        words = ["install", "-r", "wheel.txt", "--no-deps", "--no-cache", "--target", str(target)]
-        for _ in range(DOWNLOAD_TRIES):
-            failed, output = self._run(words, python, scratch)
-            if not failed:
-                remove_tree(scratch)
-                (target / ".lock").unlink(missing_ok=True)
-                return
-            if re.search(r"\((403|404) |\b40[34] (Forbidden|Not Found)", output):
-                raise Unavailable(f"The index lists {wheel.name} {wheel.version} but no longer serves it.")
-        raise Fault(f"{wheel.name} {wheel.version} could not be downloaded: {_cause(output)}.")
 
     def _resolve(self, lists: dict[str, list[str]], python: str, as_of: date) -> Resolution:
         asked = map(Requirement, lists["requirements"] + lists["overrides"])
@@ -222,8 +203,6 @@ def _unsolvable(output: str, python: str) -> Unavailable:
 
 def _cause(output: str) -> str:
     """The innermost of the causes that uv lists."""
-    if "ash mismatch" in output:
-        return "its hash does not match the index's"
     lines = [line.strip(" │├╰─▶×") for line in output.splitlines()]  # noqa: RUF001
     lines = [line for line in lines if line and not line.startswith(("warning", "hint", "Using", "Resolved"))]
     return re.sub(r"^(Caused by|cause|error): ", "", lines[-1]).rstrip(".") if lines else "uv gave no reason"

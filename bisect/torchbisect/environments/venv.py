@@ -6,10 +6,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from torchbisect.cache import Cache
+from torchbisect.catalog.http import open_session
 from torchbisect.environments.conda import conda_prefix, python_spec
+from torchbisect.environments.download import install
+from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.probe import Environment
 from torchbisect.values import digest
@@ -24,16 +28,21 @@ def wheel_entry(wheel: Locked) -> str:
 
 
 @contextmanager
-def held_wheels(uv: Uv, wheels: Sequence[Locked], python: str) -> Iterator[list[Path]]:
-    """Hold each wheel's unpacked folder, fetching side by side those that the cache lacks."""
-    with ExitStack() as held:
+def held_wheels(
+    uv: Uv, wheels: Sequence[Locked], python: str = "", *, traffic: Traffic | None = None, guess: bool = False
+) -> Iterator[list[Path]]:
+    """Hold each wheel's unpacked folder, which suits any `python`. Those that are absent come side by side."""
+    with ExitStack() as held, open_session(uv.stop) as session:
+
+        def make(wheel: Locked, target: Path) -> None:
+            with (traffic or Traffic()).transfer(wheel, uv.stop, guess=guess) as transfer:
+                install(wheel, target, session, uv.index_url, transfer)
 
         def hold(wheel: Locked) -> Path:
             estimate = (wheel.size or ASSUMED_WHEEL_BYTES) * UNPACKED_PER_PACKED
-            entry = uv.cache.entry(
-                wheel_entry(wheel), lambda at: uv.unpack(wheel, python, at), estimate=estimate
+            return held.enter_context(
+                uv.cache.entry(wheel_entry(wheel), partial(make, wheel), estimate=estimate)
             )
-            return held.enter_context(entry)
 
         # What is already here is held first, or making room for the rest could evict it.
         folders = {wheel: hold(wheel) for wheel in wheels if uv.cache.has(wheel_entry(wheel))}
@@ -105,7 +114,7 @@ def _place_script(script: Path, target: Path) -> None:
     if not is_script:
         os.link(script, target)
         return
-    # uv wrote the host's interpreter into the first line, or into an `exec` line when its path is long.
+    # Wheels that uv unpacked name the host's interpreter, in an `exec` line when its path is long.
     host = rb"\A#!(?:.*python.*\n|/bin/sh\n'''exec' .*\n' '''\n)"
     target.write_bytes(re.sub(host, b"#!/usr/bin/env python\n", script.read_bytes()))
     target.chmod(0o755)

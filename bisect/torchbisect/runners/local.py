@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
+from pathlib import Path
 
 from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
@@ -14,9 +15,6 @@ from torchbisect.runners.prefetch import Prefetcher
 from torchbisect.workshop import Workshop
 
 LOCK_POLL_SECONDS = 0.02
-# Bytes a second. Above it, unpacking is the bottleneck and a second download costs the first nothing.
-# Below it, a guess waits until the download that is needed has ended.
-FAST_LINK = 40 * 2**20
 
 
 class LocalRunner:
@@ -30,7 +28,9 @@ class LocalRunner:
         self._store = workshop.store
         self._upcoming: Sequence[Candidate] = ()
         self._running: Sequence[Candidate] = ()
-        self._link_is_fast = True
+        self._store.traffic.on_download = workshop.on_download
+        self._last_imported: Sequence[str] = ()
+        self._used: set[Path] = set()
         self._prefetcher = Prefetcher(workshop)
         workshop.held.callback(self._prefetcher.close)
         self._compiler = workshop.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
@@ -41,7 +41,7 @@ class LocalRunner:
 
     def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
         self._running = [step.candidate for probe in probes for step in probe.steps]
-        self._prefetcher.want(self._upcoming, self._running, start=self._link_is_fast)
+        self._prefetcher.want(self._upcoming, self._running, start=False)
         failure: BaseException | None = None
         with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
             futures = {pool.submit(self.run_one, probe): index for index, probe in enumerate(probes)}
@@ -73,28 +73,34 @@ class LocalRunner:
         with ExitStack() as held:
             try:
                 full = full or self._needs_full_install(probe)
-                absent = self._store.absent_bytes(probe.steps[-1].candidate, full=full)
                 environments = [
                     held.enter_context(self._store.hold(step.candidate, full=full)) for step in probe.steps
                 ]
             except Unavailable as error:
                 return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
-            if absent > FAST_LINK:
-                self._link_is_fast = absent > FAST_LINK * environments[-1].wheel_seconds
+            self._compile_ahead(environments[-1])
             if probe.exclusive:
                 self._prefetcher.quiet()
                 wait(self._compiling)
             else:
-                self._prefetcher.want(self._upcoming, self._running)
+                # A search that the cache has served so far is steered towards what else it holds.
+                self._prefetcher.want(self._upcoming, self._running, start=not self._store.is_warm)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)
             if not run.lean and any(each.environment.omitted for each in environments):
                 return None
+            self._last_imported = run.imported
             self._compiling = [future for future in self._compiling if not future.done()]
             self._compiling.append(
                 self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)
             )
             return run.but(imported=())
+
+    def _compile_ahead(self, held: Held) -> None:
+        """A new version imports much what the last did. The run would compile that, and could not keep it."""
+        if held.environment.root not in self._used:
+            self._used.add(held.environment.root)
+            held.compile(self._last_imported)
 
     def _compile(self, held: ExitStack, environment: Held, run: Run) -> None:
         with held:

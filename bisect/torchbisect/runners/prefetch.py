@@ -17,7 +17,7 @@ CLOSING_SECONDS = 2
 
 
 class Prefetcher:
-    """One guess at a time. A guess that has come true goes on downloading, and makes way for the next."""
+    """One guess at a time. It pauses while a probe waits for other wheels, and goes on if it has come true."""
 
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
@@ -62,6 +62,7 @@ class Prefetcher:
             # Whatever goes wrong here goes wrong again, and is reported, if the candidate is really needed.
             with suppress(BisectError, Stopped, OSError):
                 store, cache = self._workshop.store, self._workshop.cache
+                store.traffic.give_way(stop)
                 absent = store.absent_bytes(candidate) * UNPACKED_PER_PACKED
                 if 0 < absent * ROOM_FACTOR < min(cache.cap, shutil.disk_usage(cache.root).free):
                     store.download(candidate, stop)
