@@ -1,5 +1,6 @@
 """Each row of the speed table beside its baseline: python benchmarks/speed [GROUP...] [--repeats N]
 
+`torch2-empty` is the empty-cache rows of `torch2` alone, and runs only when it is named.
 It needs the `dev` extra, g++ and 50 GB of disk. The Docker row needs an engine, and is left out without one.
 """
 
@@ -21,6 +22,7 @@ from timing import HEADER
 GROUPS = {
     "torch2": partial(releases.rows, releases.TORCH_2),
     "torch1": partial(releases.rows, releases.TORCH_1),
+    "torch2-empty": partial(releases.rows, releases.TORCH_2, cached=False),
     "native": native.rows,
     "scale": scale.rows,
 }
@@ -34,7 +36,7 @@ def main() -> None:
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()}")
     print(HEADER, flush=True)
-    for group in options.groups or GROUPS:
+    for group in options.groups or [name for name in GROUPS if name != "torch2-empty"]:
         with tempfile.TemporaryDirectory() as folder:
             for row in GROUPS[group](Path(folder), options.repeats):
                 print(row, flush=True)

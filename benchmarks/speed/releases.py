@@ -27,6 +27,8 @@ class Search:
     bad: str
     repro: str
     answer: tuple[str, str]
+    pip_target: float = 3
+    uv_target: float = 1.2
 
     def run(self, script: Path, sandbox: str, cache: Path) -> Timed:
         ends = (f"--good={self.good}", f"--bad={self.bad}", "--only-range", "--until=releases")
@@ -45,10 +47,10 @@ torch.save(argparse.Namespace(), file)
 file.seek(0)
 torch.load(file)
 """
-TORCH_2 = Search("3.11", "2.0.0", "2.9.1", LOADS_AN_OBJECT, ("2.5.1", "2.6.0"))
+TORCH_2 = Search("3.11", "2.0.0", "2.9.1", LOADS_AN_OBJECT, ("2.5.1", "2.6.0"), pip_target=5, uv_target=2)
 
 
-def rows(search: Search, folder: Path, repeats: int) -> Iterator[str]:
+def rows(search: Search, folder: Path, repeats: int, *, cached: bool = True) -> Iterator[str]:
     tools, cache, script = Cache(folder / "tools"), folder / "cache", folder / "repro.py"
     catalog = Catalog(Options(no_upstream=True), Profiles(), tools, print)
     releases = [each for each in catalog.releases("torch", "cpu") if search.python in each.pythons]
@@ -70,8 +72,15 @@ def rows(search: Search, folder: Path, repeats: int) -> Iterator[str]:
             times["ours"].append(timed.seconds)
             times["uv"].append(loop.time(loop.with_uv, same_runs_as=timed.verdict))
     work = f"{len(versions)} releases, torch {search.good} to {search.bad}, empty cache, {bandwidth:.0f} MB/s"
-    yield faster(f"{work}, against venv and pip", times["ours"], times["pip"], 3)
-    yield faster("the same, against uv with the same ends and confirmation", times["ours"], times["uv"], 1.2)
+    yield faster(f"{work}, against venv and pip", times["ours"], times["pip"], search.pip_target)
+    yield faster(
+        "the same, against uv with the same ends and confirmation",
+        times["ours"],
+        times["uv"],
+        search.uv_target,
+    )
+    if not cached:
+        return
     yield _cached(search, script, cache, "none", 1.3, repeats)
     if shutil.which("docker") and not quietly("docker", "info", check=False):
         yield _cached(search, script, cache, "docker", 1.6, repeats)
