@@ -149,3 +149,13 @@ def test_extras_come_from_the_variant_and_channel_of_torch(world, open_workshop)
             planner.plan(candidate("torch", "2.1.0", "torchaudio>3"))
     general = open_workshop().planner.plan(candidate("torch", "2.2.0", "torchaudio"))
     assert all(wheel.url.startswith(world.index.host) for wheel in general.wheels)
+
+
+def test_the_password_of_an_index_goes_to_its_host_alone():
+    index = "https://me:secret@index.example/simple/"
+    assert (
+        download._with_password("https://index.example/a.whl", index)
+        == "https://me:secret@index.example/a.whl"
+    )
+    for elsewhere in ("https://files.example/a.whl", "http://index.example/a.whl"):
+        assert download._with_password(elsewhere, index) == elsewhere

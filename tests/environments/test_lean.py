@@ -153,6 +153,14 @@ def test_what_asks_for_an_omitted_package_gets_the_full_install(open_workshop):
     assert not open_workshop(with_=["kernels==1"]).planner.plan(TOYLIB).left_out
 
 
+def test_a_revert_keeps_the_stand_ins(open_workshop, toy):
+    undone = TOYLIB.using(Source(package="toylib", version="1.2.0", via="revert", commit=toy.commits[19]))
+    result = run(
+        open_workshop(repo=[toy.repo_flag]), "from toylib.counter import COUNT; print(COUNT)", undone
+    )
+    assert (result.lean, result.stdout) == (True, "18\n")
+
+
 def test_a_broken_library_imports_nothing(libraries, tmp_path):
     for content in (b"", b"INPUT(libc.so.6)", libraries[2][:3000]):
         (tmp_path / "lib.so").write_bytes(content)
