@@ -15,7 +15,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from support.native import Repository, make_native_package
+from support.native import Gitlink, Repository, gitmodules, make_native_package
 from torchbisect.builder import Builder, BuildRequest
 from torchbisect.builder.runners import container_name
 from torchbisect.cache import Cache
@@ -190,6 +190,26 @@ def test_a_backend_of_the_repositorys_own(tmp_path, cache):
     assert bench.build(repository, commit).read_text() == "1.16.0"
     bench.request = bench.request.but(requirements=("six==1.12.0",))
     assert bench.build(repository, commit).read_text() == "1.12.0"
+
+
+def test_a_backend_that_insists_on_licenses_and_a_build_that_would_clone(tmp_path, cache):
+    repository = Repository(tmp_path / "strict")
+    pyproject = (
+        '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
+        '[project]\nname = "a"\nversion = "1"\nlicense-files = ["lib/deep/LICENSE", "lib/**/COPYING*"]\n'
+        "[tool.scikit-build]\nwheel.cmake = false\n"
+    )
+    skipped = {".gitmodules": gitmodules({"lib": "../absent"}), "lib": Gitlink("1" * 40)}
+    commit = repository.commit({"pyproject.toml": pyproject, **skipped})
+    command = (
+        'test -d third_party/cloned && python -c "'
+        "import os, scikit_build_core.build as backend; backend.build_wheel(os.environ['WHEEL_DIR'])\""
+    )
+    eras = [{"since": "2025-02-01", "folders": ["third_party/cloned"]}]
+    settings = {"era": date(2026, 1, 1), "command": command, "skip_submodules": ["lib"], "eras": eras}
+    with pytest.raises(Unavailable, match="license-files"):
+        Bench(tmp_path, cache, **settings).build(repository, commit)
+    assert Bench(tmp_path, cache, license_placeholders=True, **settings).build(repository, commit).exists()
 
 
 def test_wheels_and_failures_are_kept(tmp_path, cache):

@@ -5,10 +5,11 @@ import threading
 import pytest
 
 from support.native import Gitlink, Repository, gitmodules
-from torchbisect.builder.git import Git
+from support.stalling import stalling
 from torchbisect.builder.submodules import Submodules, absolute_url
 from torchbisect.builder.tree import Tree, gather
-from torchbisect.errors import Fault, Unavailable
+from torchbisect.errors import Fault, Stopped, Unavailable
+from torchbisect.git import Git
 from torchbisect.profiles.build import BuildProfile
 
 # Nothing listens there, so a fetch that should not have been tried fails in another way.
@@ -36,7 +37,7 @@ def tree(tmp_path):
 @pytest.fixture
 def check_out(tmp_path, top, tree):
     def run(commit, origin=None, upstream=False, fresh=False, git_dir=None, **settings):
-        git, profile = Git(git_dir or top.git_dir, threading.Event()), BuildProfile(**settings)
+        git, profile = Git(git_dir or top.git_dir, personal=True), BuildProfile(**settings)
         submodules = Submodules(tmp_path / "submodules", git, upstream)
         sources = gather(git, commit, origin, submodules, profile.skip_submodules)
         Tree(tree, tmp_path / "indexes").check_out(sources, profile, fresh=fresh)
@@ -109,6 +110,30 @@ def test_a_skipped_submodule_is_not_fetched_and_gets_placeholders(top, tree, che
     assert files_in(tree) == {"lib/Makefile": ""}
 
 
+def test_license_patterns_that_only_a_skipped_submodule_matches_get_placeholders(top, tree, check_out):
+    patterns = ["LICENSE", "lib/deep/LICENSE", "**/COPYING.[a-z]*", "../outside", "src/**/NOTICE"]
+    pyproject = f'[project]\nname = "a"\nversion = "1"\nlicense-files = {patterns}\n'
+    files = {"pyproject.toml": pyproject, "LICENSE": "ours", "src/a/NOTICE": "kept"}
+    commit = top.commit(files | pinning(REMOTE, "1" * 40))
+    check_out(commit, skip_submodules=["lib"], license_placeholders=True)
+    assert files_in(tree) == files | {"lib/deep/LICENSE": "", "COPYING.a_": ""}
+    assert not (tree.parent / "outside").exists()
+    check_out(commit, skip_submodules=["lib"])
+    assert files_in(tree) == files
+
+
+def test_a_file_that_changed_in_all_but_content_is_not_rewritten(top, tree, check_out):
+    check_out(commit := top.commit({"a.c": "1"}))
+    os.utime(tree / "a.c", (0, 10**9))
+    check_out(commit)
+    assert (tree / "a.c").stat().st_mtime == 10**9
+
+
+def test_a_folder_outside_the_tree_is_refused():
+    with pytest.raises(ValueError, match="inside the repository"):
+        BuildProfile(folders=["../up"])
+
+
 def test_without_upstream_a_remote_submodule_needs_a_mirror(
     tmp_path, top, vendor, tree, check_out, monkeypatch
 ):
@@ -124,6 +149,19 @@ def test_without_upstream_a_remote_submodule_needs_a_mirror(
 def test_a_server_that_does_not_answer_is_a_passing_fault(top, check_out):
     with pytest.raises(Fault, match="could not be fetched"):
         check_out(top.commit(pinning(REMOTE, "1" * 40)), upstream=True)
+
+
+def test_a_stop_ends_a_stalled_fetch(tmp_path, top):
+    stop = threading.Event()
+    with stalling(stop) as address, pytest.raises(Stopped):
+        git = Git(top.git_dir, personal=True, stop=stop)
+        gather(
+            git,
+            top.commit(pinning(f"{address}/a.git", "1" * 40)),
+            None,
+            Submodules(tmp_path / "s", git, True),
+            (),
+        )
 
 
 def test_a_submodule_or_its_commit_may_be_gone(tmp_path, top, vendor, check_out):
@@ -156,11 +194,11 @@ def test_a_partial_clone_is_read_and_keeps_its_refs(tmp_path, top, tree, check_o
     subprocess.run(
         ["git", "clone", "-q", "--bare", "--filter=blob:none", top.path.as_uri(), clone], check=True
     )
-    git = Git(clone, threading.Event())
-    refs = git("show-ref", "--head")
+    git = Git(clone)
+    refs = git.text("show-ref", "--head")
     check_out(old, git_dir=clone)
     assert files_in(tree) == {"a.c": "1"}
-    assert git("show-ref", "--head") == refs
+    assert git.text("show-ref", "--head") == refs
     assert not (clone / "index").exists()
 
 

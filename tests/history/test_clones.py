@@ -2,13 +2,17 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.repos import git, install, installed, serve
-from torchbisect.errors import BadInput, Fault, Unavailable
-from torchbisect.history import Clues
+from support.stalling import stalling
+from torchbisect.cache import Cache
+from torchbisect.errors import BadInput, Fault, Stopped, Unavailable
+from torchbisect.history import Clues, open_history
+from torchbisect.profiles import Profile
 
 
 @pytest.fixture
@@ -168,6 +172,32 @@ def test_a_run_killed_while_fetching_leaves_a_usable_cache(repo, commits, opened
             process.kill()
         killed.set()
         assert len(opened(server.url).between(commits[0], commits[5])) == 5
+
+
+def test_a_stop_ends_a_stalled_clone(tmp_path):
+    stop = threading.Event()
+    with (
+        stalling(stop) as address,
+        pytest.raises(Stopped),
+        open_history(Profile(name="pkg"), f"{address}/a.git", Cache(tmp_path, stop=stop), upstream=False),
+    ):
+        pass
+
+
+def test_a_stop_ends_a_stalled_fetch_and_leaves_the_history_readable(repo, commits, tmp_path):
+    stop, over = threading.Event(), threading.Event()
+    cache = Cache(tmp_path / "cache", stop=stop)
+    with (
+        serve(repo) as server,
+        open_history(Profile(name="pkg"), server.url, cache, upstream=False) as history,
+    ):
+        server.before_answer = lambda body: (stop.set(), over.wait(30))
+        started = time.monotonic()
+        with pytest.raises(Stopped):
+            history.tests(commits[0], "pkg/m0.py::test")
+        assert time.monotonic() - started < 2
+        over.set()
+        assert history.parent(commits[1]) == commits[0]
 
 
 def test_a_view_follows_a_clone_that_was_replaced(repo, commits, opened, tmp_path):

@@ -3,9 +3,9 @@ import tracemalloc
 import pytest
 
 from support.repos import FIRST_DAY
+from torchbisect.git import blob_id
 from torchbisect.history import Clues
 from torchbisect.history.clues import read_leads
-from torchbisect.history.git import blob_id
 from torchbisect.probe import Trace
 from torchbisect.values import Frame, Raised
 

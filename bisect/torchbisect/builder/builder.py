@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from torchbisect.builder import costs
 from torchbisect.builder.entry_point import EntryPoint, commit_day, entry_point
-from torchbisect.builder.git import Git
 from torchbisect.builder.logs import SetUpFault, why_it_failed
 from torchbisect.builder.request import BuildRequest
 from torchbisect.builder.room import lack_of_room
@@ -34,6 +33,7 @@ from torchbisect.cache import Cache
 from torchbisect.environments.uv import Resolution, Uv
 from torchbisect.environments.venv import held_interpreter, held_wheels
 from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
+from torchbisect.git import Git, GitFailed
 from torchbisect.profiles import Profiles
 from torchbisect.profiles.build import BuildProfile
 from torchbisect.values import digest
@@ -104,7 +104,7 @@ class Builder:
         """Seconds that `wheel` would take now. It costs at most one comparison of two trees."""
         if self.is_built(request):
             return 0
-        git, name = Git(git_dir, self._stop), self._workspace_name(request)
+        git, name = self._git(git_dir), self._workspace_name(request)
         state = Workspace(self._cache.root / name).state
         clean = state.timings.clean or self._guess_clean(request, git)
         if not state.commit:
@@ -121,7 +121,9 @@ class Builder:
             raise Unavailable(self.refusal(request))
         with ExitStack() as held:
             try:
-                kept = held.enter_context(self._outcome(request, Git(git_dir, self._stop), origin))
+                kept = held.enter_context(self._outcome(request, self._git(git_dir), origin))
+            except GitFailed as error:
+                raise Fault(f"git failed while {label} was prepared for a build: {error.reason}.") from None
             except Unavailable as error:
                 raise Unavailable(f"{label} cannot be built. {error}") from None
             except OSError as error:
@@ -227,6 +229,10 @@ class Builder:
     def _settings(self, request: BuildRequest) -> BuildProfile:
         settings = self._profiles[request.package].build.as_of(request.era)
         return settings.but(compiler=settings.compiler or compiler_of(request.era))
+
+    def _git(self, git_dir: Path) -> Git:
+        """With the user's settings, as a partial clone fetches what a checkout lacks."""
+        return Git(git_dir, personal=True, stop=self._stop)
 
     def _tree_bytes(self, request: BuildRequest) -> int:
         return int(self._profiles[request.package].build.gigabytes * 2**30)

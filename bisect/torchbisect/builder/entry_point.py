@@ -2,15 +2,14 @@
 
 import re
 import shlex
-import tomllib
 from datetime import date
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, ValidationError
 
-from torchbisect.builder.git import Git
 from torchbisect.builder.tree import Part
 from torchbisect.errors import Unavailable
+from torchbisect.git import Git
 from torchbisect.profiles.build import BuildProfile
 from torchbisect.values import Value
 
@@ -63,16 +62,13 @@ def entry_point(top: Part, profile: BuildProfile) -> EntryPoint:
 
 
 def commit_day(top: Part) -> date:
-    return date.fromisoformat(top.git("log", "-1", "--no-show-signature", "--format=%cs", top.commit).strip())
+    return date.fromisoformat(top.git.text("log", "-1", "--no-show-signature", "--format=%cs", top.commit))
 
 
 def _build_system(top: Part) -> BuildSystem:
-    if "pyproject.toml" not in top.files:
-        return BuildSystem()
     try:
-        settings = tomllib.loads(top.git("cat-file", "blob", top.files["pyproject.toml"]))
-        return BuildSystem.model_validate(settings.get("build-system", {}))
-    except (tomllib.TOMLDecodeError, ValidationError):
+        return BuildSystem.model_validate(top.pyproject.get("build-system", {}))
+    except ValidationError:
         raise Unavailable("Its pyproject.toml cannot be read.") from None
 
 

@@ -35,6 +35,8 @@ TELLING = (
     *OF_THE_CODE,
     r"^CMake Error.*\n.*",
     r"^(?!\S*CalledProcessError)[\w.]*(Error|Exception): .*",
+    # A member of an exception group.
+    r"(?<=  \| )[\w.]*(Error|Exception): .*",
     r"(?i)^.*\berror\b.*",
 )
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")

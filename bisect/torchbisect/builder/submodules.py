@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from torchbisect.builder.git import Git, GitFailed
 from torchbisect.errors import Fault, Unavailable
+from torchbisect.git import Git, GitFailed
 from torchbisect.values import digest
 
 REMOTE = re.compile(r"(?!file://)([a-z][a-z0-9+.-]*://|[^/]+:)", re.IGNORECASE)
@@ -50,15 +50,15 @@ class Submodules:
 
     def holding(self, url: str, commit: str, named_by: str | None) -> Git:
         """A repository that has `commit`. `named_by` is the address of the one that pins it."""
-        git = Git(self._folder / digest(url), self._stop)
+        git = Git(self._folder / digest(url), personal=True, stop=self._stop)
         # The ref is written last, so it also says that the fetch ended.
         ref = f"refs/pinned/{commit}"
         if git.maybe("rev-parse", "--verify", "--quiet", ref):
             return git
-        git.git_dir.mkdir(parents=True, exist_ok=True)
-        for leftover in git.git_dir.rglob("*.lock"):
+        git.folder.mkdir(parents=True, exist_ok=True)
+        for leftover in git.folder.rglob("*.lock"):
             leftover.unlink()
-        git("init", "--quiet", "--bare", "--template=")
+        git.text("init", "--quiet", "--bare", "--template=")
         self._check_allowed(git, url, named_by)
         try:
             self._fetch(git, url, commit)
@@ -67,7 +67,7 @@ class Submodules:
             raise kind(f"The submodule {url} could not be fetched: {error.reason}.") from None
         if git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is None:
             raise Unavailable(f"The submodule {url} no longer has the commit {commit[:12]}.")
-        git("update-ref", ref, commit)
+        git.text("update-ref", ref, commit)
         return git
 
     def _check_allowed(self, git: Git, url: str, named_by: str | None) -> None:
@@ -76,7 +76,7 @@ class Submodules:
         # As in git itself, a remote repository may not pull in one from this machine's disk.
         if named_by and REMOTE.match(named_by) and not REMOTE.match(url):
             raise Unavailable(f"The remote repository {named_by} names the local submodule {url}.")
-        actual = git("ls-remote", "--get-url", "--", url).strip()
+        actual = git.text("ls-remote", "--get-url", "--", url)
         if not self._upstream and actual == url and REMOTE.match(url):
             raise Unavailable(
                 f"The submodule {url} may not be fetched under --no-upstream: "
@@ -86,8 +86,8 @@ class Submodules:
     def _fetch(self, git: Git, url: str, commit: str) -> None:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         try:
-            git(*fetch, "--depth=1", "--", url, commit)
+            git.text(*fetch, "--depth=1", "--", url, commit)
         except GitFailed:
             # Not every server hands out a commit by its hash.
-            deepen = ("--unshallow",) if (git.git_dir / "shallow").exists() else ()
-            git(*fetch, *deepen, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            deepen = ("--unshallow",) if (git.folder / "shallow").exists() else ()
+            git.text(*fetch, *deepen, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")

@@ -4,17 +4,22 @@ A build can write anywhere in the tree, so it holds no `.git`: repositories and 
 and no symbolic link in it is followed.
 """
 
+import glob
 import os
+import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from torchbisect.builder.git import Git
 from torchbisect.builder.submodules import Submodules, absolute_url, declared_urls
 from torchbisect.cache import remove_tree
 from torchbisect.errors import Unavailable
-from torchbisect.profiles.build import BuildProfile
+from torchbisect.git import Git
+from torchbisect.profiles.build import BuildProfile, is_inside_tree
 from torchbisect.values import digest
 
 GITLINK = "160000"
@@ -31,6 +36,14 @@ class Part:
     git: Git
     commit: str
     files: dict[str, str]
+
+    @cached_property
+    def pyproject(self) -> dict[str, Any]:
+        blob = self.files.get("pyproject.toml")
+        try:
+            return tomllib.loads(self.git.text("cat-file", "blob", blob) + "\n") if blob else {}
+        except tomllib.TOMLDecodeError:
+            raise Unavailable("Its pyproject.toml cannot be read.") from None
 
 
 @dataclass(frozen=True)
@@ -50,10 +63,10 @@ def gather(git: Git, commit: str, origin: str | None, submodules: Submodules, sk
     while waiting:
         prefix, git, commit, origin = waiting.pop()
         files, links = {}, {}
-        for entry in git("ls-tree", "-r", "-z", commit).split("\0")[:-1]:
+        for entry in os.fsdecode(git.output("ls-tree", "-r", "-z", commit)).split("\0")[:-1]:
             details, _, path = entry.partition("\t")
             mode, _, target = details.split()
-            if {"", ".", ".."} & set(path.split("/")):
+            if not is_inside_tree(path):
                 raise Unavailable(f"The commit {commit[:12]} has a path that leaves its tree.")
             if mode == GITLINK:
                 links[path] = target
@@ -93,9 +106,15 @@ class Tree:
                 kept = True
         self._remove_empty_folders(() if fresh else profile.keep)
         for part in sources.parts:
-            index = self._indexes / digest(part.prefix, part.git.git_dir)
-            where = {"GIT_WORK_TREE": str(self._folder(part.prefix)), "GIT_INDEX_FILE": str(index)}
-            part.git("read-tree", "--reset", "-u", part.commit, **where)
+            index = self._indexes / digest(part.prefix, part.git.folder)
+            git = part.git.working_in(self._folder(part.prefix), index)
+            # Files that were only handed to a container's user would otherwise be rewritten, and compiled anew.
+            git.maybe("update-index", "-q", "--ignore-submodules", "--refresh")
+            git.text("read-tree", "--reset", "-u", part.commit)
+        for path in profile.folders:
+            self._folder(path)
+        if profile.license_placeholders:
+            placeholders |= self._missing_licenses(sources.parts[0])
         for path in placeholders:
             folder, _, name = path.rpartition("/")
             placeholder = self._folder(folder) / name
@@ -103,6 +122,18 @@ class Tree:
             placeholder.touch()
             os.utime(placeholder, (0, 10**9))  # or it would look newer than every output
         return kept
+
+    def _missing_licenses(self, top: Part) -> set[str]:
+        """A path for each pattern of `project.license-files` that matches no file in the tree."""
+        project = top.pyproject.get("project")
+        patterns = project.get("license-files") if isinstance(project, dict) else None
+        return {
+            _example_of(pattern)
+            for pattern in (patterns if isinstance(patterns, list) else ())
+            if isinstance(pattern, str)
+            and is_inside_tree(pattern)
+            and not any(glob.iglob(pattern, root_dir=self.folder, recursive=True))
+        }
 
     def _remember(self, sources: Sources) -> set[str]:
         """Every path that was ever a source here, so that one left behind is not taken for an output."""
@@ -140,6 +171,11 @@ class Tree:
     def remove(self) -> None:
         remove_tree(self.folder)
         remove_tree(self._indexes)
+
+
+def _example_of(pattern: str) -> str:
+    """A path that the glob pattern matches."""
+    return re.sub(r"\*+|\?", "_", re.sub(r"\[(.)[^]]*\]", r"\1", pattern.replace("**/", "")))
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:

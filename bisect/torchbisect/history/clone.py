@@ -14,7 +14,7 @@ from pathlib import Path
 
 from torchbisect.cache import Cache, write_atomically
 from torchbisect.errors import BadInput, Unavailable
-from torchbisect.history.git import Git, GitFailed
+from torchbisect.git import Git, GitFailed
 from torchbisect.history.repository import HEAD, Repository
 from torchbisect.profiles import Profile
 from torchbisect.values import digest
@@ -46,7 +46,7 @@ def open_repository(
 def _remote(profile: Profile, url: str, cache: Cache) -> Iterator[Repository]:
     name = f"history/{digest(url, profile.branches)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=url)) as folder:
-        repository = Repository(folder, _without_secrets(url), can_fetch=True)
+        repository = Repository(folder, _without_secrets(url), can_fetch=True, stop=cache.stop)
         with cache.lock(f"{name}.refs"):
             try:
                 _refresh(repository, profile)
@@ -77,7 +77,7 @@ def _local(profile: Profile, where: str, cache: Cache, upstream: bool) -> Iterat
     origin = theirs.maybe("config", "remote.origin.url") or str(_absolute(where))
     name = f"history/{digest(common, theirs.folder, promisor)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=promisor, borrow=common)) as folder:
-        repository = Repository(folder, _without_secrets(origin), can_fetch=bool(promisor))
+        repository = Repository(folder, _without_secrets(origin), can_fetch=bool(promisor), stop=cache.stop)
         with cache.lock(f"{name}.refs"):
             if (common / "shallow").exists():
                 write_atomically(repository.git_dir / "shallow", (common / "shallow").read_text())
@@ -158,7 +158,7 @@ def _create(folder: Path, *, promisor: str | None, borrow: Path | None = None) -
 
 def _refresh(repository: Repository, profile: Profile) -> None:
     _sweep(repository.git_dir / "objects/pack")
-    remote = Git(repository.git_dir, personal=True)
+    remote = repository.remote
     listed = remote.text("ls-remote", "--heads", "--tags", "--refs", "origin", timeout=_ANSWER_SECONDS)
     offered = {name: target for target, name in (line.split("\t") for line in listed.split("\n") if line)}
     main_lines = {f"refs/heads/{branch}" for branch in profile.branches}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from torchbisect.git import blob_id
 from torchbisect.history import wheel
-from torchbisect.history.git import blob_id
 from torchbisect.history.layout import Layout
 from torchbisect.history.line import Link, MainLine
 from torchbisect.history.releases import tagged_versions

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchbisect.errors import Fault
-from torchbisect.history.git import Git, GitFailed
+from torchbisect.git import Git, GitFailed
 
 HEAD = "refs/heads/torchbisect-head"
 ABSENT = "0" * 40
@@ -32,9 +32,11 @@ class Change(NamedTuple):
 
 
 class Repository:
-    def __init__(self, folder: Path, origin: str, *, can_fetch: bool) -> None:
+    def __init__(self, folder: Path, origin: str, *, can_fetch: bool, stop: threading.Event) -> None:
+        """`stop` ends what waits for the network. What is here can still be read after it."""
         self.git_dir = folder / "clone.git"
         self.git = Git(folder / "reader.git")
+        self.remote = Git(self.git_dir, personal=True, stop=stop)
         self.origin = origin
         self.can_fetch = can_fetch
         self._fetching = threading.Lock()
@@ -145,7 +147,7 @@ class Repository:
 
     def fetch(self, names: Iterable[str], *, negotiate: bool) -> None:
         """Fetch objects by name and touch no ref. Blobs need no negotiation, as they have no history."""
-        Git(self.git_dir, personal=True).text(
+        self.remote.text(
             *("-c", f"fetch.negotiationAlgorithm={'default' if negotiate else 'noop'}"),
             # A pack appears whole or not at all, which loose objects do not.
             *("-c", "fetch.unpackLimit=1", "-c", "fetch.writeCommitGraph=false"),

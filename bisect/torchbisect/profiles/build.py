@@ -1,11 +1,24 @@
 """The `build` section of a profile. The keys are explained in docs/builds.md."""
 
 from datetime import date
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import ConfigDict
+from pydantic import AfterValidator, ConfigDict
 
 from torchbisect.values import Value
+
+
+def is_inside_tree(path: str) -> bool:
+    return not {"", ".", ".."} & set(path.split("/"))
+
+
+def _checked(path: str) -> str:
+    if not is_inside_tree(path := path.removesuffix("/")):
+        raise ValueError("must be a path inside the repository, such as third_party/library")
+    return path
+
+
+PathInTree = Annotated[str, AfterValidator(_checked)]
 
 
 class Era(Value):
@@ -18,6 +31,7 @@ class Era(Value):
     compiler: str | None = None
     variables: dict[str, str] = {}
     requires: tuple[str, ...] = ()
+    folders: tuple[PathInTree, ...] = ()
     cpu_minutes: float | None = None
 
 
@@ -30,6 +44,8 @@ class BuildProfile(Value):
     requires: tuple[str, ...] = ()
     skip_submodules: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
+    license_placeholders: bool = False
+    folders: tuple[PathInTree, ...] = ()
     keep: tuple[str, ...] = ()
     eras: tuple[Era, ...] = ()
     cpu_minutes: float | None = None
@@ -37,16 +53,20 @@ class BuildProfile(Value):
 
     def as_of(self, day: date) -> Self:
         """What decides the wheel on `day`: eras are applied, and the figures for estimates are left out."""
-        compiler, variables, requires = self.compiler, self.variables, self.requires
+        compiler, variables, requires, folders = self.compiler, self.variables, self.requires, self.folders
         for era in self._eras_on(day):
             compiler = era.compiler or compiler
             variables = variables | era.variables
             requires += era.requires
+            folders += era.folders
         return type(self)(
-            **self.model_dump(include={"command", "skip_submodules", "placeholders", "keep"}),
+            **self.model_dump(
+                include={"command", "skip_submodules", "placeholders", "license_placeholders", "keep"}
+            ),
             compiler=compiler,
             variables=variables,
             requires=requires,
+            folders=folders,
         )
 
     def cpu_minutes_on(self, day: date) -> float | None:
