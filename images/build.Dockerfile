@@ -2,10 +2,15 @@
 # dependencies are mounted in, so one image serves every era.
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
+USER root
 
-# g++ is for profiles that ask for the system's compiler.
-# A base that has the tools already needs neither apt nor a network.
-RUN command -v g++ && command -v make || { \
+# The system's compiler and OpenMP library. This step is the same in every image, so they share its layer.
+# A base that has all of these already needs neither apt nor a network.
+RUN command -v gcc && command -v g++ && command -v c++ && command -v objcopy && command -v make \
+    && ldconfig -p | grep libgomp.so.1 || { \
         apt-get update \
-        && apt-get install --yes --no-install-recommends g++ make libgomp1 \
+        && apt-get install --yes --no-install-recommends gcc g++ binutils make libgomp1 \
         && rm -rf /var/lib/apt/lists/*; }
+
+# The cache is mounted at its path on the host, so an unprivileged user must be able to pass through homes.
+RUN mkdir -p /root /home && find /root /home -type d -exec chmod a+x {} +

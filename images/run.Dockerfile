@@ -1,10 +1,21 @@
 # Where a repro runs. Python and the packages are mounted in, so one image serves every version.
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
+USER root
 
-# torch.compile builds C++ at run time, and old wheels expect the system's OpenMP library.
-# A base that has the tools already needs neither apt nor a network.
-RUN command -v g++ && command -v make || { \
+# The system's compiler and OpenMP library. This step is the same in every image, so they share its layer.
+# A base that has all of these already needs neither apt nor a network.
+RUN command -v gcc && command -v g++ && command -v c++ && command -v objcopy && command -v make \
+    && ldconfig -p | grep libgomp.so.1 || { \
         apt-get update \
-        && apt-get install --yes --no-install-recommends g++ make libgomp1 \
+        && apt-get install --yes --no-install-recommends gcc g++ binutils make libgomp1 \
         && rm -rf /var/lib/apt/lists/*; }
+
+# Inductor hashes its precompiled headers with openssl, and torch builds inline extensions with ninja.
+RUN command -v openssl && command -v ninja || { \
+        apt-get update \
+        && apt-get install --yes --no-install-recommends openssl ninja-build \
+        && rm -rf /var/lib/apt/lists/*; }
+
+# The cache is mounted at its path on the host, so an unprivileged user must be able to pass through homes.
+RUN mkdir -p /root /home && find /root /home -type d -exec chmod a+x {} +

@@ -2,10 +2,13 @@
 
 import re
 import shutil
-import subprocess
+import sys
+import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from datetime import date
+from pathlib import Path
 from typing import Any
 
 import requests
@@ -15,19 +18,26 @@ from docker.types import DeviceRequest
 from torchbisect.cache import Cache, gigabytes
 from torchbisect.catalog.settings import general_index
 from torchbisect.errors import BisectError, Fault
+from torchbisect.git import Git
 from torchbisect.options import Options
+from torchbisect.probe import SCRIPT, Candidate, Probe, Run, Step
 from torchbisect.profiles import Profiles
-from torchbisect.sandbox.container import device_requests
-from torchbisect.sandbox.engine import connect, labels, reason_of
+from torchbisect.sandbox.container import Container, Containers
+from torchbisect.sandbox.docker import device_requests
+from torchbisect.sandbox.engine import connect, reason_of
 from torchbisect.sandbox.images import Images
 from torchbisect.sandbox.machine import this_machine
 from torchbisect.values import Hardware, Value
+from torchbisect.workshop import Workshop
 
 # Two versions of torch 2.x with their CUDA libraries: both sides of a boundary.
 ENOUGH_DISK = 12 * 2**30
 # Partial clones are not dependable before it.
 OLDEST_GIT = (2, 25)
 SECONDS = 10
+# What torch.compile and inline extensions call on a CPU.
+PROGRAMS = ("g++", "openssl", "ninja")
+LIST_MISSING = f"import shutil; print(*(name for name in {PROGRAMS} if not shutil.which(name)))"
 
 
 class Check(Value):
@@ -54,7 +64,8 @@ def _failed(name: str, error: BisectError, remedy: str) -> Check:
 def _sandbox(options: Options) -> list[Check]:
     machine = this_machine()
     if options.sandbox == "none":
-        return [Check(name="engine", ok=True, detail="Not needed with --sandbox none."), _gpu(machine, None)]
+        engine = Check(name="engine", ok=True, detail="Not needed with --sandbox none.")
+        return [engine, _probe(options), _gpu(machine, None)]
     try:
         with closing(connect()) as client:
             engine = _engine(client.info())
@@ -62,9 +73,9 @@ def _sandbox(options: Options) -> list[Check]:
             try:
                 image = Check(name="image", ok=True, detail=f"{images.ensure('run')} is ready.")
             except Fault as fault:
-                remedy = "Name an image that has g++ and make, or can install them, with --base-image."
+                remedy = "Name a Debian-like image that can reach its packages with --base-image."
                 return [engine, _failed("image", fault, remedy), _gpu(machine, None)]
-            return [engine, image, _gpu(machine, images)]
+            return [engine, image, _probe(options.but(sandbox="docker")), _gpu(machine, images)]
     except Fault as fault:
         return [_failed("engine", fault, "Start Docker."), _gpu(machine, None)]
     except (DockerException, OSError) as error:
@@ -81,6 +92,46 @@ def _engine(info: Mapping[str, Any]) -> Check:
         ok=False,
         detail=f"{name} cannot limit memory and processes, so they are only polled.",
         remedy="Use cgroup v2 with systemd for a rootless engine, or use the system's engine.",
+    )
+
+
+def _probe(options: Options) -> Check:
+    python = "{}.{}".format(*sys.version_info)
+    candidate = Candidate(python=python, sources=(), as_of=date.today())
+    remedy = "Choose another folder with --cache-dir."
+    try:
+        with ExitStack() as held:
+            workshop = Workshop(
+                options.but(ray=None), held, fetched=False, stop=threading.Event(), notify=print, note=print
+            )
+            remedy = "Check the disk, and the way to conda-forge: BISECT_CONDA_CHANNEL names a mirror."
+            environment = held.enter_context(workshop.store.hold(candidate)).environment
+            remedy = (
+                "Use a --cache-dir whose programs may run and which the engine sees at the same path, "
+                "and a --base-image with glibc."
+            )
+            probe = Probe(steps=(Step(candidate=candidate),), files={SCRIPT: LIST_MISSING}, timeout=60)
+            run = workshop.sandbox.run(probe, [environment])
+    except BisectError as error:
+        return _failed("probe", error, remedy)
+    if run.ending != "exit" or run.exit_code:
+        remedy = "Raise --memory." if run.ending == "memory" else remedy
+        return Check(name="probe", ok=False, detail=f"A script did not run: {_cause(run)}", remedy=remedy)
+    where = "as a local process" if options.sandbox == "none" else "in a container"
+    missing = ", ".join(run.stdout.split())
+    return Check(
+        name="probe",
+        ok=True,
+        detail=f"Python {python} ran a script {where}.",
+        remedy=missing and f"Repros that compile code also need {missing}: install what is missing.",
+    )
+
+
+def _cause(run: Run) -> str:
+    return (
+        run.detail
+        or run.stderr.strip().rpartition("\n")[2]
+        or f"it ended with {run.signal or run.exit_code}."
     )
 
 
@@ -116,18 +167,9 @@ def _why_no_gpu_inside(images: Images) -> str | None:
 
 
 def _lists_gpus(images: Images, request: DeviceRequest) -> bool:
-    container = images.client.containers.create(
-        images.ensure("run-gpu"),
-        entrypoint=["nvidia-smi", "-L"],
-        device_requests=[request],
-        network_mode="none",
-        labels=labels(300),
-    )
-    try:
-        container.start()
-        return bool(container.wait(timeout=60)["StatusCode"] == 0)
-    finally:
-        container.remove(force=True)
+    resources = {"device_requests": [request]}
+    container = Container(images.ensure("run-gpu"), ["nvidia-smi", "-L"], seconds=60, resources=resources)
+    return Containers(images.client, threading.Event()).run(container) == 0
 
 
 def _disk(options: Options) -> Check:
@@ -184,12 +226,12 @@ def _why_not_served(page: str) -> str | None:
 
 def _git() -> Check:
     said = ""
-    with suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.run(["git", "--version"], capture_output=True, text=True, timeout=SECONDS).stdout
+    with suppress(OSError, BisectError):
+        said = Git(Path()).text("--version", timeout=SECONDS)
     version = re.search(r"(\d+)\.(\d+)", said)
     if version and (int(version[1]), int(version[2])) >= OLDEST_GIT:
-        return Check(name="git", ok=True, detail=f"{said.strip()}.")
-    detail = f"{said.strip()} is too old." if version else "git is not installed."
+        return Check(name="git", ok=True, detail=f"{said}.")
+    detail = f"{said} is too old." if version else "git is not installed."
     return Check(
         name="git", ok=False, detail=detail, remedy="Install git {}.{} or newer.".format(*OLDEST_GIT)
     )

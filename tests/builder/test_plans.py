@@ -48,7 +48,11 @@ def test_a_build_is_named_by_all_that_decides_its_wheel_and_nothing_else(tmp_pat
 
 def test_the_settings_key_covers_the_profile_the_compiler_and_the_sandbox_but_not_the_commit(tmp_path):
     def keys(build="{compiler: system}", image=None, **changes):
-        builder = builder_with(tmp_path, build, images=image and SimpleNamespace(identity=lambda _: image))
+        builder = builder_with(
+            tmp_path,
+            build,
+            images=image and SimpleNamespace(identity=lambda _: image, client=SimpleNamespace(api=None)),
+        )
         return builder.settings_key(REQUEST.but(**changes)), builder.entry_name(REQUEST.but(**changes))
 
     different = [keys(), keys(image="one"), keys(image="two"), keys("{}"), keys("{}", image="one")]

@@ -81,6 +81,7 @@ class FakeEngine(BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, reply = 200, {"ApiVersion": "1.47", **state.info}
+        state.before_answer(path)
         if path == "/containers/json":
             reply = []
         elif path == "/containers/create":
@@ -115,11 +116,12 @@ class FakeEngine(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def fake_engine(monkeypatch):
+def fake_engine(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), FakeEngine) as server:
         server.state = SimpleNamespace(
             info={"MemTotal": 16 << 30, "NCPU": 4, "MemoryLimit": True, "PidsLimit": True},
             images={"base:1": "one"},
+            before_answer=lambda path: None,
             registry=[],
             pulled=[],
             built=[],
@@ -131,6 +133,8 @@ def fake_engine(monkeypatch):
         for name in ("DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "BISECT_IMAGE_REGISTRY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{server.server_port}")
+        # It starts no container, so no interpreter is worth fetching.
+        monkeypatch.setenv("BISECT_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
         yield server.state
         server.shutdown()
 

@@ -146,6 +146,8 @@ def test_what_data_loaders_and_inductor_need_is_there(run):
         source = b'extern "C" int answer() { return 42; }'
         subprocess.run(["g++", "-shared", "-fPIC", "-fopenmp", "-xc++", "-", "-o", kernel], input=source)
         print(ctypes.CDLL(kernel).answer())
+        for command in ("openssl version", "ninja --version", "c++ --version", "objcopy -V", "make -v"):
+            subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
     """)
     assert (result.exit_code, result.stdout) == (0, "[1, 2]\n42\n")
 

@@ -25,10 +25,26 @@ def examine(options, index, tmp_path):
 
 
 @pytest.mark.engine
-def test_a_sound_machine_passes_and_no_upstream_index_is_asked(examine):
+@pytest.mark.real
+def test_a_sound_machine_passes_and_one_where_no_probe_starts_does_not(examine):
     found = examine()
-    assert list(found) == ["engine", "image", "GPU", "disk", "package index", "git"]
-    assert all(found[name].ok for name in ("engine", "image", "package index", "git"))
+    assert list(found) == ["engine", "image", "probe", "GPU", "disk", "package index", "git"]
+    assert all(found[name].ok for name in ("engine", "image", "probe", "package index", "git"))
+    assert not found["probe"].remedy
+
+    starved = examine(memory=6 << 20)
+    assert starved["image"].ok and not starved["probe"].ok
+    assert "memory" in starved["probe"].detail and "--memory" in starved["probe"].remedy
+
+
+def test_without_a_sandbox_the_probe_is_a_local_process(examine):
+    check = examine(sandbox="none")["probe"]
+    assert check.ok and "local process" in check.detail
+
+
+def test_an_interpreter_that_cannot_be_fetched_fails_the_probe(examine, fake_engine):
+    check = examine(base_image="base:1")["probe"]
+    assert not check.ok and "conda-forge" in check.detail and "BISECT_CONDA_CHANNEL" in check.remedy
 
 
 def test_each_fault_comes_with_its_remedy(examine, no_engine, program, index):

@@ -29,7 +29,7 @@ CUDA = """
 @pytest.fixture
 def requests_for(fake_engine, opened, tmp_path):
     def requests_for(gpu, device="cuda"):
-        environment = make_environment(tmp_path / "env")
+        environment = make_environment(tmp_path / "env").but(mounts=(tmp_path / "env",))
         run = opened("docker", base_image="base:1").run(probe_of("", device=device), [environment], gpu)
         assert run.ending == "device" and "no GPU to give" in run.detail
         assert all(each["Image"].startswith("torchbisect-run-gpu:") for each in fake_engine.created)

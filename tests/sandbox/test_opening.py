@@ -1,6 +1,9 @@
+import threading
+import time
+
 import pytest
 
-from torchbisect.errors import Fault
+from torchbisect.errors import Fault, Stopped
 from torchbisect.options import Options
 from torchbisect.sandbox import open_sandbox
 from torchbisect.sandbox.engine import connect
@@ -58,6 +61,26 @@ def test_a_failed_pull_or_build_is_one_sentence(fake_engine):
     fake_engine.build_log = {"error": "apt-get\nreturned 100"}
     with pytest.raises(Fault, match=r"^The run image could not be built: apt-get returned 100\.$"):
         Images(connect(), "base:1", False).ensure("run")
+
+
+@pytest.mark.parametrize(("base", "stalled"), [("base:1", "/build"), (None, "/images/create")])
+def test_a_stop_ends_the_wait_for_a_build_or_a_pull(fake_engine, stop, tmp_path, base, stalled):
+    over = threading.Event()
+    fake_engine.before_answer = lambda path: path == stalled and (stop.set(), over.wait(30))
+    started, options = time.monotonic(), Options(base_image=base)
+    with (
+        pytest.raises(Stopped),
+        open_sandbox(options, fetched=False, scratch=tmp_path, stop=stop, notify=print),
+    ):
+        pass
+    over.set()
+    assert time.monotonic() - started < 3
+
+
+def test_an_image_that_is_there_is_found_after_a_stop(fake_engine, stop):
+    tag = Images(connect(), "base:1", False).ensure("run")
+    stop.set()
+    assert Images(connect(), "base:1", False, stop).ensure("run") == tag
 
 
 def test_a_published_image_is_preferred_and_an_unpublished_one_built(fake_engine, monkeypatch):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shlex
 import signal
 import subprocess
 import threading
@@ -24,8 +25,7 @@ KILLED = 128 + signal.SIGKILL
 CPU_SHARES = 256
 NICENESS = 10
 MAX_PROCESSES = 4096
-ABANDONED_AFTER_SECONDS = 2 * 86400
-LOG_IN_CONTAINER = "/build.log"
+LONGEST_BUILD_SECONDS = 2 * 86400
 
 
 @dataclass(frozen=True)
@@ -123,82 +123,43 @@ def _end_session(leader: int) -> None:
 
 
 class ContainerRunner:
+    """It imports the engine's SDK late, which takes a tenth of a second that a local run need not pay."""
+
     def __init__(self, images: "Images", stop: threading.Event) -> None:
+        from torchbisect.sandbox.container import Containers
+
         self._images = images
-        self._stop = stop
+        self._containers = Containers(images.client, stop)
 
     @cached_property
     def system(self) -> str:
         return self._images.identity("build")
 
     def settle(self, workspace: Path) -> None:
-        from docker.errors import NotFound
+        from torchbisect.sandbox.engine import engine_faults
 
-        with _engine(), suppress(NotFound):
-            self._images.client.api.remove_container(container_name(workspace), force=True)
+        with engine_faults():
+            self._containers.remove(container_name(workspace))
 
     def run(self, job: Job) -> int:
-        from docker.types import LogConfig, Mount
+        from torchbisect.sandbox.container import Container
+        from torchbisect.sandbox.engine import engine_faults
 
-        from torchbisect.sandbox.engine import labels
-
-        image = self._images.ensure("build")
         job.log.touch()
-        mounts = [Mount(str(path), str(path), "bind", read_only=True) for path in job.readable]
-        mounts += [Mount(str(path), str(path), "bind") for path in job.writable]
-        mounts.append(Mount(LOG_IN_CONTAINER, str(job.log), "bind"))
-        try:
-            with _engine():
-                container = self._images.client.containers.create(
-                    image,
-                    entrypoint=["/bin/sh", "-c", f"exec >>{LOG_IN_CONTAINER} 2>&1\n{job.script}"],
-                    name=container_name(job.workspace),
-                    labels=labels(ABANDONED_AFTER_SECONDS),
-                    working_dir=str(job.folder),
-                    environment=job.variables,
-                    mounts=mounts,
-                    tmpfs={"/tmp": "rw,exec"},
-                    user=self._user,
-                    network_mode="none",
-                    read_only=True,
-                    cap_drop=["ALL"],
-                    security_opt=["no-new-privileges"],
-                    cpu_shares=CPU_SHARES,
-                    pids_limit=MAX_PROCESSES,
-                    log_config=LogConfig(type="none"),
-                    use_config_proxy=False,
-                )
-                container.start()
-                return self._wait(str(container.id))
-        finally:
-            with suppress(Fault):
-                self.settle(job.workspace)
-
-    def _wait(self, container: str) -> int:
-        while not self._stop.wait(POLL_SECONDS):
-            state = self._images.client.api.inspect_container(container)["State"]
-            if not state["Running"]:
-                return KILLED if state["ExitCode"] and state["OOMKilled"] else int(state["ExitCode"])
-        raise Stopped
-
-    @cached_property
-    def _user(self) -> str:
-        """Whoever owns the cache. A rootless engine's root is that user."""
-        rootless = any("rootless" in each for each in self._images.client.info().get("SecurityOptions") or ())
-        return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        container = Container(
+            self._images.ensure("build"),
+            ["/bin/sh", "-c", f"exec >>{shlex.quote(str(job.log))} 2>&1\n{job.script}"],
+            LONGEST_BUILD_SECONDS,
+            readable=job.readable,
+            writable=(*job.writable, job.log),
+            folder=str(job.folder),
+            variables=job.variables,
+            name=container_name(job.workspace),
+            resources={"tmpfs": {"/tmp": "rw,exec"}, "cpu_shares": CPU_SHARES, "pids_limit": MAX_PROCESSES},
+        )
+        with engine_faults():
+            return self._containers.run(container)
 
 
 def container_name(workspace: Path) -> str:
     return f"torchbisect-build-{digest(workspace)}"
-
-
-@contextmanager
-def _engine() -> Iterator[None]:
-    from docker.errors import DockerException
-
-    from torchbisect.sandbox.engine import reason_of
-
-    try:
-        yield
-    except (DockerException, OSError) as error:
-        raise Fault(f"The Docker engine failed during a build: {reason_of(error)}.") from None

@@ -56,12 +56,12 @@ def open_sandbox(
 
 def _in_docker(options: Options, stop: threading.Event, stack: ExitStack) -> Sandbox:
     # The SDK takes a tenth of a second to import, which a local run need not pay.
-    from torchbisect.sandbox.container import DockerSandbox
+    from torchbisect.sandbox.docker import DockerSandbox
     from torchbisect.sandbox.engine import connect, engine_faults
     from torchbisect.sandbox.images import Images
 
     client = stack.enter_context(closing(connect(connections=10 + 2 * options.jobs)))
-    images = Images(client, options.base_image, upstream=not options.no_upstream)
+    images = Images(client, options.base_image, upstream=not options.no_upstream, stop=stop)
     images.ensure("run")
     with engine_faults():
         info = client.info()

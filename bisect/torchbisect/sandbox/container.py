@@ -1,139 +1,122 @@
-"""Probes in Docker, one container each."""
+"""Running one container: no network, no privileges, a read-only image, and removed at the end."""
 
-import os
+import signal
 import socket
 import struct
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
+from docker import DockerClient
 from docker.errors import APIError, NotFound
-from docker.types import DeviceRequest, LogConfig, Mount
+from docker.types import LogConfig, Mount
 
-from torchbisect.errors import Fault, Stopped
-from torchbisect.probe import Environment, Probe, Run
-from torchbisect.sandbox.engine import engine_faults, labels, reap, reason_of
-from torchbisect.sandbox.images import Images
-from torchbisect.sandbox.job import BOOTSTRAP, Job, converse
-from torchbisect.sandbox.limits import Limits
-from torchbisect.sandbox.reply import last_words, no_device, read_reply
+from torchbisect.errors import Stopped
+from torchbisect.sandbox.access import Access
+from torchbisect.sandbox.engine import labels
+from torchbisect.sandbox.job import converse
 
-NOBODY = 65534
-MOST_FILES = 200_000
-# Where NVIDIA's runtime may put the driver's libraries and tools.
-GPU_VARIABLES = {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"}
-_GPU_WORDS = ("device driver", "nvidia", "cdi")
+POLL_SECONDS = 0.1
+# After its own time and this much more, any later run may remove a container.
+SPARE_SECONDS = 300
 
 
-def device_requests(gpu: str | None, info: Mapping[str, Any]) -> list[DeviceRequest]:
-    """The ways to ask for one GPU, or for all, in the order worth trying on this engine."""
-    which: dict[str, Any] = {"count": -1} if gpu is None else {"device_ids": [gpu]}
-    runtime = DeviceRequest(capabilities=[["gpu"]], **which)
-    cdi = DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={'all' if gpu is None else gpu}"])
-    listed = any(
-        each.get("ID", "").startswith("nvidia.com/gpu") for each in info.get("DiscoveredDevices") or ()
-    )
-    # Podman, which alone reports Buildah's version, accepts the other request and attaches nothing.
-    return [cdi, runtime] if listed or "BuildahVersion" in info else [runtime, cdi]
+@dataclass(frozen=True)
+class Container:
+    image: str
+    command: Sequence[str]
+    seconds: float
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    """Like `readable`, mounted at the same paths as on the host."""
+    folder: str = "/"
+    variables: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    resources: Mapping[str, Any] = field(default_factory=dict)
+    """Limits, devices and scratch space, as the SDK's `create_host_config` takes them."""
 
 
-class DockerSandbox:
-    kind: Literal["docker", "none"] = "docker"
+class Containers:
+    """Errors are the SDK's own: call its methods under `engine_faults`."""
 
-    def __init__(
-        self, images: Images, limits: Limits, info: Mapping[str, Any], stop: threading.Event
-    ) -> None:
-        self.images = images
-        self._api = images.client.api
-        self._limits = limits
-        self._info = info
+    def __init__(self, client: DockerClient, stop: threading.Event) -> None:
+        self._api = client.api
         self._stop = stop
-        with engine_faults():
-            reap(images.client)
 
-    def run(self, probe: Probe, environments: Sequence[Environment], gpu: str | None = None) -> Run:
-        if self._stop.is_set():
-            raise Stopped
-        job = Job(
-            probe,
-            environments,
-            self._limits,
-            top="/tmp/probe",
-            contained=True,
-            enforced=bool(self._info.get("MemoryLimit") and self._info.get("PidsLimit")),
-            disks=("/tmp", "/dev/shm"),
-            variables=GPU_VARIABLES if probe.device == "cuda" else {},
-        )
-        with engine_faults():
-            if probe.device == "cpu":
-                return self._run(job, self.images.ensure("run"), [])
-            refusals = []
-            for request in device_requests(gpu, self._info):
-                try:
-                    return self._run(job, self.images.ensure("run-gpu"), [request])
-                except APIError as error:
-                    if not any(word in reason_of(error).lower() for word in _GPU_WORDS):
-                        raise
-                    refusals.append(reason_of(error))
-            return no_device(f"the Docker engine has no GPU to give ({refusals[0]})")
+    def converse(self, container: Container, message: bytes) -> bytes | None:
+        """All that it prints when it is sent `message`. None if it is still running when its time is up."""
+        with self._created(container, attached=True) as name, self._attached(name) as channel:
+            self._api.start(name)
+            stream = converse(channel, message, container.seconds, self._stop)
+        return stream and _unframed(stream)
 
-    def _run(self, job: Job, image: str, devices: list[DeviceRequest]) -> Run:
-        message = job.encode()
-        container = self._create(job, image, devices)
-        try:
-            with self._attached(container) as channel:
-                self._api.start(container)
-                stream = converse(channel, message, job.seconds, self._stop)
-        finally:
-            self._remove(container)
-        if stream is None:
-            raise Fault("The probe's container stopped answering and was removed.")
-        reply = _unframed(stream)
-        if run := read_reply(reply, job):
-            return run
-        self._api.ping()
-        if words := last_words(reply):
-            raise Fault(f"The probe could not be run in its container: {words}.")
-        detail = "Its container was killed, for lack of memory or from outside."
-        return Run(ending="memory", detail=detail, exit_code=None)
+    def run(self, container: Container) -> int:
+        """Its exit status, as a shell gives it. One that is still running when its time is up is killed."""
+        with self._created(container, attached=False) as name:
+            self._api.start(name)
+            for _ in range(int(container.seconds / POLL_SECONDS)):
+                if self._stop.wait(POLL_SECONDS):
+                    raise Stopped
+                state = self._api.inspect_container(name)["State"]
+                if not state["Running"]:
+                    if state["ExitCode"] and state["OOMKilled"]:
+                        break
+                    return int(state["ExitCode"])
+        return 128 + signal.SIGKILL
 
-    def _create(self, job: Job, image: str, devices: list[DeviceRequest]) -> str:
-        limits = job.limits
-        folders = sorted({str(mount) for environment in job.environments for mount in environment.mounts})
+    def remove(self, name: str) -> None:
+        with suppress(NotFound):
+            try:
+                self._api.remove_container(name, force=True, v=True)
+            except APIError as error:
+                if error.status_code != 409:
+                    raise
+                # The engine has begun to remove it already.
+                self._api.wait(name, timeout=60, condition="removed")
+
+    @cached_property
+    def _access(self) -> Access:
+        return Access(any("rootless" in each for each in self._api.info().get("SecurityOptions") or ()))
+
+    @contextmanager
+    def _created(self, container: Container, *, attached: bool) -> Iterator[str]:
+        paths = dict.fromkeys(container.readable, True) | dict.fromkeys(container.writable, False)
         host = self._api.create_host_config(
-            auto_remove=True,
+            auto_remove=attached,
             network_mode="none",
             ipc_mode="private",
             read_only=True,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            mem_limit=limits.memory,
-            memswap_limit=limits.memory,
-            pids_limit=limits.processes,
-            shm_size=limits.shared_memory,
-            # Executable, because Inductor loads the code that it compiles from there.
-            tmpfs={"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={limits.disk},nr_inodes={MOST_FILES}"},
-            mounts=[Mount(folder, folder, type="bind", read_only=True) for folder in folders],
+            mounts=[
+                Mount(str(path), str(path), type="bind", read_only=paths[path]) for path in sorted(paths)
+            ],
             log_config=LogConfig(type="none"),
-            device_requests=devices or None,
             init=False,
+            **container.resources,
         )
         created = self._api.create_container(
-            image,
-            entrypoint=[str(job.environments[0].root / "bin" / "python"), *BOOTSTRAP],
-            # The user's own number can read the user's cache whatever its permissions.
-            user=f"{os.getuid() or NOBODY}:{os.getgid() or NOBODY}",
+            container.image,
+            entrypoint=list(container.command),
+            name=container.name,
+            user=self._access.grant(container.readable, container.writable),
             # The one name that resolves without a network, which torchrun needs of the host's name.
             hostname="localhost",
-            working_dir="/",
-            environment={"LANG": "C.UTF-8"},
-            stdin_open=True,
-            labels=labels(job.seconds + 300),
+            working_dir=container.folder,
+            environment=dict(container.variables),
+            stdin_open=attached,
+            labels=labels(container.seconds + SPARE_SECONDS),
             use_config_proxy=False,
             host_config=host,
         )
-        return str(created["Id"])
+        try:
+            yield str(created["Id"])
+        finally:
+            self.remove(created["Id"])
 
     @contextmanager
     def _attached(self, container: str) -> Iterator[socket.socket]:
@@ -149,16 +132,6 @@ class DockerSandbox:
             if response := getattr(attached, "_response", None):
                 response.close()
             channel.close()
-
-    def _remove(self, container: str) -> None:
-        with suppress(NotFound):
-            try:
-                self._api.remove_container(container, force=True, v=True)
-            except APIError as error:
-                if error.status_code != 409:
-                    raise
-                # The engine has begun to remove it already.
-                self._api.wait(container, timeout=60, condition="removed")
 
 
 def _unframed(stream: bytes) -> bytes:

@@ -12,6 +12,7 @@ from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
 from torchbisect.errors import Fault
 from torchbisect.sandbox.engine import engine_faults, reason_of
+from torchbisect.stopping import unless_stopped
 from torchbisect.values import digest
 
 DOCKERFILES = Path(__file__).parent.parent / "images"
@@ -29,7 +30,15 @@ def published_tag(registry: str, name: str) -> str:
 
 
 class Images:
-    def __init__(self, client: DockerClient, base_image: str | None, upstream: bool) -> None:
+    def __init__(
+        self,
+        client: DockerClient,
+        base_image: str | None,
+        upstream: bool,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """`stop` ends a wait for a pull or a build. The engine keeps the layers that it has finished."""
+        self._stop = stop or threading.Event()
         self.client = client
         self._base_image = base_image
         self._upstream = upstream
@@ -63,7 +72,7 @@ class Images:
         tag = published_tag(registry, name)
         if self._upstream and not self._id(tag):
             with suppress(APIError):
-                self.client.images.pull(tag)
+                unless_stopped(self._stop, lambda: self.client.images.pull(tag))
         return tag if self._id(tag) else None
 
     def _built(self, name: str) -> str:
@@ -71,8 +80,12 @@ class Images:
         base_id = self._id(base) or self._pull(base)
         tag = f"torchbisect-{name}:{digest(text, base_id)}"
         if not self._id(tag):
-            self.client.images.build(
-                fileobj=io.BytesIO(text.encode()), tag=tag, buildargs={"BASE": base}, rm=True, forcerm=True
+            file = io.BytesIO(text.encode())
+            unless_stopped(
+                self._stop,
+                lambda: self.client.images.build(
+                    fileobj=file, tag=tag, buildargs={"BASE": base}, rm=True, forcerm=True
+                ),
             )
         return tag
 
@@ -87,7 +100,7 @@ class Images:
                 "name one that is with --base-image."
             )
         try:
-            return str(self.client.images.pull(base).id)
+            return str(unless_stopped(self._stop, lambda: self.client.images.pull(base)).id)
         except APIError as error:
             raise Fault(
                 f"The base image {base} could not be pulled ({reason_of(error)}): "
