@@ -55,16 +55,14 @@ class Omitted(Value):
     packages: tuple[str, ...]
     modules: tuple[str, ...] = ()
     libraries: dict[str, tuple[str, ...]] = {}
-    """Each one's name up to `.so`, and how the names of its symbols begin if they have no version."""
+    """Each one's name up to `.so`, and how its symbols begin, by which those without a version are known."""
     optional_in: tuple[str, ...] = ()
     """The top-level modules that are known to do without `modules` on a CPU."""
 
     def is_named_in(self, text: str) -> bool:
         """A name after a dot does not count: that is a setting such as `config.triton`, or an address."""
-        prefixes = (prefix for each in self.libraries.values() for prefix in each)
         names = "|".join(map(re.escape, (*self.packages, *self.modules, *self.libraries)))
-        symbols = "".join(f"|undefined symbol: {re.escape(prefix)}" for prefix in prefixes)
-        return bool(re.search(rf"(?<![.A-Za-z0-9])(?:{names})(?![A-Za-z0-9]){symbols}", text))
+        return bool(re.search(rf"(?<![.A-Za-z0-9])(?:{names})(?![A-Za-z0-9])", text))
 
 
 class Environment(Value):

@@ -153,6 +153,12 @@ def test_what_asks_for_an_omitted_package_gets_the_full_install(open_workshop):
     assert not open_workshop(with_=["kernels==1"]).planner.plan(TOYLIB).left_out
 
 
+def test_a_symbol_that_no_stand_in_has_is_not_taken_for_a_failure(world, open_workshop):
+    world.file("toylib.yaml", PROFILE.replace("[ring]", "[]"))
+    result = run(open_workshop(), "import toylib")
+    assert (result.lean, result.exit_code) == (False, 0)
+
+
 def test_a_revert_keeps_the_stand_ins(open_workshop, toy):
     undone = TOYLIB.using(Source(package="toylib", version="1.2.0", via="revert", commit=toy.commits[19]))
     result = run(

@@ -32,18 +32,18 @@ gpu_only:
     - nvidia-nvshmem*
   modules: [triton, nvidia, cuda.bindings]
   libraries:
-    libcublas: []
-    libcublasLt: []
-    libcudnn: []
-    libcufft: []
-    libcurand: []
-    libcusolver: []
-    libcusparse: []
+    libcublas: [cublas]
+    libcublasLt: [cublasLt]
+    libcudnn: [cudnn]
+    libcufft: [cufft]
+    libcurand: [curand]
+    libcusolver: [cusolver]
+    libcusparse: [cusparse]
     libcusparseLt: [cusparseLt]
     libnccl: [nccl]
-    libnvJitLink: []
-    libnvrtc: []
-    libnvshmem_host: []
+    libnvJitLink: [nvJitLink]
+    libnvrtc: [nvrtc]
+    libnvshmem_host: [nvshmem]
 native_paths:
   - aten/*
   - c10/*

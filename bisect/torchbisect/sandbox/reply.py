@@ -95,7 +95,7 @@ def read_reply(reply: bytes, job: Job) -> Run | None:
         run = run.but(ending="memory", detail="It was killed, most likely for lack of memory.", signal=None)
     if run.ending in ("signal", "timeout"):
         run = run.but(stack=dumped_stack(portable(outcome.stack)))
-    return run.but(lean=job.lean and not _names_what_was_omitted(run, job))
+    return run.but(lean=job.lean and not _may_have_missed_something(run, job))
 
 
 def no_device(reason: str) -> Run:
@@ -108,13 +108,14 @@ def last_words(reply: bytes) -> str:
     return "".join(filter(str.isprintable, line))[:300].rstrip(".")
 
 
-def _names_what_was_omitted(run: Run, job: Job) -> bool:
+def _may_have_missed_something(run: Run, job: Job) -> bool:
     """Output counts only where it reports a failure to load, as a CPU run may well mention a GPU package."""
     texts = [each.message for each in (*run.raised, *run.caught)]
     output = "\n".join((run.stdout, run.stderr, *(each.message for each in run.warnings)))
     texts += filter(_LOAD_ERROR.search, output.splitlines())
     omitted = [environment.omitted for environment in job.environments if environment.omitted]
-    return any(each.is_named_in(text) for each in omitted for text in texts)
+    # The loader does not say which library should have had a symbol, so it may have been a stand-in.
+    return any("undefined symbol" in text or each.is_named_in(text) for each in omitted for text in texts)
 
 
 def _path_rewriter(job: Job, step: int) -> Callable[[str], str]:
