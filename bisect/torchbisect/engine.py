@@ -6,25 +6,34 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.util import find_spec
+from pathlib import Path
 
 from torchbisect.errors import BadInput, Fault, NoRoom, Stopped, Unavailable
-from torchbisect.investigation.notebook import Notebook
-from torchbisect.investigation.opening import device_for, investigate_report, leads_of, try_version
-from torchbisect.investigation.setup import Setup, read_file
+from torchbisect.investigation import events, pipeline
+from torchbisect.investigation.events import (
+    Concluded,
+    Emit,
+    Event,
+    Inconclusive,
+    Interrupted,
+    Note,
+    Rejected,
+    note,
+)
+from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.options import Options, command_line, parse_options, with_environment
 from torchbisect.probe import Run
 from torchbisect.profiles import Profiles
+from torchbisect.render.fold import Fold
+from torchbisect.render.notes import sentence
 from torchbisect.report import with_script
 from torchbisect.report.model import Report
-from torchbisect.runners import Runner
-from torchbisect.runners.local import LocalRunner
-from torchbisect.values import Device
-from torchbisect.verdict import Verdict
+from torchbisect.report.text import decode
+from torchbisect.verdict import Download, Verdict
+from torchbisect.wiring import outside
 from torchbisect.workshop import Workshop
 
-Stages = Callable[[Report, Workshop, Notebook, Callable[[], Setup]], None]
+Stages = Callable[[Request, pipeline.Outside, Emit], None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Outcome:
 
 
 def investigate(report: Report, options: Options, control: Control, source: str = "") -> Outcome:
-    return _conduct(report, options, control, command_line(["run", source], options), investigate_report)
+    return _conduct(report, options, control, command_line(["run", source], options), pipeline.investigate)
 
 
 def try_on(
@@ -69,79 +78,92 @@ def try_on(
     options = options.but(
         bad=(first,), good=(), with_=(*options.with_, *held), package=name or options.package
     )
-
-    def stages(
-        report: Report, workshop: Workshop, notebook: Notebook, setup_for: Callable[[], Setup]
-    ) -> None:
-        for lead in leads_of(report, workshop, notebook, setup_for)[:1]:
-            try_version(lead)
-
-    return _conduct(report, options, control, command, stages)
+    return _conduct(report, options, control, command, pipeline.try_once)
 
 
 def _conduct(report: Report, options: Options, control: Control, command: str, stages: Stages) -> Outcome:
     options = with_environment(options)
     deadline = time.monotonic() + options.budget if options.budget else None
-    notebook = Notebook(control.on_progress, control.on_entry)
-    notebook.write(command=command)
+    profiles, notify = Profiles(options.profile), control.notify or (lambda _: None)
+    if options.script:
+        report = with_script(report, _read(options.script), profiles)
+    elif options.before:
+        report = report.but(repros=(*report.awaiting_files, *report.repros))
+    request = Request(report, options, control.files, _read(options.before) if options.before else None)
+    fold = Fold(report, profiles, Verdict(status="inconclusive", command=command))
+    emit = _folding_into(fold, control)
 
-    def notify(text: str) -> None:
-        if control.notify:
-            control.notify(text)
-
-    def note(text: str) -> None:
-        notebook.note(text)
+    def warn(text: str) -> None:
+        emit(note("index-unreachable", text=text))
         notify(text)
 
     with ExitStack() as held:
         stop = held.enter_context(_stopping(control.stop, deadline))
-        workshop = Workshop(options, held, fetched=report.fetched, stop=stop, notify=notify, note=note)
-        if options.script:
-            report = with_script(report, read_file(options.script), workshop.profiles)
-        elif options.before:
-            report = report.but(repros=(*report.awaiting_files, *report.repros))
-
-        @cache
-        def setup() -> Setup:
-            device = device_for(report, workshop)
-            return Setup(
-                report,
-                workshop,
-                _runner(workshop, device),
-                notebook,
-                device,
-                control.files,
-                tuple(control.entries),
-                deadline,
-            )
-
+        workshop = Workshop(
+            options, held, fetched=report.fetched, stop=stop, notify=notify, note=warn, on_download=emit
+        )
         try:
             workshop.histories.check_given()
-            stages(report, workshop, notebook, setup)
-        except Stopped:
-            notebook.write(stopped="It was stopped." if control.stop.is_set() else "The budget was spent.")
+            stages(request, outside(workshop, control.entries, deadline), emit)
+        except Rejected as rejected:
+            raise BadInput(sentence(rejected.why)) from None
+        except Inconclusive as ended:
+            emit(Concluded("inconclusive", ended.why))
         except Unavailable as error:
-            notebook.conclude("inconclusive", str(error))
-            notebook.note(str(error))
+            emit(Concluded("inconclusive", why := note("unavailable", why=str(error))))
+            if fold.verdict().status == "found":
+                emit(why)
+        except Stopped:
+            emit(
+                Interrupted(
+                    note("stopped") if control.stop.is_set() else _budget_spent(fold.progress.download)
+                )
+            )
         except (Fault, OSError) as error:
             fault = error if isinstance(error, Fault) else _as_fault(error)
-            if not notebook.sheet.reproduced:
+            if not any(probe.result == "bad" for probe in fold.probes.values()) and not fold.facts.matched:
                 raise fault from None
-            notebook.write(stopped=str(fault))
-        verdict = notebook.verdict()
-    trials = [trial for _, trial in notebook.trials]
-    entries = dict.fromkeys(trial.entry.line() for trial in trials if trial.entry)
-    return Outcome(verdict, tuple(entries), tuple(trial.run for trial in trials))
+            emit(Interrupted(note("fault", why=str(fault))))
+        verdict = fold.verdict()
+    entries = dict.fromkeys(tested.entry.line() for tested in fold.probes if tested.entry)
+    return Outcome(verdict, tuple(entries), tuple(tested.run for tested in fold.probes))
 
 
-def _runner(workshop: Workshop, device: Device) -> Runner:
-    if not workshop.options.ray:
-        return LocalRunner(workshop)
-    if not find_spec("ray"):
-        raise BadInput("--ray needs Ray: install torchbisect[ray].")
-    from torchbisect.runners.cluster import ClusterRunner
+def _folding_into(fold: Fold, control: Control) -> Emit:
+    # Downloads report from threads of their own.
+    lock = threading.RLock()
 
-    return ClusterRunner(workshop, device)
+    def emit(event: Event) -> None:
+        with lock:
+            entry = (
+                event.tested.entry
+                if isinstance(event, events.Probed) and event.tested not in fold.probes
+                else None
+            )
+            fold.add(event)
+            if entry and control.on_entry:
+                control.on_entry(entry.line())
+            if isinstance(event, events.Building) and control.notify:
+                control.notify(sentence(event.what))
+            if isinstance(event, events.Doing | Download) and control.on_progress:
+                control.on_progress(fold.verdict().but(progress=fold.progress))
+
+    return emit
+
+
+def _budget_spent(download: Download | None) -> Note:
+    if not download or download.done:
+        return note("budget-spent")
+    return note(
+        "budget-spent-downloading", name=download.name, received=download.received, seconds=download.seconds
+    )
+
+
+def _read(path: Path) -> str:
+    try:
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
 
 
 @contextmanager

@@ -31,10 +31,13 @@ class Entry(Value):
 
 
 class Journal:
-    def __init__(self, path: Path, preloaded: Iterable[str] = ()) -> None:
+    def __init__(self, path: Path, preloaded: Iterable[str] = (), *, fresh: bool = False) -> None:
+        """A `fresh` one is written to as usual, but starts out knowing nothing."""
         self.path = path
         self.candidates: set[Candidate] = set()
         self._entries: dict[str, dict[str, Entry]] = {}
+        if fresh:
+            return
         for line in preloaded:
             self._load(line)
         with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as lines:

@@ -16,12 +16,13 @@ class Source(Value):
     """Where one package of a candidate comes from.
 
     `version` names a wheel. An overlay lays `commit`'s Python files over that wheel, a revert undoes
-    `commit`'s Python changes on it, and a build compiles `commit` in its place.
+    `commit`'s Python changes on it, `apply` makes only those changes on it, and a build compiles `commit`
+    in its place.
     """
 
     package: str
     version: str
-    via: Literal["wheel", "overlay", "revert", "build"] = "wheel"
+    via: Literal["wheel", "overlay", "revert", "apply", "build"] = "wheel"
     commit: str | None = None
     python_from: str | None = None
     """For an overlay with no commit: the version whose wheel supplies the Python files."""
@@ -42,6 +43,14 @@ class Candidate(Value):
 
     def source(self, package: str) -> Source | None:
         return next((source for source in self.sources if source.package == package), None)
+
+    def version(self, package: str) -> str:
+        """Of the wheel that one of `sources` names."""
+        return next(source.version for source in self.sources if source.package == package)
+
+    def changing(self, package: str, **changes: str | None) -> "Candidate":
+        """This candidate with other fields in its source of `package`, on the same wheel."""
+        return self.using(Source(package=package, version=self.version(package)).but(**changes))
 
     def using(self, source: Source) -> "Candidate":
         """This candidate with `source` in place of its package's present source, or added."""

@@ -1,6 +1,5 @@
 """Environments in the cache: wheels linked together, then changed by an overlay, a revert or a build."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from torchbisect.builder import Builder, BuildRequest
+from torchbisect.builder import Builder
 from torchbisect.environments.bytecode import compile_imported
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner
@@ -18,7 +17,11 @@ from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
 from torchbisect.histories import Histories
 from torchbisect.history import Placement
-from torchbisect.probe import Candidate, Environment, Source
+from torchbisect.probe import Candidate, Environment
+from torchbisect.providers.build import Build
+from torchbisect.providers.overlay import Overlay
+from torchbisect.providers.patch import Patch
+from torchbisect.providers.wheel import Provider
 from torchbisect.values import digest
 
 # Folders, bytecode and overlaid files: all else is shared with the wheels.
@@ -36,9 +39,17 @@ class Store:
     def __init__(
         self, planner: Planner, histories: Histories, builder: Builder, *, in_container: bool
     ) -> None:
-        self._planner, self._histories, self._builder = planner, histories, builder
+        self._planner, self._histories = planner, histories
         self._uv, self._cache = planner.uv, planner.uv.cache
         self._in_container = in_container
+        self.build = Build(planner.catalog, histories, builder)
+        self.providers: dict[str, Provider] = {
+            "wheel": Provider(),
+            "overlay": Overlay(histories, self.place, self._hold_wheels),
+            "revert": Patch(histories),
+            "apply": Patch(histories),
+            "build": self.build,
+        }
         self._placements: dict[tuple[str, str], Placement | None] = {}
         self.traffic = Traffic()
         self.is_warm = True
@@ -50,7 +61,7 @@ class Store:
         plan, python = self._plan(candidate, full), candidate.python
         with ExitStack() as held, ExitStack() as preparing:
             preparing.enter_context(self.traffic.priority(plan.installed))
-            wheels = [self._built(wheel, plan, held) for wheel in plan.installed]
+            wheels = [self._provided(wheel, plan, held) for wheel in plan.installed]
             with ThreadPoolExecutor(1) as meanwhile:
                 interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
                 fetching = meanwhile.submit(held.enter_context, interpreter)
@@ -61,7 +72,7 @@ class Store:
             def make(root: Path) -> None:
                 site_packages = assemble(root, prefix, python, folders).site_packages
                 for source in plan.changes:
-                    self._change(source, plan, site_packages)
+                    self.providers[source.via].install(source, plan, site_packages)
                 # These come last, because an overlay deletes the files that it does not know.
                 if plan.omitted:
                     place_stand_ins(self._cache, folders, plan.omitted, site_packages)
@@ -116,19 +127,13 @@ class Store:
                 )
         return self._placements[package, wheel.version]
 
-    def build_request(self, source: Source, candidate: Candidate) -> BuildRequest:
-        """A build takes its era from the wheel that it stands in for, and its companion from the candidate."""
-        assert source.commit
-        companion = self._planner.catalog.profiles[source.package].companion
-        wheels = self._planner.plan(candidate).wheels if companion else ()
-        return BuildRequest(
-            package=source.package,
-            commit=source.commit,
-            python=candidate.python,
-            era=self._day(source.package, candidate),
-            requirements=tuple(f"{wheel.name} @ {wheel.url}" for wheel in wheels if wheel.name == companion),
-            variant=candidate.variant,
-        )
+    def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
+        """A hash of each file of the candidate's wheel of `package` that is not in its history."""
+        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
+        placement = self.place(package, candidate)
+        with ExitStack() as held:
+            (folder,) = self._hold_wheels([wheel], candidate, held)
+            return self._histories.open(package).untracked(folder, placement)
 
     def _hold_wheels(self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack) -> list[Path]:
         remote = (wheel for wheel in wheels if not wheel.url.startswith("file:"))
@@ -154,43 +159,10 @@ class Store:
         )
         return (release and release.day) or candidate.as_of
 
-    def _built(self, wheel: Locked, plan: Plan, held: ExitStack) -> Locked:
+    def _provided(self, wheel: Locked, plan: Plan, held: ExitStack) -> Locked:
         source = plan.candidate.source(wheel.name)
-        if not source or source.via != "build":
-            return wheel
-        history = self._histories.open(source.package)
-        request = self.build_request(source, plan.candidate)
-        path = held.enter_context(self._builder.wheel(request, history.git_dir, history.origin))
-        return Locked(name=wheel.name, version=wheel.version, url=path.as_uri(), size=path.stat().st_size)
-
-    def _change(self, source: Source, plan: Plan, site_packages: Path) -> None:
-        if source.python_from:
-            lenders = [wheel for wheel in plan.lenders if wheel.name == source.package]
-            with ExitStack() as held:
-                (lender,) = self._hold_wheels(lenders, plan.candidate, held)
-                _borrow_python(lender, site_packages)
-        elif source.commit and source.via == "revert":
-            self._histories.open(source.package).undo(source.commit, site_packages)
-        elif source.commit and source.via == "overlay":
-            base = self.place(source.package, plan.candidate)
-            self._histories.open(source.package).lay(
-                source.commit, site_packages, base.commit if base else None
-            )
+        return self.providers[source.via].wheel(source, plan, wheel, held) if source else wheel
 
 
 def _full_mark(plan: Plan) -> str:
     return f"full-installs/{plan.key}"
-
-
-def _borrow_python(lender: Path, site_packages: Path) -> None:
-    """Swap in another wheel's Python files, but for the one that describes the binaries."""
-    for package in (folder for folder in lender.iterdir() if (folder / "__init__.py").exists()):
-        installed = site_packages / package.name
-        for file in [*installed.rglob("*.py"), *installed.rglob("*.pyc")]:
-            if file != installed / "version.py":
-                file.unlink()
-        for file in package.rglob("*.py"):
-            target = site_packages / file.relative_to(lender)
-            if not target.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                os.link(file, target)

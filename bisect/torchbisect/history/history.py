@@ -1,6 +1,7 @@
 """One package's history, open for questions. Safe to share between threads."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
@@ -9,12 +10,12 @@ from pathlib import Path
 from packaging.version import Version
 
 from torchbisect.cache import Cache
-from torchbisect.history import ranking, testfiles
+from torchbisect.history import ranking, rewrites, testfiles
 from torchbisect.history.clone import open_repository
 from torchbisect.history.clues import Clues
 from torchbisect.history.kinship import Kinship, Relation
 from torchbisect.history.layout import Effect, Layout
-from torchbisect.history.line import Entry, MainLine, first_parents, utc_day
+from torchbisect.history.line import Entry, Link, MainLine, descent, utc_day
 from torchbisect.history.overlay import Overlays
 from torchbisect.history.placing import Placement, Placer
 from torchbisect.history.releases import first_release, tagged_versions
@@ -88,21 +89,22 @@ class History:
         """Where the wheel installed there, published on `day`, lies. None if the clone does not cover it."""
         return Placer(self._repository, self._line, self._profile).place(version, day, site_packages)
 
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._repository.git.maybe("merge-base", "--end-of-options", one, other)
+
     def between(self, old: str, new: str) -> list[Entry]:
-        """The commits after `old` up to `new` by first parent, oldest first."""
-        links = first_parents(self._repository, f"{old}..{new}")
-        layout = Layout.at(self._repository, self._profile, old, new)
-        steps = self._repository.changes((link.hash, link.parent) for link in links)
-        entries = []
-        for link, (_, changes) in zip(links, steps, strict=True):
-            effect = Effect.NONE
-            for change in changes:
-                effect |= layout.effect(change.path, change.mode)
-            python, native, pin = (each in effect for each in (Effect.PYTHON, Effect.NATIVE, Effect.PIN))
-            entries.append(
-                Entry(hash=link.hash, parent=link.parent, day=link.day, python=python, native=native, pin=pin)
-            )
-        return entries
+        """The commits after `old` up to `new`, oldest first, each a child of the one before."""
+        return self._entries(descent(self._repository, old, new), old, new)
+
+    def step(self, parent: str, commit: str) -> Entry:
+        """A merge as the change that it makes to one of its parents."""
+        return self._entries([Link(commit, parent, self.day(commit))], parent, commit)[0]
+
+    def rewriting(self, entry: Entry, later: Sequence[Entry]) -> list[Entry]:
+        """Those of `later` that take out a line that `entry` put in, or put back one that it took out."""
+        return rewrites.rewriting(
+            self._repository, entry, [each for each in later if each.paths & entry.paths]
+        )
 
     def pins(self, commit: str) -> dict[str, str]:
         """Versions by package, from the profile's `pin_files`. A file that pins a hash says nothing."""
@@ -123,7 +125,16 @@ class History:
 
     def undo(self, commit: str, site_packages: Path) -> None:
         """Take this commit's Python changes out of the installed wheel: all of them, or none."""
-        self._overlays.undo(commit, site_packages)
+        self._overlays.patch(commit, site_packages, reverse=True)
+
+    def apply(self, commit: str, site_packages: Path) -> None:
+        """Put this commit's Python changes into the installed wheel: all of them, or none."""
+        self._overlays.patch(commit, site_packages, reverse=False)
+
+    def untracked(self, site_packages: Path, placement: Placement | None) -> dict[str, str]:
+        """A hash of each file of the installed wheel that an overlay leaves as it is."""
+        ends = (placement.commit, placement.earliest, placement.latest) if placement else ()
+        return self._overlays.untracked(site_packages, set(ends))
 
     def tests(self, commit: str, test_id: str) -> dict[str, str]:
         """Text by path: the file of the test `path::name`, and the helpers that it may import."""
@@ -133,6 +144,20 @@ class History:
     def rank(self, entries: Sequence[Entry], clues: Clues) -> list[float]:
         """A score for each entry, comparable only within this call. Zero means no sign of guilt."""
         return ranking.rank(self._repository, self._profile, entries, clues)
+
+    def _entries(self, links: Sequence[Link], old: str, new: str) -> list[Entry]:
+        layout = Layout.at(self._repository, self._profile, old, new)
+        steps = self._repository.changes((link.hash, link.parent) for link in links)
+        entries = []
+        for link, (_, changes) in zip(links, steps, strict=True):
+            effects = {change.path: layout.effect(change.path, change.mode) for change in changes}
+            python, native, pin = (
+                any(kind in effect for effect in effects.values())
+                for kind in (Effect.PYTHON, Effect.NATIVE, Effect.PIN)
+            )
+            paths = frozenset(sys.intern(layout.installed(path) or path) for path in effects if effects[path])
+            entries.append(Entry(**link._asdict(), python=python, native=native, pin=pin, paths=paths))
+        return entries
 
 
 @contextmanager

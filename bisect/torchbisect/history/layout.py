@@ -16,7 +16,8 @@ _BUILD_FILE = re.compile(
     r"setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|Makefile|\.gitmodules"
     r"|(.*/)?(CMakeLists\.txt|meson\.build|Cargo\.(toml|lock))|.*\.(cmake|bzl)(\.in)?"
 )
-_PROSE = re.compile(r".*\.(md|rst)|(.*/)?(README|LICENSE|NOTICE|CODEOWNERS)(\.txt)?")
+_ABOUT = re.compile(r"(.*/)?(README|LICENSE|NOTICE|CODEOWNERS)(\.(txt|md|rst))?")
+_PROSE = re.compile(rf".*\.(md|rst)|{_ABOUT.pattern}")
 _BESIDE_THE_PACKAGE = re.compile(
     r"(\.[^/]*|docs?|tests?|testing|examples?|tutorials?|notebooks?|benchmarks?|ci)/.*"
 )
@@ -59,8 +60,11 @@ class Layout:
 
     def effect(self, path: str, mode: str = "") -> Effect:
         pin = Effect.PIN if _matcher(tuple(self.profile.pin_files)).match(path) else Effect.NONE
-        if _matcher(self.profile.inert_paths).match(path) or _PROSE.fullmatch(path):
+        if _matcher(self.profile.inert_paths).match(path):
             return pin
+        if _PROSE.fullmatch(path):
+            # A package may read its own Markdown, as a prompt or a template, but hardly its README.
+            return pin | Effect.PYTHON if self.installed(path) and not _ABOUT.fullmatch(path) else pin
         listed = bool(_matcher(self.profile.native_paths).match(path))
         if self.installed(path):
             return pin | self._inside(path, mode, listed)

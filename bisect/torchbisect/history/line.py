@@ -21,12 +21,36 @@ class Entry(Value):
     """It changes something that takes effect only in a build."""
     pin: bool = False
     """It changes one of the profile's `pin_files`."""
+    merged: tuple[str, ...] = ()
+    """For a merge, its parents other than `parent`."""
+    paths: frozenset[str] = frozenset()
+    """The files that give it its flags, by their path under site-packages if they have one."""
 
 
 class Link(NamedTuple):
     hash: str
     parent: str | None
     day: date
+    merged: tuple[str, ...] = ()
+
+
+def descent(repository: Repository, old: str, new: str) -> list[Link]:
+    """A chain of children from `old` to `new`, by first parent wherever that leads back to `old`."""
+    rows = {}
+    for row in repository.git.stream(
+        "log", "--ancestry-path", "--format=%ct %H %P", "--end-of-options", f"{old}..{new}", "--"
+    ):
+        seconds, commit, *parents = row.decode().split()
+        rows[commit] = utc_day(int(seconds)), parents
+    if not rows:
+        return first_parents(repository, f"{old}..{new}")
+    links, commit = [], next(iter(rows)) if new not in rows else new
+    while commit in rows:
+        day, parents = rows[commit]
+        parent = next((each for each in parents if each in rows or each == old), parents[0])
+        links.append(Link(commit, parent, day, tuple(each for each in parents if each != parent)))
+        commit = parent
+    return links[::-1]
 
 
 def first_parents(repository: Repository, revisions: str) -> list[Link]:

@@ -1,10 +1,11 @@
-"""Change an installed wheel's Python files to those of a commit, or undo one commit on them.
+"""Change an installed wheel's Python files to those of a commit, or undo or apply one commit on them.
 
 The files are hard links into a store that other environments share, so none is ever written to:
 it is unlinked and made anew.
 """
 
 import glob
+import hashlib
 import posixpath
 import tempfile
 from collections.abc import Iterable
@@ -21,6 +22,10 @@ from torchbisect.history.repository import ABSENT, SYMLINK, File, Repository
 from torchbisect.profiles import Profile
 
 _BINARY = (".so", ".pyd", ".dylib", ".dll")
+
+
+class _Conflict(Exception):
+    pass
 
 
 class Overlays:
@@ -51,13 +56,33 @@ class Overlays:
         programs = {path for path, file in differing.items() if file.mode == "100755"}
         _apply(site_packages, edits, stale, programs)
 
-    def undo(self, commit: str, site_packages: Path) -> None:
+    def untracked(self, site_packages: Path, commits: set[str]) -> dict[str, str]:
+        layout = self._layout(site_packages, *commits or [self._line.tip])
+        tracked = {path for commit in commits for path in self._laid_files(commit, layout)}
+        shipped = wheel.recorded(site_packages, self._profile.name) or wheel.files_under(
+            site_packages, layout.roots
+        )
+        found = {}
+        for path in shipped - tracked:
+            about_the_build = (
+                wheel.is_version_file(path) or ".dist-info/" in path or path.startswith(("bin/", "../"))
+            )
+            if not about_the_build and _stays_inside(path) and (site_packages / path).is_file():
+                with (site_packages / path).open("rb") as file:
+                    found[path] = hashlib.file_digest(file, "sha1").hexdigest()
+        return found
+
+    def patch(self, commit: str, site_packages: Path, *, reverse: bool) -> None:
+        done = "undone" if reverse else "applied"
         parent = self._repository.parent(commit)
         if parent is None:
-            raise Unavailable(f"Commit {commit[:10]} has no parent in this clone, so it cannot be undone.")
+            raise Unavailable(f"Commit {commit[:10]} has no parent in this clone, so it cannot be {done}.")
         layout = self._layout(site_packages, commit, parent)
         before = self._laid_files(parent, self._layout(site_packages, parent))
         after = self._laid_files(commit, self._layout(site_packages, commit))
+        if not reverse:
+            # Applying a change is undoing its opposite.
+            before, after = after, before
         nothing = File("", ABSENT)
         sides = {
             path: (before.get(path, nothing).blob, after.get(path, nothing).blob) for path in before | after
@@ -71,17 +96,21 @@ class Overlays:
         results = {}
         for path, (old, new) in sorted(sides.items()):
             now = (site_packages / path).read_bytes() if path in present else None
-            if (result := self._undone(commit, path, now, contents.get(old), contents.get(new))) != now:
+            try:
+                result = self._undone(now, contents.get(old), contents.get(new))
+            except _Conflict:
+                raise Unavailable(
+                    f"Commit {commit[:10]} cannot be {done} on this wheel: its {path} differs."
+                ) from None
+            if result != now:
                 results[path] = result
         if not results:
-            raise Unavailable(f"Undoing commit {commit[:10]} changes no Python file of this wheel.")
+            raise Unavailable(f"Commit {commit[:10]}, {done}, changes no Python file of this wheel.")
         edits = {path: result for path, result in results.items() if result is not None}
         programs = {path for path in edits if before[path].mode == "100755"}
         _apply(site_packages, edits, results.keys() - edits.keys(), programs)
 
-    def _undone(
-        self, commit: str, path: str, now: bytes | None, old: bytes | None, new: bytes | None
-    ) -> bytes | None:
+    def _undone(self, now: bytes | None, old: bytes | None, new: bytes | None) -> bytes | None:
         """A file's content without the change from `old` to `new`. None is no file."""
         if now in (new, old):
             return old
@@ -94,7 +123,7 @@ class Overlays:
                 for side, content in zip(sides, (now, new, old), strict=True):
                     side.write_bytes(content)
                 return self._repository.git.output("merge-file", "--stdout", *map(str, sides))
-        raise Unavailable(f"Commit {commit[:10]} cannot be undone on this wheel: {path} has changed since.")
+        raise _Conflict
 
     def _layout(self, site_packages: Path, *commits: str) -> Layout:
         return wheel.narrowed(Layout.at(self._repository, self._profile, *commits), site_packages)

@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from torchbisect.errors import BadInput
+from torchbisect.investigation.events import Rejected, note
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report, Repro
 
 
 @dataclass(frozen=True)
-class Named:
+class Claimed:
     """A version as somebody wrote it. A flag that turns out wrong is an error; the text is only a hint."""
 
     text: str
@@ -20,15 +20,19 @@ class Named:
 @dataclass(frozen=True)
 class Subject:
     package: str
-    bad: tuple[Named, ...]
-    good: tuple[Named, ...]
+    bad: tuple[Claimed, ...]
+    good: tuple[Claimed, ...]
     pins: dict[str, str]
     """Every other package on the failing side."""
-    good_companion: Named | None = None
+    good_companion: Claimed | None = None
 
     @property
     def is_between_flags(self) -> bool:
         return bool(self.bad and self.good) and all(named.flagged for named in (*self.bad, *self.good))
+
+    @property
+    def has_flagged_good(self) -> bool:
+        return any(named.flagged for named in self.good)
 
 
 def choose_subject(report: Report, repro: Repro, options: Options, profiles: Profiles) -> Subject:
@@ -38,10 +42,10 @@ def choose_subject(report: Report, repro: Repro, options: Options, profiles: Pro
         # `--package torch` on a script that needs torchvision: the two still move as pairs.
         bad, good = ({name or asked: texts for name, texts in side.items()} for side in (bad, good))
 
-    def named(flags: dict[str, list[str]], stated: dict[str, str], name: str) -> tuple[Named, ...]:
+    def named(flags: dict[str, list[str]], stated: dict[str, str], name: str) -> tuple[Claimed, ...]:
         texts = [*flags.get(name, []), *(flags.get("", []) if name == package else [])]
-        return tuple(Named(text, flagged=True) for text in texts) or (
-            (Named(stated[name]),) if name in stated else ()
+        return tuple(Claimed(text, flagged=True) for text in texts) or (
+            (Claimed(stated[name]),) if name in stated else ()
         )
 
     companion = profiles[package].companion or ""
@@ -53,7 +57,7 @@ def choose_subject(report: Report, repro: Repro, options: Options, profiles: Pro
         pins.pop(companion, None)
     pins.pop(package, None)
     if failing and not failing[0].flagged and together.get(package, failing[0].text) != failing[0].text:
-        failing += (Named(together[package]),)
+        failing += (Claimed(together[package]),)
     return Subject(
         package,
         failing,
@@ -93,7 +97,7 @@ def _package(report: Report, repro: Repro, options: Options, profiles: Profiles,
     ):
         if names:
             return names[0]
-    raise BadInput("The repro imports no package that could be bisected: name one with --package.")
+    raise Rejected(note("nothing-to-bisect"))
 
 
 def _by_package(texts: tuple[str, ...], profiles: Profiles) -> dict[str, list[str]]:

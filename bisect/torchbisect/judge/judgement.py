@@ -1,7 +1,7 @@
 """The judge's answer, and what every kind of signature provides."""
 
 from collections.abc import Sequence
-from typing import Final, Literal, cast, overload
+from typing import Final, Literal
 
 from torchbisect.probe import Run
 from torchbisect.values import Raised, Value
@@ -54,15 +54,8 @@ OTHER_NUMBERS: Final = "other-numbers"
 """The code of a failure whose message differs from the reproduced one in its numbers. `reason` quotes it."""
 
 
-@overload
-def skip(reason: str, /) -> Judgement: ...
-@overload
-def skip(code: Code, reason: str) -> Judgement: ...
-def skip(code: str, reason: str | None = None) -> Judgement:
-    """A reason alone is for a run that was compared with nothing."""
-    if reason is None:
-        code, reason = "not-compared", code
-    return Judgement(result="skip", code=cast(Code, code), reason=reason)
+def skip(code: Code, reason: str) -> Judgement:
+    return Judgement(result="skip", code=code, reason=reason)
 
 
 class Signature(Value):
@@ -75,9 +68,18 @@ class Signature(Value):
     handled: tuple[Raised, ...] = ()
     """The exceptions, other than the failure, that the reproducing run caught or printed and went on from."""
 
+    @property
+    def needs_comparison(self) -> bool:
+        """A time, or output that nobody quoted, is no failure until some version is seen to differ."""
+        return False
+
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""
         raise NotImplementedError
+
+    def alone(self, run: Run) -> Judgement:
+        """The judgement of the run that gave this signature, with no other version to compare it with."""
+        return BAD
 
     def exactly(self) -> "Signature | None":
         """A signature that takes a message with other numbers for a pass, if the numbers identify the failure."""

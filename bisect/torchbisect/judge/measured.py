@@ -65,6 +65,16 @@ class Measures(Signature):
     def gap(self) -> float:
         return fmean(self.bad) - fmean(self.good)
 
+    @property
+    def needs_comparison(self) -> bool:
+        return True
+
+    def alone(self, run: Run) -> Judgement:
+        amount = self.show(self.amount(run) or 0)
+        return skip(
+            "not-compared", f"{self.description} is {amount}, and one run has nothing to compare with"
+        )
+
     def judge(self, runs: Sequence[Run]) -> Judgement:
         readings = [reading for run in runs if (reading := self.reading(run)) is not None]
         if len(readings) < len(runs):

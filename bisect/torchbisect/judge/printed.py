@@ -31,7 +31,13 @@ class Prints(Signature):
         if found == BAD:
             return look_alike(self, runs[-1]) or BAD
         passed = as_pass(self, runs[-1])
-        return found if passed == GOOD else passed
+        # A report that misses an exception expects the very output that the script's handler gives.
+        intended = found == GOOD and self.expected and passed.code == "caught-something-new"
+        return found if passed == GOOD or intended else passed
+
+    def alone(self, run: Run) -> Judgement:
+        reason = "the report quotes no output, and one run has nothing to compare with"
+        return skip("not-compared", reason) if self.needs_comparison else BAD
 
     def _by_output(self, output: str) -> Judgement:
         # Exact readings go first, or a fault smaller than the tolerance would look like its own cure.
@@ -60,9 +66,8 @@ class Prints(Signature):
         )
 
     @property
-    def is_stated(self) -> bool:
-        """Whether the report itself says that this output is wrong."""
-        return bool(self.actual or self.expected)
+    def needs_comparison(self) -> bool:
+        return not (self.actual or self.expected)
 
     @property
     def has_steady_output(self) -> bool:

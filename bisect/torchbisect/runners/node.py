@@ -60,7 +60,7 @@ def pack(workshop: Workshop, probe: Probe) -> list[Parcel]:
     candidate = probe.steps[-1].candidate
     for source in (source for source in candidate.sources if source.via == "build"):
         with suppress(Unavailable):
-            request = workshop.store.build_request(source, candidate)
+            request = workshop.store.build.request(source, workshop.planner.plan(candidate))
             if workshop.builder.is_built(request):
                 with workshop.builder.wheel(request, workshop.histories.open(source.package).git_dir) as path:
                     parcels.append(Parcel(request, path.name, path.read_bytes()))

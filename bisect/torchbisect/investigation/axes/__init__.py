@@ -1,0 +1,146 @@
+"""Ordered points, and the one search over them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from torchbisect.investigation.events import Note, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Direction, Edge, Point
+from torchbisect.judge.measured import Measures
+from torchbisect.judge.statistics import chance_of_gap
+from torchbisect.search import Ask, Boundary, Line, NoBoundary, Observation, advise
+from torchbisect.values import Result
+
+MEASURED_RUNS = 5
+SIGNIFICANCE = 0.01
+# The search may run known points again before a costly step. Prefetching looks past this many such rounds.
+REPEATS_FORESEEN = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    points: Sequence[Point]
+    """Oldest first."""
+    change: Direction
+    priors: Sequence[float] | None = None
+    """The weight that each point is the first changed one."""
+    costs: Sequence[float] | None = None
+    """What each point's first run costs beyond the run itself, in runs."""
+    trust_ends: bool = False
+
+
+def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None = None) -> Edge | NoBoundary:
+    """Where along the axis the failure begins or ends. `on_step` sees each step before it runs."""
+    points, tried = axis.points, evidence.recall(axis.points)
+    line = Line(
+        size=len(points),
+        change=axis.change,
+        priors=axis.priors,
+        costs=axis.costs,
+        trust_ends=axis.trust_ends,
+        known_rate=evidence.failure_rate(apart_from=[points[index] for index in tried]),
+        min_runs=evidence.min_runs or (MEASURED_RUNS if isinstance(evidence.signature, Measures) else 2),
+    )
+    while True:
+        observations = [
+            Observation(index, each.result)
+            for index in tried
+            for each in evidence.judgements(points[index])
+            if each.result != "again"
+        ]
+        advice = advise(line, observations, 1 if evidence.experiment.exclusive else evidence.host.workers)
+        if isinstance(advice, NoBoundary):
+            return advice
+        if isinstance(advice, Boundary):
+            edge = Edge(
+                axis.change, points[advice.before], points[advice.after], advice.after - advice.before - 1
+            )
+            # Results from other hardware may steer the search, but the answer has to hold on this one.
+            if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(evidence, end)]:
+                evidence.observe(elsewhere, here=True)
+                continue
+            return edge if _is_a_step(evidence, edge) else NoBoundary("noisy")
+        if on_step:
+            on_step(advice)
+        asked = [points[index] for index in advice.indices]
+        evidence.announce(asked, advice.steps_left)
+        downloads = any(point.release for point in asked)
+        evidence.observe(
+            asked, [points[at] for at in _next_points(line, observations, advice)] if downloads else ()
+        )
+        # The search alternates sides by the last observation, so the newest goes last.
+        tried = [index for index in tried if index not in advice.indices] + list(
+            dict.fromkeys(advice.indices)
+        )
+
+
+def confirm(before: Point, after: Point, change: Direction, evidence: Evidence) -> Edge | None:
+    edge = bisect(Axis([before, after], change), evidence)
+    return edge if isinstance(edge, Edge) else None
+
+
+def edge_notes(edge: Edge, evidence: Evidence) -> list[Note]:
+    """What the two sides showed, where "passes" and "fails" do not say it all."""
+    notes = []
+    for side in (edge.before, edge.after):
+        if (failure := evidence.failure(side)) and failure.judgement.reason:
+            notes.append(note("other-numbers", name=side.name, message=failure.judgement.reason))
+    if isinstance(measures := evidence.signature, Measures):
+        sides = []
+        for side in (edge.before, edge.after):
+            found = (measures.amount(each.run) for each in evidence.samples(evidence.chosen(side)))
+            amounts = [amount for amount in found if amount is not None]
+            sides.append(
+                note("median", amount=measures.show(median(amounts)), name=side.name, runs=len(amounts))
+            )
+        chance = chance_of_gap(*(readings(evidence, measures, side) for side in (edge.bad, edge.good)))
+        notes.append(note("measured-step", before=sides[0], after=sides[1], chance=max(chance, 1e-9)))
+    return notes
+
+
+def readings(evidence: Evidence, measures: Measures, point: Point) -> list[float]:
+    found = (measures.reading(each.run) for each in evidence.samples(evidence.chosen(point)))
+    return [reading for reading in found if reading is not None]
+
+
+def _ran_here(evidence: Evidence, point: Point) -> bool:
+    return any(each.tested.ran_here for each in evidence.samples(evidence.chosen(point)))
+
+
+def _is_a_step(evidence: Evidence, edge: Edge) -> bool:
+    """A slow drift in a measurement crosses the halfway mark somewhere too, and that place is not to blame."""
+    if not isinstance(measures := evidence.signature, Measures):
+        return True
+    bad, good = (readings(evidence, measures, point) for point in (edge.bad, edge.good))
+    if min(len(bad), len(good)) < 2:
+        return False
+    step = fmean(bad) - fmean(good)
+    return chance_of_gap(bad, good) < SIGNIFICANCE and step >= min(measures.gap * 0.6, math.log(2))
+
+
+def _next_points(line: Line, observations: Sequence[Observation], ask: Ask) -> list[int]:
+    """The first untried point that each outcome leads to, if known points go on behaving as they have."""
+    known = {each.index: each.result for each in observations}
+    untried = [index for index in ask.indices if index not in known]
+    if len(untried) > 1:
+        return []
+    results: tuple[Result, ...] = ("bad", "good")
+    futures = [known | {index: result} for index in untried for result in results] or [known]
+    return [index for future in futures for index in _first_untried(line, observations, ask, future)]
+
+
+def _first_untried(
+    line: Line, observations: Sequence[Observation], ask: Ask, results: dict[int, Result]
+) -> list[int]:
+    for _ in range(REPEATS_FORESEEN):
+        if ask.confirming:
+            break
+        observations = [*observations, *(Observation(index, results[index]) for index in ask.indices)]
+        if not isinstance(advice := advise(line, observations), Ask):
+            break
+        ask = advice
+        if untried := [index for index in ask.indices if index not in results]:
+            return untried
+    return []

@@ -1,0 +1,173 @@
+"""Releases and nightlies in order, and the search outward from one that fails."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from torchbisect.investigation.axes import Axis, bisect
+from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.events import Bracketed
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.locate import released_before
+from torchbisect.investigation.points import Direction, Edge, Point, Series
+from torchbisect.search import Ask, NoBoundary, outward
+
+# A download, in runs.
+DOWNLOAD_COST = 4.0
+# Of the releases that a search jumped over, this many are run, nearest to the report first.
+MOST_JUMPED = 16
+
+
+@dataclass(frozen=True)
+class Unbounded:
+    """No good point lies this way: the failure goes as far as `last`, and `beyond` could not be tested."""
+
+    last: Point
+    beyond: Point | None
+    noisy: bool = False
+
+
+def release_line(candidates: Candidates, series: Series, named: Sequence[Point]) -> list[Point]:
+    """The releases, the newest nightly and the `named` points, oldest first."""
+    releases, nightlies = candidates.releases(series.package), candidates.nightlies(series.package)[-1:]
+    points = [series.point(release) for release in releases]
+    if releases and not series.held:
+        points += filter(None, [candidates.with_newest_companion(releases[-1])])
+    newest = [
+        each for each in nightlies if not releases or (each.day or date.max) >= (releases[-1].day or date.min)
+    ]
+    for point in (*map(series.point, newest), *named):
+        if point in points:
+            points[points.index(point)] = point
+        else:
+            preceding = [at for at, each in enumerate(_precede(candidates, series, points, point)) if each]
+            points.insert(preceding[-1] + 1 if preceding else 0, point)
+    return points
+
+
+def newest_of(line: Sequence[Point]) -> list[Point]:
+    """The newest release, and the newest nightly if it comes after it."""
+    wheels = [point for point in line if point.release and not point.commit]
+    released = [
+        point for point in wheels if point.release and not (point.release.nightly or point.release.candidate)
+    ]
+    last = [point for point in released if point.label == released[-1].label]
+    return list(dict.fromkeys([*last, *wheels[-1:]]))
+
+
+def download_costs(candidates: Candidates, points: Sequence[Point]) -> list[float]:
+    """Told by the package's own wheel alone, as resolving every point would cost more than it saves."""
+    is_cached = candidates.environments.is_cached
+    return [
+        0.0
+        if each.release and is_cached(each.release, candidates.python_for([each.release]))
+        else DOWNLOAD_COST
+        for each in points
+    ]
+
+
+def search_between(
+    points: Sequence[Point],
+    change: Direction,
+    candidates: Candidates,
+    evidence: Evidence,
+    *,
+    shown: bool = False,
+) -> Edge | NoBoundary:
+    """Search wheels, oldest first. If `shown`, a verdict that is cut short has the range so far."""
+
+    def show_range(ask: Ask) -> None:
+        edge = Edge(change, points[ask.before], points[ask.after])
+        if shown and (evidence.state(edge.before), evidence.state(edge.after)) == edge.states:
+            evidence.emit(Bracketed(edge))
+
+    found = bisect(Axis(points, change, costs=download_costs(candidates, points)), evidence, show_range)
+    if shown:
+        evidence.emit(Bracketed(found if isinstance(found, Edge) else None))
+    return found
+
+
+def look_outward(
+    way: Sequence[Point],
+    change: Direction,
+    candidates: Candidates,
+    evidence: Evidence,
+    *,
+    gallop: bool = True,
+) -> Edge | Unbounded:
+    """Where the failure ends along `way`, which starts at a bad point and leads away from it in time.
+
+    Without `gallop` the range is the user's own, and any boundary in it will do.
+    """
+
+    def search(last: int) -> Edge | Unbounded | None:
+        part = way[: last + 1]
+        found = search_between(
+            part[::-1] if change == "regression" else part, change, candidates, evidence, shown=True
+        )
+        if isinstance(found, Edge):
+            return found
+        return None if found.why == "both-bad" else Unbounded(way[0], None, noisy=True)
+
+    def first_boundary() -> Edge | Unbounded:
+        offsets, absences = outward(len(way) - 1) if gallop else [len(way) - 1], 0
+        for position, offset in enumerate(offsets):
+            state = evidence.settle(way[offset], then=[way[each] for each in offsets[position + 1 :][:1]])
+            if state == "good" and (found := search(offset)):
+                return found
+            absences = absences + 1 if state == "skip" and evidence.why_skipped(way[offset]).absent else 0
+            if absences == 2:
+                break
+        # A good stretch may hide between the last failure and the first version that cannot be tested.
+        states = [evidence.state(point) for point in way]
+        bad = max(at for at, state in enumerate(states) if state == "bad")
+        beyond = next((at for at in range(bad + 1, len(way)) if states[at] == "skip"), len(way))
+        while beyond - bad > 1:
+            state = evidence.settle(way[middle := (bad + beyond) // 2])
+            if state == "good" and (found := search(middle)):
+                return found
+            bad, beyond = (bad, middle) if state == "skip" else (middle, beyond)
+        return Unbounded(way[bad], way[beyond] if beyond < len(way) else None)
+
+    found = first_boundary()
+    # Growing steps may have jumped a good release, and then the boundary is another bug's. The commit
+    # search still has to follow, so this takes no more than half of what is left of the budget.
+    left, jumped = (
+        evidence.environments.seconds_left,
+        _jumped_over(way, found, evidence)[: MOST_JUMPED * gallop],
+    )
+    floor = (left() or 0) / 2
+    for at, point in enumerate(jumped):
+        if floor > 0 and (left() or 0) < floor:
+            break
+        if evidence.check(point, "bad", jumped[at + 1 : at + 2]) == "good" and (
+            nearer := search(way.index(point))
+        ):
+            return nearer
+    return found
+
+
+def _jumped_over(way: Sequence[Point], found: Edge | Unbounded, evidence: Evidence) -> list[Point]:
+    """The points that were not seen to fail or be untestable, though they lie within the bad stretch."""
+    last = found.bad if isinstance(found, Edge) else found.last
+    inside = way[1 : way.index(last)]
+    known = set(evidence.recall(inside))
+    return [point for at, point in enumerate(inside) if at not in known or evidence.state(point) == "good"]
+
+
+def _precede(candidates: Candidates, series: Series, others: Sequence[Point], point: Point) -> Iterator[bool]:
+    """For each of `others`, whether it comes before `point`."""
+    by_date = candidates.catalog.profiles[series.package].nightly_order == "date"
+    earlier = released_before(candidates, series, point.commit) if point.commit else []
+    for other in others:
+        ours, theirs = point.release, other.release
+        assert ours and theirs
+        dated = point.commit or other.commit or (by_date and (ours.nightly or theirs.nightly))
+        if point.commit and other.kind == "release":
+            yield any(theirs.number <= each.number for each in earlier)
+        elif point.commit and other.commit and ours.day == theirs.day:
+            yield not candidates.environments.history(series.package).is_ancestor(point.commit, other.commit)
+        elif dated and ours.day and theirs.day:
+            yield theirs.day <= ours.day
+        else:
+            yield theirs.number < ours.number

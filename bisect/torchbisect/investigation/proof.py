@@ -1,0 +1,257 @@
+"""The only place where a commit gets named. Every method's claim goes through the same six checks."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from itertools import pairwise
+
+from torchbisect.history import Entry
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
+from torchbisect.investigation.events import Note, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.locate import affords
+from torchbisect.investigation.points import Edge, Point
+from torchbisect.judge.judgement import OTHER_NUMBERS
+from torchbisect.probe import SCRIPT, Run
+from torchbisect.verdict import Check
+
+# Of the later commits that touch the same files but not the same lines, this many are run, evenly spread.
+MOST_LATER = 24
+_LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|a)$")
+_BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
+# Compiled code runs without passing through the script's lines.
+_COMPILES = re.compile(r"compile|dynamo|jit\.|export")
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a check did not pass. `instead` is where the real cause lies, if the check has shown that."""
+
+    why: Note
+    instead: CommitRange | None = None
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The commit is named only if nothing is `missing`."""
+
+    flip: Flip
+    missing: Check | None = None
+    doubt: Doubt | None = None
+    picked_as: str | None = None
+
+
+def prove(flip: Flip, commits: CommitRange, evidence: Evidence) -> Proof:
+    # Those that can send the search elsewhere come first, so that no run is spent on the wrong commit.
+    checks: dict[Check, Callable[[Flip, CommitRange, Evidence], Doubt | None]] = {
+        "flips": _flips,
+        "not-a-carrier": _is_no_carrier,
+        "lasts": _lasts,
+        "same-failure": _is_this_failure,
+        "did-the-work": _did_the_work,
+        "enough": _is_enough,
+    }
+    for name, check in checks.items():
+        if doubt := check(flip, commits, evidence):
+            return Proof(flip, name, doubt)
+    original = _original(flip, commits, evidence)
+    return Proof(original, picked_as=flip.commit) if original else Proof(flip)
+
+
+def avoids_the_failure(edge: Edge, evidence: Evidence) -> bool:
+    """Whether the good side passes without running the script's lines that failed."""
+    script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
+    lines = _failing_lines(failure.run) if failure and _BRANCHES.search(script) else []
+    if not lines or not (trace := evidence.traced(edge.good).run.trace):
+        return False
+    return not set(lines[:1] if _COMPILES.search(script) else lines) <= set(trace.script_lines)
+
+
+def may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
+    """False only if the profile lists the files that call the package's binaries, and the failure enters none."""
+    profile, failure = evidence.profiles[edge.package], evidence.failure(edge.bad)
+    if not profile.native_callers or not failure:
+        return True
+    frames = [frame for raised in failure.run.raised for frame in raised.frames if frame.file != SCRIPT]
+    paths = [frame.file.removeprefix("site-packages/") for frame in frames]
+    # An import that fails has run every module's set-up, which says nothing of what the failure needs.
+    if not (frames and frames[0].function == "<module>"):
+        if not (trace := evidence.traced(edge.bad).run.trace):
+            return True
+        paths += [path for path, _ in trace.functions]
+    return any(fnmatch(path, pattern) for path in paths for pattern in profile.native_callers)
+
+
+def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """With and without the commit, all else equal, and with files that really differ."""
+    entry, edge = commits.whole[commits.positions[flip.commit]], flip.edge
+    before, after = (evidence.chosen(side).changing(commits.package) for side in (edge.before, edge.after))
+    alike = before == after or (entry.pin and before.sources == after.sources)
+    adjacent = flip.method == "revert" or edge.before.commit == entry.parent
+    if not (entry.python or entry.pin or flip.method == "build"):
+        return Doubt(note("changes-nothing", commit=flip.commit))
+    if not (alike and adjacent and confirm(edge.before, edge.after, commits.change, evidence)):
+        return Doubt(note("sides-differ-otherwise", commit=flip.commit))
+    return None
+
+
+def _is_this_failure(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """The judge has ruled out other errors. This rules out the same words with numbers that are not the report's."""
+    other = any(each.code == OTHER_NUMBERS for each in evidence.judgements(flip.edge.bad))
+    if other and evidence.exactly().state(flip.edge.bad) != "bad":
+        return Doubt(note("other-failure-flips", commit=flip.commit))
+    return None
+
+
+def _did_the_work(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """The judge has seen that the passing side caught nothing new. It must also have run what failed."""
+    modules = evidence.profiles[commits.package].import_names
+
+    def calls_the_package(point: Point) -> bool:
+        trace = evidence.traced(point).run.trace
+        return bool(
+            trace and any(path.split("/")[0].removesuffix(".py") in modules for path, _ in trace.functions)
+        )
+
+    failure = evidence.failure(flip.edge.bad)
+    # With no failing line to go by, the good side must at least call into the package as the bad side does.
+    idle = failure and not _failing_lines(failure.run) and not calls_the_package(flip.edge.good)
+    if avoids_the_failure(flip.edge, evidence) or (idle and calls_the_package(flip.edge.bad)):
+        return Doubt(note("avoids-the-failure", commit=flip.commit))
+    return None
+
+
+def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """Where the wheels differ in something that was not swapped, the change flips the other wheel too."""
+    package, commit, at = commits.package, flip.commit, commits.positions[flip.commit]
+
+    def flips(before: Point, after: Point) -> bool | None:
+        """None if it cannot be run."""
+        sides = ((before, commits.states[0]), (after, commits.states[1]))
+        states = [evidence.check(*side) for side in sides]
+        if any(state not in ("skip", expected) for state, (_, expected) in zip(states, sides, strict=True)):
+            return False
+        return None if "skip" in states else bool(confirm(before, after, commits.change, evidence))
+
+    if commit in commits.outside and not (flips(*commits.undone(commit)) or flips(*commits.applied(commit))):
+        return Doubt(note("outside-the-wheels", commit=commit))
+    older, newer = (wheel.version(package) for wheel in commits.wheels)
+    if flip.method == "build" or older == newer:
+        return None
+    on_newer = evidence.chosen(flip.edge.after).version(package) == newer
+    one, two = (commits.environments.untracked(package, wheel) for wheel in commits.wheels)
+    differing = {path for path, _ in one.items() ^ two.items()}
+    only_libraries = all(_LIBRARY.search(path) for path in differing)
+    # The wheel's binaries have the native changes on its side of the commit, which the commit itself never had.
+    foreign = any(entry.native for entry in (commits.whole[at + 1 :] if on_newer else commits.whole[:at]))
+    if flip.method == "overlay" and (not differing or (only_libraries and not foreign)):
+        return None
+    other, parent = commits.wheels[not on_newer], commits.whole[at].parent or commit
+    facts = {"commit": commit, "here": newer if on_newer else older, "there": other.version(package)}
+    if (there := flips(commits.overlay(parent, [other]), commits.overlay(commit, [other]))) is False:
+        return Doubt(note("not-enough", **facts))
+    if flip.method == "overlay" and only_libraries and not may_run_native_code(flip.edge, evidence):
+        return None
+    if not there and not (alone := flips(*(commits.applied(commit) if on_newer else commits.undone(commit)))):
+        return Doubt(
+            note("other-wheel-untestable", **facts) if alone is None else note("not-enough", **facts)
+        )
+    # Later commits ran on the newer binaries too, where a native cause could have taken over from this one.
+    if evidence.check(commits.undone(commit)[0], commits.states[0]) == commits.states[1]:
+        return Doubt(note("not-needed", commit=commit, version=newer))
+    return None
+
+
+def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """No later commit, up to the release that has the change, brings the earlier result back."""
+    entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
+    first, outer = evidence.chosen(flip.edge.after).changing(commits.package), commits.outer
+    # Nightlies go on past the release. One whose own commit is unknown may still have this one as a cherry-pick.
+    if outer and commits.history.is_ancestor(flip.commit, outer.old):
+        return Doubt(note("outside-the-releases", commit=flip.commit), outer)
+    if outer and not commits.history.is_ancestor(flip.commit, outer.commits[-1]):
+        without, wheel = outer.undone(flip.commit)
+        if outer.exact or evidence.settle(without) != earlier or evidence.state(wheel) != later:
+            return Doubt(note("outside-the-releases", commit=flip.commit), outer)
+    for span, start in ((commits, flip.commit), (commits.outer, commits.whole[-1].hash)):
+        following = span.after(start).entries if span and start in span.positions else ()
+        if not span or not following:
+            continue
+        rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
+        if flip.method == "revert":
+            # Undoing it on this wheel did flip the result. But that also works for a change that landed again.
+            again = (
+                each
+                for each in rewrites
+                if span is not commits or evidence.settle(span.undone(each)[0]) == earlier
+            )
+            if rewritten := next(again, None):
+                return Doubt(note("rewritten-later", commit=flip.commit, later=rewritten))
+            continue
+        nearby = _touching(entry, following, flip.edge, evidence) if flip.method == "overlay" else []
+        tried = [at for at, each in enumerate(following) if each.hash in rewrites or each.hash in nearby]
+        for at, end in pairwise([*tried, len(following)]):
+            # Up to the next such commit the result should be the same, so the last before it can stand in.
+            for commit in dict.fromkeys((following[at].hash, following[end - 1].hash)):
+                point = (
+                    span.build(commit)
+                    if flip.method == "build"
+                    else span.overlay(commit, [first, *span.wheels[::-1]])
+                )
+                runs = flip.method == "overlay" or affords(point, commits.environments, evidence.emit)
+                if (state := evidence.check(point, later) if runs else "skip") != "skip":
+                    break
+            if state == earlier:
+                return Doubt(
+                    note("undone-later", commit=flip.commit, later=commit),
+                    span if span is outer else span.after(commit),
+                )
+            if state == "skip" and following[at].hash in rewrites:
+                return Doubt(note("rewritten-later", commit=flip.commit, later=following[at].hash))
+    return None
+
+
+def _is_no_carrier(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """A merge is the cause only if each branch that it joins still had the earlier result."""
+    entry = commits.whole[commits.positions[flip.commit]]
+    for parent in entry.merged:
+        wheels = [evidence.chosen(flip.edge.after).changing(commits.package), *commits.wheels[::-1]]
+        point = commits.build(parent) if flip.method == "build" else commits.overlay(parent, wheels)
+        runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
+        if (state := evidence.check(point, commits.states[1]) if runs else "skip") != commits.states[0]:
+            return Doubt(
+                note("merge", commit=flip.commit), commits.through(entry, parent) if state != "skip" else None
+            )
+    return None
+
+
+def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | None:
+    """A cherry-pick gives way to its original, if that flips the result against its own parent too."""
+    original = commits.history.describe(flip.commit).picked_from
+    if flip.method == "build" or not original or not (parent := commits.history.parent(original)):
+        return None
+    for wheel in commits.wheels[::-1]:
+        sides = commits.overlay(parent, [wheel]), commits.overlay(original, [wheel])
+        if edge := flip_in_one_environment(*sides, commits.change, evidence):
+            traced = Flip(original, "overlay", edge)
+            doubt = _is_this_failure(traced, commits, evidence) or _did_the_work(traced, commits, evidence)
+            return None if doubt else traced
+    return None
+
+
+def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Evidence) -> list[str]:
+    """The later commits that change the entry's files, or files that the failure executes."""
+    trace = evidence.traced(edge.bad).run.trace
+    paths = entry.paths | {path for path, _ in (trace.functions if trace else ())}
+    found = [each.hash for each in following if each.python and each.paths & paths]
+    return found[:: -(-len(found) // MOST_LATER) or 1]
+
+
+def _failing_lines(run: Run) -> list[int]:
+    """The script's lines that led into a library, outermost first. Its own `raise` only reports the failure."""
+    for frames in (*(raised.frames for raised in (*run.raised[:1], *run.caught[:1])), run.stack):
+        if frames and not (frames[-1].file == SCRIPT and frames[-1].source.startswith(("raise", "assert"))):
+            return [frame.line for frame in frames if frame.file == SCRIPT]
+    return []

@@ -1,0 +1,49 @@
+"""All that stages may ask about environments and histories. A table can answer in place of a machine."""
+
+from typing import Protocol
+
+from torchbisect.catalog.release import Release
+from torchbisect.environments.plan import Plan
+from torchbisect.errors import Unavailable
+from torchbisect.history import History, Placement
+from torchbisect.probe import Candidate
+from torchbisect.values import digest
+
+
+class Environments(Protocol):
+    def plan(self, candidate: Candidate) -> Plan:
+        """Its exact wheels, or `Unavailable`."""
+
+    def is_cached(self, release: Release, python: str) -> bool: ...
+
+    def identity(self, candidate: Candidate) -> tuple[str, ...]:
+        """What affects its result beyond its plan, such as a build's settings."""
+
+    def cost(self, candidate: Candidate) -> float:
+        """Seconds that making it would take now, downloads apart."""
+
+    def is_built(self, candidate: Candidate) -> bool:
+        """Whether it needs no compiler now. Unlike `cost`, this is cheap to ask of every commit."""
+
+    def refusal(self, candidate: Candidate) -> str | None:
+        """Why it cannot be made on this machine, whatever the budget."""
+
+    def history(self, package: str) -> History:
+        """The package's git history, or `Unavailable`."""
+
+    def place(self, package: str, candidate: Candidate) -> Placement | None:
+        """Where the candidate's wheel of `package` lies in that history."""
+
+    def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
+        """A hash of each file of that wheel that a build made, which no overlay can swap."""
+
+    def seconds_left(self) -> float | None:
+        """Of the budget."""
+
+
+def environment_key(environments: Environments, candidate: Candidate) -> str:
+    """Equal for candidates that come to the same files."""
+    try:
+        return environments.plan(candidate).key
+    except Unavailable:
+        return digest(candidate)

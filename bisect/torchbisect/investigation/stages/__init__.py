@@ -1,0 +1,1 @@
+"""The steps of an investigation. Each takes what it needs as arguments and returns a value."""

@@ -1,0 +1,32 @@
+"""For a `torch.compile` bug: the first backend that shows it, which names the part at fault."""
+
+from torchbisect.investigation.events import Backend, Entered, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Point, fixed_point
+from torchbisect.probe import SCRIPT
+from torchbisect.search import passes_needed
+
+PARTS = {"eager": "Dynamo", "aot_eager": "AOTAutograd", "inductor": "Inductor"}
+
+
+def name_backend(evidence: Evidence, bad: Point) -> str | None:
+    experiment, repro = evidence.experiment, evidence.experiment.repro
+    if "torch.compile" not in repro.script or repro.command[:2] != ("python", SCRIPT) or experiment.exclusive:
+        return None
+    evidence.emit(Entered("backends"))
+    failures, runs = evidence.failure_rate()
+    passes = 1 if failures == runs else passes_needed(failures, runs)
+    point = fixed_point(evidence.chosen(bad), bad.package)
+    for backend, part in PARTS.items():
+        forced = evidence.of(experiment.but(backend=backend))
+        forced.announce([point])
+        while forced.state(point) in (None, "good") and len(forced.judgements(point)) < passes:
+            forced.observe([point])
+        if forced.state(point) == "bad":
+            evidence.emit(Backend(backend))
+            evidence.emit(note("backend", backend=backend, part=part))
+            return backend
+        if forced.state(point) == "skip":
+            evidence.emit(note("backend-untestable", backend=backend, why=forced.why_skipped(point).reason))
+    evidence.emit(note("no-backend"))
+    return None

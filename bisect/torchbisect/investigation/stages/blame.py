@@ -1,0 +1,235 @@
+"""Of all that changed across a boundary, what is to blame? Swap one thing at a time and see."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+
+from torchbisect.catalog.release import Release
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.axes.releases import search_between
+from torchbisect.investigation.candidates import Candidates, forcing, name_of
+from torchbisect.investigation.events import Entered, Note, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Direction, Edge, Point, Series, fixed_point
+from torchbisect.investigation.proof import may_run_native_code
+from torchbisect.probe import Candidate, Source
+from torchbisect.values import Result
+
+PYTHON, VARIANT = "python", "cuda"
+MOST_SWAPS = 10
+
+
+@dataclass(frozen=True)
+class Culprit:
+    edge: Edge
+    series: Series | None
+    """None for Python and the CUDA variant, which have no nightlies or commits to search."""
+    evidence: Evidence
+    notes: tuple[Note, ...] = ()
+    separated: bool = True
+    """False while something else changed too and runs could not tell the two apart."""
+    leads: bool = False
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The two environments on either side of an edge."""
+
+    edge: Edge
+    candidates: Candidates
+    evidence: Evidence
+
+    @property
+    def sides(self) -> tuple[Candidate, Candidate]:
+        return self.evidence.chosen(self.edge.before), self.evidence.chosen(self.edge.after)
+
+    def differences(self) -> dict[str, tuple[str, str]]:
+        """Old and new versions of what can be swapped, the likeliest causes first."""
+        old, new = self.sides
+        before, after = (self.evidence.environments.plan(each).versions for each in self.sides)
+        profiles = [self.evidence.profiles[source.package] for source in new.sources]
+        gpu_only = [pattern for profile in profiles for pattern in profile.swappable_on_gpu]
+        first = [*(each.name for each in profiles), *(name for each in profiles for name in each.swappable)]
+        first += [name for name in after if self.evidence.claim.on_gpu and _matches(name, gpu_only)]
+        first += map(name_of, self.candidates.extras)
+        # The CUDA libraries that no profile names are tied to the build, and are gigabytes each.
+        unused = [*gpu_only, "nvidia-*", "cuda-*", *self.evidence.environments.plan(new).left_out]
+        rest = [name for name in after if not _matches(name, unused)]
+        found = {PYTHON: (old.python, new.python), VARIANT: (old.variant, new.variant)}
+        found |= {
+            name: (before[name], after[name]) for name in (*first, *rest) if name in before and name in after
+        }
+        return {
+            name: pair for name, pair in found.items() if pair[0] != pair[1] and name != self.edge.package
+        }
+
+    def state(self, candidate: Candidate, expected: Result) -> Result:
+        return self.evidence.check(fixed_point(candidate, self.edge.package), expected)
+
+    def carried_over(self, side: int) -> Result:
+        """The result of one side's version of the package among the other side's dependencies."""
+        package, setting = self.edge.package, self.sides[1 - side]
+        candidate = setting.using(Source(package=package, version=self.sides[side].version(package)))
+        profiles = [self.evidence.profiles[source.package] for source in candidate.sources]
+        patterns = [name for each in profiles for name in each.swappable]
+        patterns += [
+            name for each in profiles for name in each.swappable_on_gpu if self.evidence.claim.on_gpu
+        ]
+        # Left alone, the package's own pins would move these too.
+        kept = {
+            name: version
+            for name, version in self.evidence.environments.plan(setting).versions.items()
+            if not candidate.source(name)
+            and (_matches(name, patterns) or not self.evidence.profiles[package].swappable)
+        }
+        return self.state(forcing(candidate, kept), self.edge.states[side])
+
+    def moved_alone(self) -> bool | None:
+        """Whether the package itself flips the result with all else held. None if neither way runs."""
+        for side in (1, 0):
+            if (state := self.carried_over(side)) != "skip":
+                return state == self.edge.states[side]
+        return None
+
+    def swap(self, name: str, versions: tuple[str, str]) -> tuple[bool | None, Candidate]:
+        """Whether swapping one thing flips the result, and where. None if neither way runs."""
+        for side, setting in enumerate(reversed(self.sides)):
+            if (
+                state := self.state(swapped(setting, name, versions[side]), self.edge.states[side])
+            ) != "skip":
+                return state == self.edge.states[side], setting
+        return None, setting
+
+
+def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence) -> list[Culprit]:
+    evidence.emit(Entered("blame"))
+    crossing = Crossing(edge, candidates, evidence)
+    changed, companion = crossing.differences(), evidence.profiles[series.package].companion or ""
+    notes = (
+        (note("python-changed", old=changed[PYTHON][0], new=changed[PYTHON][1]),) if PYTHON in changed else ()
+    )
+    alone = crossing.moved_alone() if changed and not (edge.before.commit or edge.after.commit) else True
+    if alone:
+        return [Culprit(edge, series, evidence, notes)]
+    if others := blame_dependencies(crossing):
+        # It takes both when the package still flips the result with the new dependencies held.
+        if crossing.carried_over(0) != edge.states[0]:
+            return others
+        return [
+            Culprit(edge, series, evidence, (*notes, note("takes-both", other=others[0].edge.package))),
+            *others,
+        ]
+    if alone is None and companion in changed:
+        return [_split_pair(crossing, series, companion)]
+    if edge.before.label == edge.after.label and companion in changed:
+        edge, series = (
+            _as_companion(crossing, companion),
+            _paired_series(candidates, series.package, companion),
+        )
+        del changed[companion]
+    unsure = (note("others-changed", names=list(changed)),) if changed else ()
+    return [Culprit(edge, series, evidence, unsure, separated=False)]
+
+
+def blame_dependencies(crossing: Crossing) -> list[Culprit]:
+    """The first swap that flips the result and holds up, narrowed to two of that package's releases."""
+    candidates, evidence, change = crossing.candidates, crossing.evidence, crossing.edge.change
+    for name, (old, new) in list(crossing.differences().items())[:MOST_SWAPS]:
+        flips, setting = crossing.swap(name, (old, new))
+        if flips and name in (PYTHON, VARIANT):
+            before, after = (
+                Point(name, each, tuple).only(swapped(setting, name, each)) for each in (old, new)
+            )
+            if edge := confirm(before, after, change, evidence):
+                return [Culprit(edge, None, evidence)]
+        elif flips:
+            series = _series_in(setting, name, candidates)
+            points = [
+                series.point(each) for each in _releases_between(candidates, name, old, new, setting.python)
+            ]
+            if len(points) > 1:
+                backwards: Direction = "fixed" if change == "regression" else "regression"
+                found = search_between(
+                    points, change if points[0].label == old else backwards, candidates, evidence
+                )
+                if isinstance(found, Edge):
+                    return [Culprit(found, series, evidence)]
+    return []
+
+
+def swapped(candidate: Candidate, name: str, version: str) -> Candidate:
+    if name == PYTHON:
+        return candidate.but(python=version)
+    if name == VARIANT:
+        return candidate.but(variant=version)
+    return candidate.using(Source(package=name, version=version))
+
+
+def _matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def _series_in(setting: Candidate, package: str, candidates: Candidates) -> Series:
+    """The package's releases, each swapped into `setting`."""
+    leader = setting.sources[0].package
+    paired = candidates.catalog.profiles[leader].companion == package
+
+    def choices(release: Release) -> list[Candidate]:
+        pairs = _paired_series(candidates, leader, package).choices(release) if paired else []
+        return [swapped(setting, package, release.version), *pairs]
+
+    return Series(
+        package, choices, {each.package: each.version for each in setting.sources if each.package != package}
+    )
+
+
+def _releases_between(
+    candidates: Candidates, package: str, one: str, other: str, python: str
+) -> list[Release]:
+    ends = [candidates.find(package, version, python) for version in (one, other)]
+    if not ends[0] or not ends[1]:
+        return []
+    low, high = sorted((ends[0], ends[1]), key=lambda release: release.number)
+    inner = [each for each in candidates.releases(package) if low.number < each.number < high.number]
+    return [low, *(each for each in inner if python in each.pythons), high]
+
+
+def _split_pair(crossing: Crossing, series: Series, companion: str) -> Culprit:
+    """The two cannot be mixed, as their binaries must match. But Python files can cross over."""
+    edge, evidence, package = crossing.edge, crossing.evidence, series.package
+    for side in (0, 1):
+        lender = crossing.sides[side].version(package)
+        mixed = crossing.sides[1 - side].changing(package, via="overlay", python_from=lender)
+        if (state := crossing.state(mixed, edge.states[side])) == edge.states[side]:
+            return Culprit(edge, series, evidence)
+        if state != "skip":
+            break
+    old, new = versions = crossing.differences()[companion]
+    if crossing.swap(companion, versions)[0] is False:
+        why = note("other-swapped-in-vain", other=companion, old=old, new=new)
+    elif state == "skip" or may_run_native_code(edge, evidence):
+        why = note("inseparable", other=companion, old=old, new=new)
+    else:
+        series = _paired_series(crossing.candidates, package, companion)
+        return Culprit(
+            _as_companion(crossing, companion), series, evidence, (note("other-cleared", other=package),)
+        )
+    return Culprit(edge, series, evidence, (why,), separated=False)
+
+
+def _as_companion(crossing: Crossing, companion: str) -> Edge:
+    before, after = (
+        replace(
+            fixed_point(each, companion),
+            release=crossing.candidates.find(companion, each.version(companion), each.python),
+        )
+        for each in crossing.sides
+    )
+    return replace(crossing.edge, before=before, after=after)
+
+
+def _paired_series(candidates: Candidates, package: str, companion: str) -> Series:
+    def choices(release: Release) -> list[Candidate]:
+        partner = candidates.supporting(package, release) or candidates.releases(package)[-1]
+        return [candidates.candidate(partner, pinned=pinned, beside=release) for pinned in (True, False)]
+
+    return Series(companion, choices)

@@ -1,0 +1,206 @@
+"""From two wheels to one commit, cheapest evidence first: overlays, undoing suspects, and then builds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, tee
+
+from torchbisect.history import Clues
+from torchbisect.investigation.axes import confirm, edge_notes
+from torchbisect.investigation.axes.builds import search_builds
+from torchbisect.investigation.axes.commits import CommitRange, Flip, commit_ranges
+from torchbisect.investigation.axes.overlays import NoFlip, search_overlays, wheels_differ_in_python
+from torchbisect.investigation.events import (
+    Detail,
+    Doing,
+    Entered,
+    Named,
+    NarrowedToNightlies,
+    Suspected,
+    note,
+)
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Edge
+from torchbisect.investigation.proof import Proof, prove
+
+SUSPECTS_SHOWN = 10
+MOST_UNDONE = 8
+Tell = Callable[[Detail], None]
+Search = Callable[[CommitRange, Evidence, Callable[[CommitRange], None]], Flip | CommitRange | NoFlip]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How far a method got. With neither `proof` nor `no_flip`, it narrowed the range to `commits`."""
+
+    commits: CommitRange
+    proof: Proof | None = None
+    no_flip: NoFlip | None = None
+
+    @property
+    def is_proved(self) -> bool:
+        return bool(self.proof and not self.proof.missing)
+
+    @property
+    def leaves_the_nightlies(self) -> bool:
+        """Whether the nightlies' boundary turned out to be another than that of the releases."""
+        doubt, outer = self.proof and self.proof.doubt, self.commits.outer
+        return bool(doubt and outer and doubt.instead is outer)
+
+
+def find_commit(
+    edge: Edge, releases: Edge, evidence: Evidence, title: str, tell: Tell, *, may_build: bool
+) -> Proof | None:
+    """`edge` is the narrowest boundary known, and `releases` the one that the finding began with."""
+    evidence.emit(Doing(note("reading-history", package=edge.package)))
+    is_narrower = releases != edge and releases.package == edge.package
+    outer = next(commit_ranges(releases, evidence), None) if is_narrower else None
+    outcome = _by_every_method(edge, outer, evidence, title, tell, may_build=may_build)
+    if outer and (not outcome or outcome.leaves_the_nightlies):
+        tell(NarrowedToNightlies(None, evidence.counts(releases)))
+        inner = outcome.commits.positions if outcome else {}
+        outcome = _by_every_method(releases, None, evidence, title, tell, may_build=may_build)
+        if outcome and outcome.proof and outcome.proof.flip.commit in inner:
+            tell(NarrowedToNightlies(edge, evidence.counts(edge)))
+    if not outcome:
+        tell(note("history-lacks-wheels", before=edge.before.name, after=edge.after.name))
+        return None
+    _show(outcome, tell)
+    if outcome.proof and outcome.proof.doubt:
+        tell(outcome.proof.doubt.why)
+    elif outcome.proof:
+        _name(outcome.proof, outcome.commits, evidence, tell)
+    elif not outcome.no_flip:
+        tell(note("commits-untestable", count=len(outcome.commits.entries) - 1))
+    return outcome.proof
+
+
+def _by_every_method(
+    edge: Edge, outer: CommitRange | None, evidence: Evidence, title: str, tell: Tell, *, may_build: bool
+) -> Outcome | None:
+    """None if the history has no such range."""
+
+    def ranked(commits: CommitRange) -> CommitRange:
+        return replace(commits, outer=outer, scores=_scores(commits, edge, evidence, title))
+
+    ranges = commit_ranges(edge, evidence)
+    first = next(ranges, None)
+    # Nightlies from before the older release's branch was cut show some earlier change.
+    if not first or (outer and first.history.is_ancestor(first.commits[-1], outer.old)):
+        return None
+    for_overlays, for_native, for_builds = tee(ranges, 3)
+    outcome = _search(search_overlays, whole := ranked(first), evidence, tell)
+    if outcome.no_flip == NoFlip.ALIKE and outcome.commits is whole:
+        # If the wheels' Python files do differ, the ends were misplaced. Otherwise the cause is native, and
+        # a wider range would only turn up the commit that began to use the native code.
+        if wheels_differ_in_python(whole, evidence):
+            wider = (_search(search_overlays, ranked(each), evidence, tell) for each in for_overlays)
+            outcome = next((each for each in wider if not each.no_flip), outcome)
+        else:
+            tell(note("python-makes-no-difference"))
+            native = (ranked(each) for each in islice(for_native, 3) if each.has_native)
+            whole = replace(whole if whole.has_native else next(native, whole), native_only=True)
+            outcome = replace(outcome, commits=whole)
+    if not outcome.proof and not whole.native_only:
+        outcome = _undo_suspects(outcome, evidence)
+    if outcome.is_proved or outcome.leaves_the_nightlies or not whole.has_native:
+        return outcome
+    if not may_build:
+        tell(note("builds-off"))
+        return outcome
+    evidence.emit(Entered("builds"))
+    widest = (ranked(each) for each in for_builds if len(each.entries) > len(whole.entries))
+    return _by_building(outcome, chain([whole], islice(widest, 1)), evidence, tell)
+
+
+def _search(search: Search, commits: CommitRange, evidence: Evidence, tell: Tell) -> Outcome:
+    """Search, and go on for as long as a check shows that the cause lies elsewhere in the range."""
+    undecided = Outcome(commits, no_flip=NoFlip.UNDECIDED)
+    if not commits.entries:
+        return undecided
+    _show(undecided, tell)
+    found = search(commits, evidence, lambda reached: _show(Outcome(reached), tell))
+    if not isinstance(found, Flip):
+        return Outcome(commits, no_flip=found) if isinstance(found, NoFlip) else Outcome(found)
+    # The checks take runs too, and until they are done the range is no safer than the commit.
+    _show(undecided, tell)
+    outcome = Outcome(commits, proof := prove(found, commits, evidence))
+    if not proof.doubt or not proof.doubt.instead or outcome.leaves_the_nightlies:
+        return outcome
+    further = _search(search, proof.doubt.instead, evidence, tell)
+    if proof.missing == "lasts":
+        tell(proof.doubt.why)
+    return outcome if further.no_flip and proof.missing != "lasts" else further
+
+
+def _undo_suspects(outcome: Outcome, evidence: Evidence) -> Outcome:
+    """Where overlays cannot run, undo each suspect's Python changes on the newer wheel."""
+    commits, proofs = outcome.commits, []
+    for entry in [entry for entry in commits.suspects() if entry.python][:MOST_UNDONE]:
+        without, wheel = commits.undone(entry.hash)
+        if evidence.settle(without) == commits.states[0] and (
+            edge := confirm(without, wheel, commits.change, evidence)
+        ):
+            proofs.append(prove(Flip(entry.hash, "revert", edge), commits, evidence))
+    # Of two changes that each suffice and are each needed, neither is the one.
+    proved = [proof for proof in proofs if not proof.missing]
+    return replace(outcome, proof=(proved or proofs)[0]) if proofs and len(proved) < 2 else outcome
+
+
+def _by_building(outcome: Outcome, ranges: Iterator[CommitRange], evidence: Evidence, tell: Tell) -> Outcome:
+    """Builds do not borrow binaries, so they overrule whatever overlays left open."""
+    narrowed = [] if outcome.no_flip or outcome.proof else [outcome.commits]
+    for commits in chain(narrowed, ranges):
+        if (built := _search(search_builds, commits, evidence, tell)).no_flip != NoFlip.ALIKE:
+            return outcome if built.no_flip else built
+        if commits in narrowed:
+            outcome = replace(
+                outcome, commits=replace(commits, entries=commits.whole), no_flip=NoFlip.UNDECIDED
+            )
+    tell(note("builds-alike"))
+    return outcome
+
+
+def _scores(commits: CommitRange, edge: Edge, evidence: Evidence, title: str) -> dict[str, float]:
+    """How suspicious each commit looks."""
+    possible, failure = (
+        [entry for entry in commits.entries if commits.may_matter(entry)],
+        evidence.failure(edge.bad),
+    )
+    if len(possible) < 2 or not failure:
+        return {entry.hash: 1.0 for entry in possible}
+    clues = Clues(
+        script=evidence.experiment.repro.script,
+        raised=failure.run.raised or failure.run.caught or failure.run.warnings,
+        trace=evidence.traced(edge.bad).run.trace,
+        text=f"{title}\n{failure.run.stdout[:2000]}",
+    )
+    scores = commits.history.rank(commits.entries, clues)
+    return {entry.hash: score for entry, score in zip(commits.entries, scores, strict=True)}
+
+
+def _show(outcome: Outcome, tell: Tell) -> None:
+    commits, proof = outcome.commits, outcome.proof
+    hashes = dict.fromkeys(
+        [*([proof.flip.commit] if proof else []), *(entry.hash for entry in commits.suspects())]
+    )
+    suspects = tuple(map(commits.history.describe, islice(hashes, SUSPECTS_SHOWN)))
+    reached = None if proof or outcome.no_flip else (commits.old, commits.commits[-1])
+    tell(Suspected(suspects, reached, proof.missing if proof else None))
+
+
+def _name(proof: Proof, commits: CommitRange, evidence: Evidence, tell: Tell) -> None:
+    flip = proof.flip
+    tell(Named(commits.history.describe(flip.commit), flip.method, evidence.counts(flip.edge)))
+    if flip.method == "overlay":
+        tell(
+            note(
+                "binaries",
+                name=f"{commits.package} {evidence.chosen(flip.edge.after).version(commits.package)}",
+            )
+        )
+    for each in edge_notes(flip.edge, evidence):
+        tell(each)
+    if proof.picked_as:
+        tell(note("cherry-picked", commit=proof.picked_as))
+    for relation, other in commits.history.relatives(flip.commit):
+        tell(note("relative", commit=flip.commit, relation=relation, other=other.hash, day=other.date))

@@ -1,0 +1,147 @@
+"""The unbroken bad stretch that holds the report: where it ends, where it begins, and who is to blame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torchbisect.investigation.axes.releases import (
+    Unbounded,
+    look_outward,
+    newest_of,
+    release_line,
+)
+from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.events import Bracketed, Concluded, Entered, NeverWorked, Newest, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Direction, Edge, Point
+from torchbisect.investigation.proof import avoids_the_failure
+from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
+from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.investigation.stages.known_good import known_good
+from torchbisect.options import Options
+
+NEWEST_DOUBT = 0.01
+
+
+def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
+    """Whether the newest build that can be tested passes."""
+    evidence.emit(Entered("newest"))
+    points, marks = newest_of(line), []
+    for at, point in enumerate(points):
+        evidence.settle(point, NEWEST_DOUBT, then=points[at + 1 :])
+        marks.append(evidence.mark(point))
+        if marks[-1].result == "good" and avoids_the_failure(Edge("fixed", bad, point), evidence):
+            marks[-1] = marks[-1].but(result="skip", reason_code="avoids-the-failure")
+        evidence.emit(Newest(tuple(marks)))
+    judged = [mark.result for mark in marks if mark.result != "skip"]
+    return judged[-1:] == ["good"]
+
+
+def find_range(
+    hypothesis: Hypothesis, bad: Point, claimed: Sequence[Point], options: Options, *, is_fixed: bool
+) -> Iterator[Culprit]:
+    """The nearer boundary first. The other is not looked for until the caller is done with that one."""
+    candidates, series = hypothesis.candidates, hypothesis.candidates.series(bad.package)
+    line = release_line(candidates, series, [bad, *claimed])
+    at = line.index(bad)
+    ways: dict[Direction, list[Point]] = {"regression": line[at::-1], "fixed": line[at:]}
+    views = {"regression": hypothesis.evidence.exactly(), "fixed": hypothesis.evidence}
+
+    def passing(change: Direction) -> list[Point]:
+        said = [point for point in ways[change] if point in claimed]
+        return known_good(said, bad, hypothesis, views[change], may_build=not options.no_build)
+
+    hypothesis.evidence.emit(Entered("releases"))
+    # A wrong flag is refused before the search. A claim in the text waits until its side's turn.
+    checked = {
+        change: passing(change)
+        for change in ways
+        if hypothesis.subject.has_flagged_good or options.only_range
+    }
+    named: list[Direction] = [change for change, way in ways.items() if set(claimed) & set(way)]
+    leading = named[0] if named else "regression"
+    by_pins = _blame_pins(bad, candidates, views["regression"])
+    yield from (replace(culprit, leads=True) for culprit in by_pins)
+    for change in sorted(ways, key=lambda each: each != ("fixed" if is_fixed else leading)):
+        evidence, way = views[change], ways[change]
+        evidence.emit(Entered("releases"))
+        good = next(iter(checked[change] if checked else passing(change)), None)
+        if not good and (
+            (any(checked.values()) and options.only_range) or (by_pins and change == "regression")
+        ):
+            continue
+        if good:
+            # Dates cannot order a release against two commits, as it comes from a branch.
+            way = [bad, good] if good.commit and bad.commit else [*way[: way.index(good)], good]
+        gallop = not (good and hypothesis.subject.is_between_flags)
+        found = look_outward(way, change, candidates, evidence, gallop=gallop)
+        inside = way[1 : way.index(found.bad if isinstance(found, Edge) else found.last)]
+        known = {inside[at] for at in evidence.recall(inside)}
+        unrun = [point.label for point in inside if point not in known or evidence.state(point) != "bad"]
+        notes = (note("releases-unrun", versions=unrun),) if unrun else ()
+        if isinstance(found, Unbounded):
+            yield from _explain_no_boundary(found, change, candidates, evidence, some_pass=bool(good))
+            for each in notes:
+                evidence.emit(each)
+        elif avoids_the_failure(found, evidence) and change == "fixed":
+            evidence.emit(Bracketed(None))
+            evidence.emit(note("pass-is-no-fix", name=found.after.name))
+        else:
+            for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence):
+                yield replace(culprit, notes=(*culprit.notes, *notes), leads=change == leading)
+
+
+def _blame_pins(point: Point, candidates: Candidates, evidence: Evidence) -> list[Culprit]:
+    """The reporter's pins may be the whole cause: does it pass with the dependencies of its own day?"""
+    dated = candidates.dated(point)
+    if not dated or evidence.settle(dated) != "good":
+        return []
+    evidence.emit(Entered("blame"))
+    return blame_dependencies(Crossing(Edge("regression", dated, point), candidates, evidence))
+
+
+def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> Edge:
+    """An end that is a nightly or a commit gives way to the next release outward, if that behaves alike."""
+
+    def released(point: Point, step: int, state: str) -> Point:
+        if (
+            point.kind == "release"
+            or point not in line
+            or not 0 <= (at := line.index(point) + step) < len(line)
+        ):
+            return point
+        return line[at] if evidence.state(line[at]) == state else point
+
+    before, after = released(edge.before, -1, edge.states[0]), released(edge.after, 1, edge.states[1])
+    return replace(edge, before=before, after=after) if before.kind == after.kind == "release" else edge
+
+
+def _explain_no_boundary(
+    found: Unbounded, change: Direction, candidates: Candidates, evidence: Evidence, *, some_pass: bool
+) -> list[Culprit]:
+    last, emit, signature = found.last, evidence.emit, evidence.signature
+    if change == "regression" and (by_pins := _blame_pins(last, candidates, evidence)):
+        return by_pins
+    if found.noisy:
+        emit(Concluded("inconclusive", note("noisy")))
+        emit(note("noisy-start") if change == "regression" else note("noisy-end"))
+        return []
+    why = evidence.why_skipped(found.beyond) if found.beyond else None
+    # Output that nobody quoted as wrong, or a time that nothing beats, is not a thing that never worked.
+    is_a_fault = signature and not signature.needs_comparison
+    if (
+        change == "regression"
+        and is_a_fault
+        and not some_pass
+        and last.kind == "release"
+        and (not why or why.absent)
+    ):
+        since = (
+            note("api-appeared", api=why.absent, version=last.label)
+            if why
+            else note("oldest-fails", version=last.label)
+        )
+        emit(NeverWorked(last, since))
+    elif why and found.beyond:
+        facts = {"name": last.name, "next": found.beyond.label, "why": why.reason}
+        emit(note("fails-back-to", **facts) if change == "regression" else note("fails-up-to", **facts))
+    return []

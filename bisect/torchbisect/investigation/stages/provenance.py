@@ -1,0 +1,170 @@
+"""Which versions really ran? A frame's file, line and source text fit only some releases."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
+
+from packaging.version import InvalidVersion, Version
+
+from torchbisect.catalog.indexes import Catalog
+from torchbisect.catalog.release import Release
+from torchbisect.errors import Fault, Unavailable
+from torchbisect.investigation.events import Doing, Emit, Note, note
+from torchbisect.profiles import Profile
+from torchbisect.report.model import Report, Sighting
+from torchbisect.values import Frame
+
+MOST_SIGHTINGS, MOST_FILES = 4, 8
+_INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)")
+_STANDARD_LIBRARY = re.compile(r"/lib/python\d[\d.]*/|/Lib/|^<")
+
+
+def check_provenance(report: Report, catalog: Catalog, emit: Emit) -> dict[str, str]:
+    """Note what the frames say, and return the newest fitting version where the reporter's does not fit."""
+    fitted: dict[str, str] = {}
+    seen: dict[str, set[tuple[str, int]]] = {}
+    for sighting in report.sightings[:MOST_SIGHTINGS]:
+        for profile in catalog.profiles.known.values():
+            if not (frames := _frames_in(profile, sighting.frames)):
+                continue
+            emit(Doing(note("matching-frames", package=profile.name)))
+            claimed = sighting.claimed.get(profile.name) or (
+                report.bad.get(profile.name) if sighting.by_reporter else None
+            )
+            if (
+                not claimed
+                and not sighting.by_reporter
+                and seen.get(profile.name, set()) >= set(map(_place, frames))
+            ):
+                continue  # somebody quoting an earlier traceback
+            seen.setdefault(profile.name, set()).update(map(_place, frames))
+            try:
+                fits = _match(catalog, profile.name, frames, claimed, sighting, emit)
+            except Fault as fault:
+                emit(note("frames-unmatched", why=str(fault)))
+                return {}
+            if fits and sighting.by_reporter:
+                fitted.setdefault(profile.name, fits[-1].version)
+    opening = next((each for each in report.sightings if each.by_reporter and each.raised), None)
+    if opening and (elsewhere := _foreign(opening, report, catalog)):
+        emit(elsewhere)
+    return fitted
+
+
+def _place(frame: Frame) -> tuple[str, int]:
+    return frame.file, frame.line
+
+
+def _match(
+    catalog: Catalog,
+    package: str,
+    frames: Sequence[Frame],
+    claimed: str | None,
+    sighting: Sighting,
+    emit: Emit,
+) -> list[Release]:
+    releases = catalog.releases(package, "cpu")
+    named = [release for release in releases if claimed and _is(release, claimed)]
+    # A source build or a nightly is no release, so a match would say nothing new.
+    if (claimed and not named) or not releases:
+        return []
+    # A claim is doubted only when its wheels were read and do not fit.
+    if any(_fits(catalog, release, frames) is not False for release in named):
+        return []
+    with ThreadPoolExecutor(6) as pool:
+        verdicts = list(pool.map(lambda release: _fits(catalog, release, frames), releases))
+    fits = [release for release, fit in zip(releases, verdicts, strict=True) if fit]
+    emit(
+        note(
+            "frames-fit",
+            author=None if sighting.by_reporter else sighting.author,
+            package=package,
+            versions=[release.version for release in fits],
+            claimed=claimed,
+            unread=verdicts.count(None),
+            releases=len(releases),
+        )
+    )
+    return fits
+
+
+def _is(release: Release, claimed: str) -> bool:
+    """1.5 may mean any 1.5.x."""
+    try:
+        number = Version(claimed)
+    except InvalidVersion:
+        return False
+    return release.number == number or (
+        not number.is_prerelease and release.number.release[:2] == number.release
+    )
+
+
+def _frames_in(profile: Profile, frames: Sequence[Frame]) -> list[Frame]:
+    """The frames inside the package, with paths as in its wheel. The innermost files tell most."""
+    inside = []
+    for frame in frames:
+        installed = _INSTALLED.search(frame.file.replace("\\", "/"))
+        if installed and installed[1].split("/")[0] in profile.import_names and installed[1].endswith(".py"):
+            # Markdown turns an unfenced __init__.py into init.py.
+            inside.append(frame.but(file=re.sub(r"/\**_*init_*\**\.py$", "/__init__.py", installed[1])))
+    files = list(dict.fromkeys(frame.file for frame in reversed(inside)))[:MOST_FILES]
+    return [
+        frame for frame in inside if frame.file in files and (frame.source or frame.function.isidentifier())
+    ]
+
+
+def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool | None:
+    """None when the wheel cannot be read."""
+    # Python files are alike on every platform, and Linux is what most reporters have.
+    wheel = max(
+        release.wheels, key=lambda each: ("linux" in each.filename, "x86_64" in each.filename, each.filename)
+    )
+    try:
+        files = catalog.contents.files(wheel, sorted({frame.file for frame in frames}))
+    except Unavailable:
+        return None
+    return all(_line_fits(frame, files.get(frame.file, "").split("\n")) for frame in frames)
+
+
+def _line_fits(frame: Frame, lines: Sequence[str]) -> bool:
+    if not 0 < frame.line <= len(lines) or not lines[frame.line - 1].strip():
+        return False
+    if shown := _letters(frame.source):
+        actual = _letters(lines[frame.line - 1])
+        return bool(actual) and (actual.startswith(shown) or shown.startswith(actual))
+    line = lines[frame.line - 1]
+    indent = len(line) - len(line.lstrip())
+    defined = (re.match(r"( *)(?:async )?def (\w+)", each) for each in reversed(lines[: frame.line]))
+    enclosing = next((found[2] for found in defined if found and len(found[1]) < indent), "")
+    return _letters(enclosing) == _letters(frame.function)
+
+
+def _letters(text: str) -> str:
+    """Unfenced text loses its asterisks and underscores."""
+    return re.sub(r"[\W_]", "", text)
+
+
+def _foreign(sighting: Sighting, report: Report, catalog: Catalog) -> Note | None:
+    """A note when the failure is raised outside the packages that could be bisected."""
+    frames = [
+        frame
+        for frame in sighting.frames
+        if not _STANDARD_LIBRARY.search(frame.file) or _INSTALLED.search(frame.file)
+    ]
+    if not frames:
+        return None
+    path = frames[-1].file.replace("\\", "/")
+    installed = _INSTALLED.search(path)
+    parts = PurePosixPath(installed[1] if installed else path).parts
+    ours = {
+        module
+        for name in (*catalog.profiles.known, *report.bad, *filter(None, [catalog.options.package]))
+        for module in catalog.profiles[name].import_names
+    }
+    if ours & set(parts) or (not installed and (report.repros or len(parts) < 2)):
+        return None
+    place = {"path": "/".join(parts[-3:]), "line": frames[-1].line}
+    if installed or not path.startswith("/"):
+        return note("raised-in-other-project", project=parts[0].removesuffix(".py"), **place)
+    return note("raised-in-own-code", **place)

@@ -1,0 +1,350 @@
+"""Make the reported failure happen, and let that run fix the signature."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from torchbisect.catalog.release import Release
+from torchbisect.errors import Unavailable
+from torchbisect.investigation.axes.releases import newest_of, release_line
+from torchbisect.investigation.candidates import Candidates, forcing, name_of
+from torchbisect.investigation.events import (
+    Concluded,
+    Entered,
+    Inconclusive,
+    Matched,
+    Newest,
+    Note,
+    Prepared,
+    Probed,
+    Rejected,
+    Suggested,
+    Tried,
+    note,
+)
+from torchbisect.investigation.evidence import Sample, mark_of
+from torchbisect.investigation.locate import (
+    at_commit,
+    built,
+    find_release,
+    locate,
+    nearest_releases,
+    release_or_nearest,
+)
+from torchbisect.investigation.points import Point, Series
+from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
+from torchbisect.investigation.stages.known_good import likely_next, paired_with
+from torchbisect.judge.judgement import Judgement, Signature
+from torchbisect.judge.printed import Prints
+from torchbisect.judge.recognise import recognise
+from torchbisect.probe import Candidate
+from torchbisect.search import outward
+
+# (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
+PATIENCE = (20, 90.0)
+PATIENCE_IF_INTERMITTENT = (100, 900.0)
+LEAST_TRIES = 3
+FAILURES_FOR_A_RATE = 4
+# The flag that helps, by the reason for which the repro could not be judged.
+REMEDIES = {
+    "timeout": "--timeout=30m",
+    "memory": "--memory=SIZE",
+    "missing-module": "--with=PACKAGE",
+    "needs-gpu": "--device=cuda",
+    "no-number": "--metric=REGEX",
+    "no-tests": "--cmd=LINE",
+    **dict.fromkeys(("missing-file", "needs-download"), "--script=FILE"),
+    **dict.fromkeys(("needs-compiler", "missing-program"), "--base-image=IMAGE"),
+    **dict.fromkeys(("absent-api", "unavailable"), "--bad=VERSION"),
+}
+
+
+@dataclass(frozen=True)
+class Start:
+    """A version on which to try the report. `why` explains one that the report does not name."""
+
+    point: Point
+    as_reported: bool = True
+    why: Note | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    hypothesis: Hypothesis
+    start: Start
+    candidate: Candidate
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.hypothesis.evidence.samples(self.candidate)
+
+    @property
+    def passed(self) -> bool:
+        return all(each.judgement.result == "good" for each in self.samples)
+
+
+def reproduce(
+    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str]
+) -> tuple[Hypothesis, Point] | None:
+    """The hypothesis that held, and where. `fitted` has the versions that the reporter's traceback fits."""
+    misses: list[Attempt] = []
+    for attempt in _attempts(hypotheses, request, fitted, misses):
+        if signature := _run(attempt):
+            return attempt.hypothesis, _accept(attempt, signature)
+    _explain_misses(misses, request)
+    return None
+
+
+def try_version(hypothesis: Hypothesis) -> None:
+    """One probe on the version that stands as the subject's bad one."""
+    subject, evidence, emit = hypothesis.subject, hypothesis.evidence, hypothesis.evidence.emit
+    if not subject.bad or not subject.bad[0].flagged:
+        raise Rejected(note("version-needed", package=subject.package))
+    point = locate(hypothesis.candidates, subject.package, subject.bad[0].text)
+    evidence.announce([point])
+    evidence.observe([point], here=True)
+    sample = evidence.samples(evidence.chosen(point))[0]
+    _describe(hypothesis, evidence.chosen(point))
+    judgement, found = sample.judgement, recognise(evidence.claim, sample.run, sample.tested.trial.seed)
+    if isinstance(found, Signature):
+        emit(Probed(sample.tested, judgement := found.alone(sample.run)))
+        emit(Tried(point, mark_of(point, judgement), ()))
+        if not (isinstance(found, Prints) and found.needs_comparison):
+            emit(Matched(found.description, not found.needs_comparison))
+    emit(Newest((mark_of(point, judgement),)))
+    if judgement.result == "skip":
+        emit(Concluded("inconclusive", note("untestable", name=point.name, why=judgement.reason)))
+    else:
+        emit(
+            Concluded("found")
+            if judgement.result == "bad"
+            else Concluded("not-reproduced", note("passed-once"))
+        )
+
+
+def _attempts(
+    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str], made: list[Attempt]
+) -> Iterator[Attempt]:
+    """Every way of trying the report once, and then more runs of those that passed."""
+    for hypothesis in hypotheses:
+        for start in _starts(hypothesis, request, fitted):
+            for candidate in start.point.choices:
+                if not (attempt := Attempt(hypothesis, start, candidate)).samples:
+                    made.append(attempt)
+                    yield attempt
+                    if attempt.passed:
+                        break
+    for hypothesis in hypotheses:
+        passed = next((each for each in made if each.hypothesis is hypothesis and each.passed), None)
+        while passed and _worth_another_run(passed, request):
+            yield passed
+
+
+def _run(attempt: Attempt) -> Signature | None:
+    hypothesis, point = attempt.hypothesis, attempt.start.point
+    hypothesis.evidence.announce([point])
+    hypothesis.evidence.run([attempt.candidate], likely_next(hypothesis, point), here=True)
+    last = attempt.samples[-1]
+    found = recognise(hypothesis.evidence.claim, last.run, last.tested.trial.seed)
+    return found if isinstance(found, Signature) else None
+
+
+def _accept(attempt: Attempt, signature: Signature) -> Point:
+    hypothesis, candidate, point = attempt.hypothesis, attempt.candidate, attempt.start.point
+    evidence, subject = hypothesis.evidence, hypothesis.subject
+    evidence.adopt(signature)
+    if attempt.start.why:
+        evidence.emit(attempt.start.why)
+    if candidate != point.choices[0] and not point.commit and not candidate.forced:
+        evidence.emit(note("pins-dropped", name=point.name))
+    point = point.only(candidate)
+    evidence.show([point])
+    _describe(hypothesis, candidate)
+    evidence.emit(Matched(signature.description, not signature.needs_comparison))
+    _learn_failure_rate(attempt)
+    if point.commit and not subject.bad[0].flagged:
+        # The search goes on from the release under the reporter's own commit, if that fails too.
+        release = hypothesis.candidates.find(point.package, candidate.version(point.package))
+        if release and evidence.settle(plain := _as_reported(hypothesis.candidates, release)) == "bad":
+            return plain.only(evidence.chosen(plain))
+    return point
+
+
+def _learn_failure_rate(attempt: Attempt) -> None:
+    """Run it again, and more if it is flaky, so that later stages know what one pass is worth."""
+    evidence, samples, point = attempt.hypothesis.evidence, attempt.samples, attempt.start.point
+    then = likely_next(attempt.hypothesis, point)
+    if len(samples) < 2:
+        evidence.run([attempt.candidate], then, here=True)
+    if isinstance(evidence.signature, Prints):
+        evidence.adopt(evidence.signature.steadied(samples[-1].run))
+    while len(samples) < PATIENCE_IF_INTERMITTENT[0] and not evidence.experiment.exclusive:
+        results = [each.judgement.result for each in samples]
+        if results.count("bad") >= FAILURES_FOR_A_RATE or not (
+            "good" in results or evidence.claim.symptom.intermittent
+        ):
+            return
+        evidence.announce([point])
+        evidence.run([attempt.candidate] * evidence.host.workers, then, here=True)
+
+
+def _worth_another_run(attempt: Attempt, request: Request) -> bool:
+    runs, seconds = PATIENCE_IF_INTERMITTENT if request.report.symptom.intermittent else PATIENCE
+    count = len(attempt.samples)
+    if request.options.runs:
+        return count < request.options.runs
+    return count < LEAST_TRIES or (
+        count < runs and sum(each.run.seconds for each in attempt.samples) < seconds
+    )
+
+
+def _describe(hypothesis: Hypothesis, candidate: Candidate) -> None:
+    evidence, versions = hypothesis.evidence, None
+    with suppress(Unavailable):
+        plan = evidence.environments.plan(candidate)
+        versions = plan.versions
+        for text in plan.notes:
+            evidence.emit(note("resolution", text=text))
+    evidence.emit(Prepared(evidence.experiment.repro, candidate, versions))
+
+
+def _explain_misses(misses: Sequence[Attempt], request: Request) -> None:
+    miss = next((each for each in misses if each.passed), misses[0])
+    hypothesis, point, runs, emit = (
+        miss.hypothesis,
+        miss.start.point,
+        len(miss.samples),
+        miss.hypothesis.evidence.emit,
+    )
+    _describe(hypothesis, miss.candidate)
+    hypothesis.evidence.show([point.only(miss.candidate)])
+    if not any(each.passed and each.hypothesis is misses[0].hypothesis for each in misses):
+        why: Judgement = next(
+            one.judgement for each in misses for one in each.samples if one.judgement.result == "skip"
+        )
+        emit(
+            Suggested(REMEDIES.get(why.code, "--metric=REGEX" if request.options.metric else "--match=REGEX"))
+        )
+        raise Inconclusive(note("untestable", name=point.name, why=why.reason))
+    if hypothesis.subject.is_between_flags:
+        raise Rejected(note("bad-passes", version=point.label, runs=runs))
+    if request.report.device != "cpu" and request.device == "cpu":
+        raise Inconclusive(note("passes-on-cpu", runs=runs))
+    if not miss.start.as_reported:
+        emit(Suggested("--bad=VERSION"))
+        raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=runs))
+    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=runs)))
+    claim = hypothesis.evidence.claim
+    # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
+    if claim.symptom.raised and not claim.is_measured and not request.options.only_range:
+        _try_the_newest(hypothesis, point)
+
+
+def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
+    evidence, candidates = hypothesis.evidence, hypothesis.candidates
+    point = newest_of(release_line(candidates, candidates.series(passed.package), [passed]))[-1]
+    if point != passed:
+        evidence.emit(Entered("newest"))
+        evidence.announce([point])
+        evidence.observe([point := point.only(point.choices[0])], here=True)
+        evidence.emit(Newest((mark := evidence.mark(point),)))
+        if mark.result == "bad":
+            evidence.emit(
+                Suggested(
+                    f"--bad={mark.package}=={mark.version}" if point.beside else f"--bad={mark.version}"
+                )
+            )
+
+
+def _starts(hypothesis: Hypothesis, request: Request, fitted: dict[str, str]) -> Iterator[Start]:
+    subject, candidates = hypothesis.subject, hypothesis.candidates
+    package, series = subject.package, candidates.series(subject.package)
+    if subject.bad and subject.bad[0].flagged:
+        yield from _flagged(hypothesis, request)
+        return
+    for named in subject.bad:
+        yield from _stated(candidates, package, named.text, request.report.built_from.get(package))
+    companion = candidates.catalog.profiles[package].companion or ""
+    # People name the companion that they meant to install, and the traceback shows the one that ran.
+    if (
+        companion in fitted
+        and subject.bad
+        and (release := release_or_nearest(candidates, package, subject.bad[0].text))
+    ):
+        why = note("traceback-fits", name=f"{companion} {fitted[companion]}")
+        yield Start(_as_reported(candidates, release, fitted[companion]), False, why)
+    paired = None if subject.bad else paired_with(candidates, package, (subject.pins | fitted).get(companion))
+    if paired:
+        why = note("version-paired", package=package, version=paired.version, other=companion)
+        yield Start(_as_reported(candidates, paired), why=why)
+    if package in fitted and (release := candidates.find(package, fitted[package])):
+        yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
+    elif not subject.bad and not paired:
+        if not (releases := candidates.releases(package)):
+            raise Inconclusive(note("no-wheel", name=package))
+        for release in (releases[-1 - back] for back in (0, *outward(len(releases) - 1))):
+            yield Start(series.point(release), why=note("version-found", version=release.version))
+
+
+def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
+    candidates, python = hypothesis.candidates, request.options.python
+    for named in hypothesis.subject.bad:
+        point = locate(candidates, hypothesis.subject.package, named.text)
+        if point.release and not point.commit:
+            if python and python not in point.release.pythons:
+                raise Rejected(note("no-wheel-for-python", name=point.name, python=python))
+            yield Start(_as_reported(candidates, point.release))
+            continue
+        # A pass on one wheel's binaries says nothing of the other's.
+        yield from (Start(point.only(candidate)) for candidate in point.choices)
+        if not request.options.no_build and (
+            compiled := built(point, candidates.environments, hypothesis.evidence.emit)
+        ):
+            yield Start(compiled)
+
+
+def _stated(candidates: Candidates, package: str, text: str, ref: str | None) -> Iterator[Start]:
+    release, name = find_release(candidates, package, text), f"{package} {text}"
+    if release and release.pythons:
+        yield Start(_as_reported(candidates, release))
+        return
+    lacking = note("no-wheel", name=name) if release else note("not-on-index", name=name)
+    if not (nearest := nearest_releases(candidates, package, text)):
+        raise Inconclusive(lacking)
+    if ref:
+        point = None
+        with suppress(Unavailable):
+            point = at_commit(
+                candidates,
+                Series(package, lambda base: _as_reported(candidates, base).choices),
+                ref,
+                nearest[:1],
+            )
+        if point:
+            yield Start(point, False, note("source-build", name=name, commit=ref, version=nearest[0].version))
+        else:
+            lacking = note("source-build-unavailable", name=name, commit=ref)
+    for each in nearest:
+        yield Start(
+            _as_reported(candidates, each), False, note("substitute", lacking=lacking, version=each.version)
+        )
+
+
+def _as_reported(candidates: Candidates, release: Release, companion: str | None = None) -> Point:
+    """The reporter's own environment, even where its packages' metadata forbids it."""
+    name = candidates.catalog.profiles[release.package].companion
+    stated = (
+        None if name in set(map(name_of, candidates.held)) else companion or candidates.pins.get(name or "")
+    )
+    beside = find_release(candidates, name, stated) if name and stated else None
+    if beside and not set(beside.pythons) & set(release.pythons):
+        beside = None
+    pinned = candidates.candidate(release, pinned=True, beside=beside)
+    pins = {
+        name: version
+        for name, version in candidates.pins.items()
+        if f"{name}=={version}" in pinned.requirements
+    }
+    dated = candidates.candidate(release, pinned=False, beside=beside)
+    choices = [pinned, forcing(pinned, pins), dated, *candidates.choices(release)]
+    return Point(release.package, release.version, lambda: choices, release)

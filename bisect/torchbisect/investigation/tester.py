@@ -1,0 +1,137 @@
+"""The one way in which stages get runs: from the journal where it has them, else from a runner.
+
+So running the stages over a journal with a runner that refuses gives the verdict for that journal, and
+resuming, a spent budget and SIGTERM need no code of their own.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torchbisect.errors import Unavailable
+from torchbisect.investigation.experiment import Experiment
+from torchbisect.investigation.services import Environments, environment_key
+from torchbisect.journal import FORMAT, Entry, Journal
+from torchbisect.judge.obstacles import is_setup_fault
+from torchbisect.options import Options
+from torchbisect.probe import Candidate, Probe, Run
+from torchbisect.runners import Runner
+from torchbisect.values import Hardware, digest
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A script, its data and a candidate."""
+
+    experiment: Experiment
+    candidate: Candidate
+    attempt: int
+    seed: int
+    trace: bool = False
+    here: bool = False
+    """A journalled run from other hardware will not do."""
+    replay_only: bool = False
+    """Wanted only if the journal has it."""
+
+    @property
+    def probe(self) -> Probe:
+        return self.experiment.probe(self.candidate, self.attempt, self.seed, trace=self.trace)
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """What happened in a trial. What it means is for the judge, whose signature may come from a later run."""
+
+    trial: Trial
+    run: Run
+    ran_here: bool = True
+    entry: Entry | None = None
+
+
+class Tester(Protocol):
+    def test(self, trials: Sequence[Trial], prefetch: Sequence[Candidate] = ()) -> Iterator[Tested]:
+        """Each trial's run, as it ends. `prefetch` may be wanted next, likeliest first."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where the trials run."""
+
+    tester: Tester
+    hardware: Hardware
+    sandbox: str
+    workers: int = 1
+    journalled: Callable[[Experiment], set[Candidate]] = lambda _: set()
+
+
+@dataclass(frozen=True)
+class JournalTester:
+    runner: Runner
+    environments: Environments
+    journal: Callable[[Experiment], Journal]
+    options: Options
+    stop: threading.Event
+
+    def test(self, trials: Sequence[Trial], prefetch: Sequence[Candidate] = ()) -> Iterator[Tested]:
+        wanted = []
+        for trial in trials:
+            try:
+                self.environments.plan(trial.candidate)
+            except Unavailable as error:
+                if not trial.replay_only:
+                    last = len(trial.probe.steps) - 1
+                    yield Tested(
+                        trial, Run(ending="unavailable", detail=str(error), exit_code=None, step=last)
+                    )
+                continue
+            if entry := self._replay(trial):
+                yield Tested(trial, entry.run, entry.machine == digest(self.runner.machine), entry)
+            elif not trial.replay_only:
+                wanted.append(trial)
+        if wanted:
+            self.runner.prefetch(prefetch)
+            for position, run in self.runner.run([trial.probe for trial in wanted]):
+                yield Tested(wanted[position], run, entry=self._write(wanted[position], run))
+
+    def _key(self, probe: Probe) -> str:
+        steps = [
+            (environment_key(self.environments, step.candidate), step.command, step.variables)
+            for step in probe.steps
+        ]
+        settings = self.environments.identity(probe.steps[-1].candidate)
+        return digest(
+            probe.but(steps=(), timeout=0), steps, self.runner.sandbox, self.options.memory, *settings
+        )
+
+    def _replay(self, trial: Trial) -> Entry | None:
+        probe = trial.probe
+        entry = self.journal(trial.experiment).find(
+            self._key(probe),
+            digest(self.runner.machine),
+            probe.timeout,
+            anywhere=not trial.here and not probe.exclusive,
+        )
+        if not entry or (entry.run.lean and self.options.full_install):
+            return None
+        # The user may have mended it since. Once nothing may run, though, the old result is all there is.
+        mendable = (
+            entry.run.step < len(probe.steps) - 1
+            or entry.run.ending == "unavailable"
+            or is_setup_fault(entry.run, trial.experiment.stated)
+        )
+        return None if mendable and not self.stop.is_set() else entry
+
+    def _write(self, trial: Trial, run: Run) -> Entry | None:
+        if run.ending == "disk" or "No space left on device" in run.stderr:
+            return None
+        entry = Entry(
+            format=FORMAT,
+            key=self._key(trial.probe),
+            machine=digest(self.runner.machine),
+            candidate=trial.candidate,
+            timeout=trial.experiment.timeout,
+            run=run,
+        )
+        self.journal(trial.experiment).append(entry)
+        return entry

@@ -1,0 +1,218 @@
+"""The words for each note of an investigation, by its code. Codes are stable; the words may change.
+
+A template's `{name:how}` formats a fact with one of `_FORMS`. A fact that is itself a note is worded in place.
+"""
+
+from collections.abc import Callable, Mapping
+from string import Formatter
+from typing import Any, Protocol
+
+from torchbisect.catalog.tags import PLATFORM
+from torchbisect.render.summary import listed, short
+from torchbisect.render.text import one_line
+
+
+class Worded(Protocol):
+    @property
+    def code(self) -> str: ...
+
+    @property
+    def facts(self) -> Mapping[str, object]: ...
+
+
+def _frames_fit(
+    author: str | None, package: str, versions: list[str], claimed: str | None, unread: int, releases: int
+) -> str:
+    if not versions:
+        fits = f"no release of {package} on the index"
+    elif len(versions) <= 2:
+        fits = f"{package} {listed(versions)}"
+    else:
+        fits = f"{len(versions)} releases of {package}, from {versions[0]} to {versions[-1]}"
+    against = f", {'and not' if versions else 'not even'} the {claimed} that is claimed" if claimed else ""
+    lacking = f". Of {releases} releases, {unread} could not be read" if unread else ""
+    return f"{author or 'The reporter'}'s frames fit {fits}{against}{lacking}"
+
+
+def _relative(commit: str, relation: str, other: str, day: str) -> str:
+    return f"{short(commit)} {'' if relation == 'reverts' else 'was '}{relation} {short(other)} ({day})"
+
+
+TEMPLATES: dict[str, str | Callable[..., str]] = {
+    # Flags that cannot be used.
+    "bad-command": "--cmd is not a command line: {why}",
+    "bad-passes": (
+        "--bad {version} does not fail ({runs} runs passed), so there is nothing to bisect. Check that "
+        "--good and --bad are not swapped"
+    ),
+    "before-failed": "The script given to --before did not run: {why}",
+    "before-unavailable": "No index has a wheel for --before-on {spec}",
+    "good-flag-fails": (
+        "--good {good:short} fails just as {bad:short} does ({failure:quote}), so there is nothing to bisect"
+    ),
+    "good-flag-prints-alike": (
+        "--good {good:short} ends normally and prints just what {bad:short} does, so there is nothing to"
+        " bisect"
+    ),
+    "good-is-bad": "--good {version} is the version that fails, so there is nothing to bisect",
+    "measure-alike": "--good {good:short} and {bad:short} measure alike, so there is nothing to bisect",
+    "no-wheel": f"{{name}} has no wheel for {PLATFORM}",
+    "no-wheel-for-python": f"{{name}} has no wheel for Python {{python}} on {PLATFORM}",
+    "not-a-date": "{text} is not a date",
+    "nothing-to-bisect": "The repro imports no package that could be bisected: name one with --package",
+    "subject-pinned": "--with cannot hold {package}, which is being bisected: use --bad or --package",
+    "test-needs-commit": "--test needs the commit of {name}, and the history does not reach it",
+    "test-needs-history": "--test needs the history of {package}. {why}",
+    "unknown-commit": "The history of {package} has no commit {ref}",
+    "unknown-package": "{index} has no package named {package}",
+    "unknown-python": "--python cannot be {python}: it must be from {first} to {last}",
+    "unknown-version": "No index has a wheel of {name}: its releases go from {first} to {last}",
+    "version-needed": "The repro needs {package} too: give its version as well",
+    # Why there is no finding.
+    "needs-device": "The repro was not run, as a pass without its device would prove nothing",
+    "no-cuda-build-runs": "No CUDA build of {name} runs on this GPU and driver",
+    "noisy": "The results were too noisy to place a boundary",
+    "none-better": "No version tried does clearly better than {name} on {quantity}",
+    "none-passes": "No version that could be tested passes",
+    "not-on-index": "No index has {name}",
+    "package-not-allowed": (
+        "The repro needs {package}, which is not among the packages that a report may ask for: allow it "
+        "with --allow-package, or for the bot in extra-packages"
+    ),
+    "passed-once": "It passed in one run",
+    "passes": "It passes {runs} times in {runs} on {name}",
+    "passes-on-cpu": "It passes {runs} times on the CPU, which says nothing about the reporter's device",
+    "substitute-passes": "{substitution}. It passes there, {runs} times in {runs}",
+    "supported-pairs-fail": "It also fails with the supported pairs nearby, or they cannot be run",
+    "unavailable": "{why}",
+    "unsteady-output": "The output differs from run to run, so versions cannot be compared by it",
+    "untestable": "{name} could not be tested: {why}",
+    # Why it ended early.
+    "budget-spent": "The budget was spent",
+    "budget-spent-downloading": "The budget was spent while downloading {name} ({received:bytes} in {seconds:time})",
+    "fault": "{why}",
+    "stopped": "It was stopped",
+    # The report and the set-up.
+    "frames-fit": _frames_fit,
+    "frames-unmatched": "The traceback was not matched against releases. {why}",
+    "index-unreachable": "{text}",
+    "lean": "These CPU runs left out the NVIDIA libraries and Triton; --full-install includes them",
+    "nightly-variant": "There are no current {wanted} nightlies, so those for {chosen} were used",
+    "no-cuda-variants": "No index lists CUDA variants of {package}, so its default build was used",
+    "other-cuda-variant": "{wanted} cannot be had or run here, so {chosen} was used",
+    "pins-dropped": "The report's other pins did not run, so {name} has the dependencies of its day",
+    "python-unavailable": "Python {python} cannot be had, so the nearest version that can was used",
+    "raised-in-other-project": "The failing frame lies in another project, {project} ({path}, line {line})",
+    "raised-in-own-code": "The failing frame lies in the reporter's own code ({path}, line {line})",
+    "resolution": "{text}",
+    "source-build": (
+        "{name} is a source build, so the Python files of {commit:.7} were run with the binaries of {version}"
+    ),
+    "source-build-unavailable": "No index has {name} and its commit {commit} cannot be had",
+    "substitute": "{lacking}, so {version} stands in for it",
+    "test-taken": "The test is {test} as it stood at {commit:short}",
+    "traceback-fits": "It was run with {name}, which its traceback fits",
+    "unsupported": "{name} requires {needs}, so running it with {other} is unsupported",
+    "version-found": "The report names no version that fails, and {version} was found to",
+    "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
+    # Releases and nightlies.
+    "api-appeared": "{api} appeared in {version}, and it already fails there",
+    "backend": "The first torch.compile backend to show it is {backend}, which points to {part}",
+    "backend-untestable": "The torch.compile backend {backend} could not be tested: {why}",
+    "fails-back-to": "It fails as far back as {name}. {next} could not be tested: {why}",
+    "fails-up-to": "It fails up to {name}. {next} could not be tested: {why}",
+    "good-fails": "{name} is said to work, but it fails too",
+    "good-prints-alike": "{name} is said to work, but it prints the same",
+    "good-unavailable": "{name} is said to work but cannot be had, so the nearest releases were tried",
+    "good-untestable": "{name} is said to work, but could not be tested: {why}",
+    "inseparable": "{other} went from {old} to {new} here too, and the two cannot be run apart",
+    "measured-step": "Medians: {before}, {after}; Welch's t-test gives p = {chance:.1g}",
+    "median": "{amount} on {name} ({runs} runs)",
+    "newest-avoids-the-failure": "it passes without running the line that failed",
+    "nightlies-gone": "The nightlies of that time can no longer be had",
+    "nightlies-unclear": "The nightlies gave no clear boundary",
+    "no-backend": "No torch.compile backend shows it when forced",
+    "no-nightly-alike": "No nightly around {version} that can be had behaves as it does",
+    "noisy-end": "Runs did not settle where it ended",
+    "noisy-start": "Runs did not settle where it began",
+    "none-passes-beside": "With {held} kept fixed, no {package} from {first} to {last} was found to pass",
+    "older-than-nightlies": "The change is older than {version}, the oldest nightly of that time that can be had",
+    "oldest-fails": "{version} is the oldest release that can be had, and it already fails there",
+    "other-cleared": (
+        "{other} changed here too, but its Python files make no difference and its compiled code is not used"
+    ),
+    "other-numbers": "{name} fails too, with other numbers: {message:quote}",
+    "other-swapped-in-vain": "{other} went from {old} to {new} here too, but swapping it alone changes nothing",
+    "others-changed": "{names:list} changed here too, and swapping could not rule that out",
+    "output-taken": "What {name} prints was taken as the right output",
+    "pass-is-no-fix": "{name} passes without running the line that failed, which is no fix",
+    "python-changed": "Python changed here too, from {old} to {new}",
+    "refuted": "{name} passed at first and failed in later runs, so the boundary beside it was dropped",
+    "releases-unrun": "Within the failing stretch, {versions:list} did not run, so a working release may lie there",
+    "takes-both": "It takes this change together with that of {other}",
+    "versions-untestable": "{count} between {before} and {after} could not be tested",
+    # Commits.
+    "binaries": "Both sides ran on the binaries of {name}",
+    "build-over-budget": "The next build would take about {seconds:time}, more than the budget has left",
+    "build-refused": "{why}",
+    "builds-alike": "Builds of the two ends do not differ as the wheels do: the reduced build may lack the bug",
+    "builds-failed": "Builds could not decide: {why}",
+    "builds-off": "Going further takes builds from source, which are switched off",
+    "cherry-picked": "It reached the release branch as {commit:short}, which was also proved",
+    "commits-untestable": "The {count:commits} inside this range could not be tested",
+    "history-lacks-wheels": "The history has no commits that can be placed between {before} and {after}",
+    "no-history": "{why}",
+    "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
+    "relative": _relative,
+    # Why a commit is only likely.
+    "outside-the-releases": "Among nightlies the result flips at {commit:short}, which is not known to lie between the releases",
+    "not-needed": "The result flips at {commit:short}, but undoing that commit on {version} changes nothing",
+    "avoids-the-failure": (
+        "The result flips at {commit:short}, but the side that passes never runs the code that failed"
+    ),
+    "changes-nothing": "The result flips at {commit:short}, but that commit changes no file that was swapped",
+    "merge": "{commit:short} is a merge, and the commit that it brought in could not be singled out",
+    "not-enough": "The result flips at {commit:short} on the binaries of {here}, but not on those of {there}",
+    "other-failure-flips": "The failure that ends at {commit:short} has other numbers than the reported one",
+    "other-wheel-untestable": (
+        "The result flips at {commit:short} on the binaries of {here}, but that could not be tried on "
+        "those of {there}"
+    ),
+    "outside-the-wheels": "{commit:short} may not lie between the two wheels, and its change alone flips neither",
+    "rewritten-later": "{later:short} changes the same lines as {commit:short} again, and could not be ruled out",
+    "sides-differ-otherwise": "The two sides of {commit:short} differed in more than that commit",
+    "undone-later": "The result also flips at {commit:short}, but is back as it was by {later:short}",
+    # Progress, and the sides of a count.
+    "building": "Building {name}, which takes about {seconds:time}",
+    "matching-frames": "matching a traceback against the releases of {package}",
+    "parent": "its parent",
+    "reading-history": "reading the history of {package}",
+    "running": "{names:list}",
+    "wheel": "{version}",
+    "wheel-without": "{version} without {commit:short}",
+    "with-commit": "{commit:short}",
+}
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "bytes": lambda size: f"{size / 2**20:.0f} MB",
+    "commits": lambda count: "commit" if count == 1 else f"{count} commits",
+    "list": lambda items: listed(items if len(items) <= 8 else [*items[:7], f"{len(items) - 7} more"]),
+    "quote": lambda text: f"`{one_line(text, 300).replace('`', chr(39))}`",
+    "short": short,
+    "time": lambda seconds: f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min",
+}
+
+
+class _Wording(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec in _FORMS:
+            return _FORMS[format_spec](value)
+        return phrase(value) if hasattr(value, "facts") else format(value, format_spec)
+
+
+def phrase(note: Worded) -> str:
+    template = TEMPLATES[note.code]
+    return template(**note.facts) if callable(template) else _Wording().format(template, **note.facts)
+
+
+def sentence(note: Worded) -> str:
+    return phrase(note).removesuffix(".") + "."

@@ -1,0 +1,104 @@
+"""This machine's indexes, cache and runner, behind the interfaces that the investigation asks for."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from torchbisect.catalog.release import Release
+from torchbisect.environments.plan import Plan, locked
+from torchbisect.environments.venv import wheel_entry
+from torchbisect.errors import BadInput
+from torchbisect.history import History, Placement
+from torchbisect.investigation.experiment import Experiment
+from torchbisect.investigation.pipeline import Outside
+from torchbisect.investigation.tester import Host, JournalTester
+from torchbisect.journal import Journal
+from torchbisect.probe import Candidate, Source
+from torchbisect.providers.wheel import Provider
+from torchbisect.runners import Runner
+from torchbisect.runners.local import LocalRunner
+from torchbisect.values import Device, digest
+from torchbisect.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class CachedEnvironments:
+    workshop: Workshop
+    deadline: float | None
+
+    def plan(self, candidate: Candidate) -> Plan:
+        return self.workshop.planner.plan(candidate)
+
+    def is_cached(self, release: Release, python: str) -> bool:
+        wheel = release.wheel_for(python)
+        return bool(wheel and self.workshop.cache.has(wheel_entry(locked(release.package, wheel))))
+
+    def identity(self, candidate: Candidate) -> tuple[str, ...]:
+        return tuple(
+            part
+            for provider, source, plan in self._changes(candidate)
+            for part in provider.identity(source, plan)
+        )
+
+    def cost(self, candidate: Candidate) -> float:
+        return sum(provider.cost(source, plan) for provider, source, plan in self._changes(candidate))
+
+    def is_built(self, candidate: Candidate) -> bool:
+        return all(provider.is_ready(source, plan) for provider, source, plan in self._changes(candidate))
+
+    def refusal(self, candidate: Candidate) -> str | None:
+        refusals = (provider.refusal(source, plan) for provider, source, plan in self._changes(candidate))
+        return next(filter(None, refusals), None)
+
+    def history(self, package: str) -> History:
+        return self.workshop.histories.open(package)
+
+    def place(self, package: str, candidate: Candidate) -> Placement | None:
+        return self.workshop.store.place(package, candidate)
+
+    def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
+        return self.workshop.store.untracked(package, candidate)
+
+    def seconds_left(self) -> float | None:
+        return None if self.deadline is None else self.deadline - time.monotonic()
+
+    def _changes(self, candidate: Candidate) -> Iterator[tuple[Provider, Source, Plan]]:
+        for source in (each for each in candidate.sources if each.via != "wheel"):
+            # A build of any commit resolves as that of any other does, and one resolution serves thousands.
+            plan = self.plan(candidate.using(source.but(commit="0" * 40)) if source.commit else candidate)
+            yield self.workshop.store.providers[source.via], source, plan
+
+
+def outside(workshop: Workshop, entries: Sequence[str], deadline: float | None) -> Outside:
+    """`entries` are journal lines from elsewhere."""
+    options, environments = workshop.options, CachedEnvironments(workshop, deadline)
+
+    @cache
+    def journal_at(path: Path) -> Journal:
+        return Journal(path, entries, fresh=options.fresh)
+
+    def journal(experiment: Experiment) -> Journal:
+        return journal_at(workshop.cache.root / "journals" / f"{digest(experiment.files)}.jsonl")
+
+    @cache
+    def open_host(device: Device) -> Host:
+        runner = _runner(workshop, device)
+        tester = JournalTester(runner, environments, journal, options, workshop.stop)
+        return Host(
+            tester, runner.machine, runner.sandbox, runner.workers, lambda each: journal(each).candidates
+        )
+
+    return Outside(workshop.catalog, environments, workshop.machine, open_host)
+
+
+def _runner(workshop: Workshop, device: Device) -> Runner:
+    if not workshop.options.ray:
+        return LocalRunner(workshop)
+    if not find_spec("ray"):
+        raise BadInput("--ray needs Ray: install torchbisect[ray].")
+    from torchbisect.runners.cluster import ClusterRunner
+
+    return ClusterRunner(workshop, device)

@@ -1,0 +1,319 @@
+"""The real pipeline and judge over a generated world, with a table in place of wheels, git and processes."""
+
+import functools
+import hashlib
+import random
+
+from packaging.requirements import Requirement
+
+from support.repos import FIRST_DAY
+from support.toy import day_of, report_of
+from support.worlds import GENERATOR, NATIVE, behave, slots_of
+from torchbisect.catalog.release import Release, Wheel
+from torchbisect.environments.plan import Plan
+from torchbisect.environments.uv import Locked
+from torchbisect.errors import Stopped, Unavailable
+from torchbisect.history import Entry, Placement
+from torchbisect.investigation import pipeline
+from torchbisect.investigation.events import Concluded, Inconclusive, Interrupted, note
+from torchbisect.investigation.stages.hypotheses import Request
+from torchbisect.investigation.tester import Host, Tested
+from torchbisect.options import Options
+from torchbisect.probe import Run, Trace
+from torchbisect.profiles import Profiles
+from torchbisect.render.fold import Fold
+from torchbisect.report import read_text
+from torchbisect.values import Frame, Hardware, Raised
+from torchbisect.verdict import Commit
+
+ERRORS = {
+    "bad": ("RuntimeError", "the operator 'toy::halve' cannot take an odd number"),
+    "look-alike": ("RuntimeError", "the operator 'toy::round' cannot take an odd number"),
+    "untestable": ("OSError", "the runtime did not start"),
+}
+PROFILES = Profiles()
+
+
+def report_text(version):
+    return report_of(outcome="```\n{}: {}\n```".format(*ERRORS["bad"]), versions=f"toylib=={version}")
+
+
+@functools.cache
+def _report(version):
+    return read_text(report_text(version), PROFILES)
+
+
+def nightly_version(commit):
+    return f"9.0.0.dev{day_of(commit.day):%Y%m%d}"
+
+
+def wheels_of(world):
+    """The commit of every version of toylib."""
+    return world.releases | {nightly_version(each): each for each in world.nightlies}
+
+
+@functools.cache
+def _release(package, version, day):
+    wheel = Wheel(filename=f"{package}-{version}-py3-none-any.whl", url="", version=version)
+    return Release(package=package, version=version, day=day_of(day), wheels=(wheel,))
+
+
+class Table:
+    """It is the catalog, the environments, the history and the tester at once. A commit's hash comes from its name."""
+
+    profiles, index_url = PROFILES, "table"
+
+    def __init__(self, world, probes=None, **options):
+        self.world, self.probes_left = world, probes
+        self.options = Options(no_build=not world.builds, **options)
+        self.wheels = wheels_of(world)
+        self.by_hash = {self.hash(commit): commit for commit in world.commits.values()}
+        self.tip, self.contents = self.hash(world.main[-1]), self
+        helpers = {"1.0": -1} | ({} if world.helper_breaks is None else {"2.0": world.helper_breaks})
+        self.listed = {
+            "toylib": {
+                version: _release("toylib", version, each.day) for version, each in self.wheels.items()
+            },
+            "helper": {version: _release("helper", version, day) for version, day in helpers.items()},
+        }
+        self.plan, self.built = functools.cache(self._plan), set()
+
+    def verdict(self):
+        report, host = _report(self.world.report), Host(self, Hardware(), "none")
+        fold = Fold(report, PROFILES)
+        try:
+            outside = pipeline.Outside(self, self, host.hardware, lambda _: host)
+            pipeline.investigate(Request(report, self.options, {}), outside, fold.add)
+        except Inconclusive as ended:
+            fold.add(Concluded("inconclusive", ended.why))
+        except Stopped:
+            fold.add(Interrupted(note("stopped")))
+        return fold.verdict()
+
+    @staticmethod
+    def hash(commit):
+        return hashlib.sha1(commit.name.encode()).hexdigest()
+
+    # The tester.
+
+    def test(self, trials, prefetch=()):
+        for trial in (each for each in trials if not each.replay_only):
+            if self.probes_left == 0:
+                raise Stopped
+            self.probes_left = self.probes_left and self.probes_left - 1
+            try:
+                yield Tested(trial, self._run(trial))
+            except Unavailable as error:
+                yield Tested(trial, Run(ending="unavailable", detail=str(error), exit_code=None))
+
+    def _run(self, trial):
+        slots, plan = slots_of(self._installed(trial.candidate)), self.plan(trial.candidate)
+        result, _ = behave(slots, plan.versions["helper"] == "2.0")
+        if (
+            result == "bad"
+            and random.Random(f"{self.world.seed} {plan.key} {trial.seed}").random()
+            >= self.world.failure_rate
+        ):
+            result = "good"
+        ran = [("toylib/__init__.py", "halve"), *((path, "slot") for path in slots if path.endswith(".py"))]
+        trace = Trace(script_lines=(1, 3), functions=tuple(ran)) if trial.trace else None
+        if result == "good":
+            return Run(stdout="3.5\n", trace=trace)
+        frames = (
+            Frame(file="repro.py", line=3, function="<module>", source="print(toylib.halve(7))"),
+            Frame(file="site-packages/toylib/__init__.py", line=9, function="halve", source="raise error"),
+        )
+        kind, message = ERRORS[result]
+        return Run(exit_code=1, raised=(Raised(type=kind, message=message, frames=frames),), trace=trace)
+
+    def _installed(self, candidate):
+        source = candidate.source("toylib")
+        tree, commit = self.wheels[source.version].tree, self.by_hash.get(source.commit)
+        if source.via == "build":
+            self.built.add(source.commit)
+            return commit.tree
+        if source.via == "overlay":
+            other = (commit or self.wheels[source.python_from]).tree
+            ending = "" if commit else ".py"
+            return tree | {
+                key: other[key] for key in other if key[0].startswith("toylib/") and key[0].endswith(ending)
+            }
+        if source.via == "wheel":
+            return tree
+        sides = (commit.tree, commit.parents[0].tree)
+        start, goal = sides if source.via == "revert" else sides[::-1]
+        changed = [key for key in goal if key[0].startswith("toylib/") and goal[key] != start[key]]
+        if any(tree[key] not in (start[key], goal[key]) for key in changed):
+            raise Unavailable("It conflicts.")
+        if all(tree[key] == goal[key] for key in changed):
+            raise Unavailable("It changes nothing.")
+        return tree | {key: goal[key] for key in changed}
+
+    # The catalog.
+
+    def exists(self, package, variant):
+        return package in self.listed
+
+    def releases(self, package, variant):
+        return [each for each in self.listed[package].values() if not each.nightly]
+
+    def nightlies(self, package, variant):
+        return [each for each in self.listed[package].values() if each.nightly]
+
+    def nightlies_since(self, package, variant, *_):
+        return self.nightlies(package, variant)
+
+    def find(self, package, version, *_):
+        return self.listed[package].get(version)
+
+    def requirements(self, wheel, python):
+        return [Requirement("helper")] * wheel.filename.startswith("toylib")
+
+    # The environments.
+
+    def _plan(self, candidate):
+        versions = {"helper": self.world.helper_on((candidate.as_of - FIRST_DAY).days)}
+        versions |= dict(text.split("==") for text in candidate.forced)
+        versions |= {source.package: source.version for source in candidate.sources}
+        wheels = tuple(
+            Locked(name=name, version=each, url="", sha256=name + each) for name, each in versions.items()
+        )
+        return Plan(candidate=candidate, wheels=wheels)
+
+    def is_built(self, candidate):
+        return candidate.source("toylib").commit in self.built
+
+    def history(self, package):
+        if package != "toylib":
+            raise Unavailable(f"{package} has no repository.")
+        return self
+
+    def place(self, package, candidate):
+        commit = self.wheels[candidate.version(package)]
+        on_main = self.hash(self.world.main[self._on_main(commit)])
+        return Placement(
+            commit=self.hash(commit), on_main=on_main, exact=True, earliest=on_main, latest=on_main
+        )
+
+    def untracked(self, package, candidate):
+        return built_files(self.wheels[candidate.version(package)])
+
+    def is_cached(self, release, python):
+        return False
+
+    def cost(self, candidate):
+        return 0
+
+    def refusal(self, candidate):
+        return None
+
+    def seconds_left(self):
+        return None
+
+    # The history.
+
+    def day(self, commit):
+        return day_of(self.by_hash[commit].day)
+
+    def parent(self, commit):
+        return next(map(self.hash, self.by_hash[commit].parents), None)
+
+    def is_ancestor(self, older, newer):
+        return self.by_hash[older].name in self.by_hash[newer].ancestors
+
+    def merge_base(self, one, other):
+        shared = self.by_hash[one].ancestors & self.by_hash[other].ancestors
+        return self.hash(
+            max((self.world.commits[name] for name in shared), key=lambda each: len(each.ancestors))
+        )
+
+    def shift(self, commit, count):
+        at = self._on_main(self.by_hash[commit]) + count
+        return self.hash(self.world.main[max(0, min(at, self.world.length - 1))])
+
+    def between(self, old, new):
+        entries, start, commit = [], self.by_hash[old], self.by_hash[new]
+        while commit is not start:
+            parent = next(each for each in commit.parents if start.name in each.ancestors)
+            merged = tuple(self.hash(each) for each in commit.parents if each is not parent)
+            entries.append(self.step(self.hash(parent), self.hash(commit)).but(merged=merged))
+            commit = parent
+        return entries[::-1]
+
+    def step(self, parent, commit):
+        paths = {path for path, _ in self._changed(Entry(hash=commit, parent=parent, day=FIRST_DAY))}
+        compiles = any(path.startswith(NATIVE) for path, _ in self.world.main[0].tree)
+        python = {path for path in paths if path.startswith("toylib/")}
+        # As in a real repository, a generator is only known for one in a project that compiles something.
+        native = {
+            path for path in paths if path.startswith(NATIVE) or (compiles and path.startswith(GENERATOR))
+        }
+        return Entry(
+            hash=commit,
+            parent=parent,
+            day=self.day(commit),
+            python=bool(python),
+            native=bool(native),
+            paths=python | native,
+        )
+
+    def rewriting(self, entry, later):
+        return [
+            each for each in later if each.paths & entry.paths and self._changed(each) & self._changed(entry)
+        ]
+
+    def rank(self, entries, clues):
+        """No better than chance, so that no answer owes anything to a good guess."""
+        return [max(0.0, random.Random(f"{self.world.seed} {each.hash}").random() - 0.5) for each in entries]
+
+    def describe(self, commit):
+        original = self.by_hash[commit].picked_from
+        return Commit(
+            hash=commit, subject=self.by_hash[commit].name, picked_from=original and self.hash(original)
+        )
+
+    def relatives(self, commit):
+        return []
+
+    def _changed(self, entry):
+        before, after = self.by_hash[entry.parent].tree, self.by_hash[entry.hash].tree
+        return {key for key, _ in before.items() ^ after.items()}
+
+    def _on_main(self, commit):
+        return max(at for at, each in enumerate(self.world.main) if each.name in commit.ancestors)
+
+
+def built_files(commit):
+    """What a build of the commit adds to its wheel. A binary never comes out the same twice."""
+    files = {}
+    for path, value in slots_of(commit.tree).items():
+        name = path.partition("/")[2].partition(".")[0]
+        if path.startswith(NATIVE):
+            files[f"toylib/{name}.so"] = f"{value}\nbuilt from {commit.name}\n"
+        elif path.startswith(GENERATOR):
+            files[f"toylib/{name}.table"] = f"{value}\n"
+    return files
+
+
+def score(world, verdict, commit_of):
+    """Counts for one world. `commit_of` gives the world's commit for a hash."""
+    named = [(each.change, commit_of(each.commit)) for each in verdict.findings if each.commit]
+    wrong = [pair for pair in named if pair[1] not in world.causes(pair[0])]
+    found = any(change == "regression" for change, _ in set(named) - set(wrong))
+    fixes = [each for each in verdict.findings if each.change == "fixed" and each.releases]
+    return {
+        "named": len(named),
+        "wrong": len(wrong),
+        "likely": sum(bool(each.likely) for each in verdict.findings),
+        "false fixes": len(fixes) if not world.boundary("fixed") else 0,
+        "due": world.is_due(),
+        "missed": world.is_due() and not found,
+        "due beside a native cause": (shared := world.is_due(alone=False) and not world.is_due()),
+        "missed beside a native cause": shared and not found,
+        "probes": len(verdict.probes),
+    }
+
+
+def play(world):
+    table = Table(world)
+    return score(world, table.verdict(), table.by_hash.get)
