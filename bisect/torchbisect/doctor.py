@@ -27,8 +27,8 @@ from torchbisect.sandbox.docker import device_requests
 from torchbisect.sandbox.engine import connect, reason_of
 from torchbisect.sandbox.images import Images
 from torchbisect.sandbox.machine import this_machine
+from torchbisect.services import Services
 from torchbisect.values import Hardware, Value
-from torchbisect.workshop import Workshop
 
 # Two versions of torch 2.x with their CUDA libraries: both sides of a boundary.
 ENOUGH_DISK = 12 * 2**30
@@ -101,17 +101,17 @@ def _probe(options: Options) -> Check:
     remedy = "Choose another folder with --cache-dir."
     try:
         with ExitStack() as held:
-            workshop = Workshop(
+            services = Services(
                 options.but(ray=None), held, fetched=False, stop=threading.Event(), notify=print, note=print
             )
             remedy = "Check the disk, and the way to conda-forge: BISECT_CONDA_CHANNEL names a mirror."
-            environment = held.enter_context(workshop.store.hold(candidate)).environment
+            environment = held.enter_context(services.store.hold(candidate)).environment
             remedy = (
                 "Use a --cache-dir whose programs may run and which the engine sees at the same path, "
                 "and a --base-image with glibc."
             )
             probe = Probe(steps=(Step(candidate=candidate),), files={SCRIPT: LIST_MISSING}, timeout=60)
-            run = workshop.sandbox.run(probe, [environment])
+            run = services.sandbox.run(probe, [environment])
     except BisectError as error:
         return _failed("probe", error, remedy)
     if run.ending != "exit" or run.exit_code:

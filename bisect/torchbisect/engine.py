@@ -29,9 +29,9 @@ from torchbisect.render.notes import sentence
 from torchbisect.report import with_script
 from torchbisect.report.model import Report
 from torchbisect.report.text import decode
+from torchbisect.services import Services
 from torchbisect.verdict import Download, Verdict
 from torchbisect.wiring import outside
-from torchbisect.workshop import Workshop
 
 Stages = Callable[[Request, pipeline.Outside, Emit], None]
 
@@ -99,12 +99,12 @@ def _conduct(report: Report, options: Options, control: Control, command: str, s
 
     with ExitStack() as held:
         stop = held.enter_context(_stopping(control.stop, deadline))
-        workshop = Workshop(
+        services = Services(
             options, held, fetched=report.fetched, stop=stop, notify=notify, note=warn, on_download=emit
         )
         try:
-            workshop.histories.check_given()
-            stages(request, outside(workshop, control.entries, deadline), emit)
+            services.histories.check_given()
+            stages(request, outside(services, control.entries, deadline), emit)
         except Rejected as rejected:
             raise BadInput(sentence(rejected.why)) from None
         except Inconclusive as ended:

@@ -20,21 +20,21 @@ from torchbisect.probe import Candidate, Source
 from torchbisect.providers.wheel import Provider
 from torchbisect.runners import Runner
 from torchbisect.runners.local import LocalRunner
+from torchbisect.services import Services
 from torchbisect.values import Device, digest
-from torchbisect.workshop import Workshop
 
 
 @dataclass(frozen=True)
 class CachedEnvironments:
-    workshop: Workshop
+    services: Services
     deadline: float | None
 
     def plan(self, candidate: Candidate) -> Plan:
-        return self.workshop.planner.plan(candidate)
+        return self.services.planner.plan(candidate)
 
     def is_cached(self, release: Release, python: str) -> bool:
         wheel = release.wheel_for(python)
-        return bool(wheel and self.workshop.cache.has(wheel_entry(locked(release.package, wheel))))
+        return bool(wheel and self.services.cache.has(wheel_entry(locked(release.package, wheel))))
 
     def identity(self, candidate: Candidate) -> tuple[str, ...]:
         return tuple(
@@ -54,13 +54,13 @@ class CachedEnvironments:
         return next(filter(None, refusals), None)
 
     def history(self, package: str) -> History:
-        return self.workshop.histories.open(package)
+        return self.services.histories.open(package)
 
     def place(self, package: str, candidate: Candidate) -> Placement | None:
-        return self.workshop.store.place(package, candidate)
+        return self.services.store.place(package, candidate)
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
-        return self.workshop.store.untracked(package, candidate)
+        return self.services.store.untracked(package, candidate)
 
     def seconds_left(self) -> float | None:
         return None if self.deadline is None else self.deadline - time.monotonic()
@@ -69,36 +69,36 @@ class CachedEnvironments:
         for source in (each for each in candidate.sources if each.via != "wheel"):
             # A build of any commit resolves as that of any other does, and one resolution serves thousands.
             plan = self.plan(candidate.using(source.but(commit="0" * 40)) if source.commit else candidate)
-            yield self.workshop.store.providers[source.via], source, plan
+            yield self.services.store.providers[source.via], source, plan
 
 
-def outside(workshop: Workshop, entries: Sequence[str], deadline: float | None) -> Outside:
+def outside(services: Services, entries: Sequence[str], deadline: float | None) -> Outside:
     """`entries` are journal lines from elsewhere."""
-    options, environments = workshop.options, CachedEnvironments(workshop, deadline)
+    options, environments = services.options, CachedEnvironments(services, deadline)
 
     @cache
     def journal_at(path: Path) -> Journal:
         return Journal(path, entries, fresh=options.fresh)
 
     def journal(experiment: Experiment) -> Journal:
-        return journal_at(workshop.cache.root / "journals" / f"{digest(experiment.files)}.jsonl")
+        return journal_at(services.cache.root / "journals" / f"{digest(experiment.files)}.jsonl")
 
     @cache
     def open_host(device: Device) -> Host:
-        runner = _runner(workshop, device)
-        tester = JournalTester(runner, environments, journal, options, workshop.stop)
+        runner = _runner(services, device)
+        tester = JournalTester(runner, environments, journal, options, services.stop)
         return Host(
             tester, runner.machine, runner.sandbox, runner.workers, lambda each: journal(each).candidates
         )
 
-    return Outside(workshop.catalog, environments, workshop.machine, open_host)
+    return Outside(services.catalog, environments, services.machine, open_host)
 
 
-def _runner(workshop: Workshop, device: Device) -> Runner:
-    if not workshop.options.ray:
-        return LocalRunner(workshop)
+def _runner(services: Services, device: Device) -> Runner:
+    if not services.options.ray:
+        return LocalRunner(services)
     if not find_spec("ray"):
         raise BadInput("--ray needs Ray: install torchbisect[ray].")
     from torchbisect.runners.cluster import ClusterRunner
 
-    return ClusterRunner(workshop, device)
+    return ClusterRunner(services, device)

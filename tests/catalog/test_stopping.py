@@ -12,7 +12,7 @@ from support.toy import PYTHON, day_of
 from torchbisect.cache import Cache
 from torchbisect.environments.conda import conda_prefix
 from torchbisect.errors import Stopped
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 STEPS = {
     "page": lambda catalog, wheel: catalog.releases("other", "cpu"),
@@ -56,7 +56,7 @@ def test_a_slow_index(world, step, fault, method, ranges):
         for name in ("lib", "other"):
             index.add("whl", "cpu", make_wheel(name, "1.0+cpu", {"lib/a.py": ""}, day_of(0)))
         options, stop = world.options(release_index_url=f"{index.host}/whl"), threading.Event()
-        catalog = Workshop(options, held, fetched=False, stop=stop, notify=print, note=print).catalog
+        catalog = Services(options, held, fetched=False, stop=stop, notify=print, note=print).catalog
         wheel = catalog.find("lib", "1.0", "cpu").wheel_for(PYTHON)
         index.ranges = ranges
         index.requests.clear()

@@ -17,7 +17,7 @@ from torchbisect.environments import download, traffic
 from torchbisect.errors import Fault, Stopped, Unavailable
 from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 
 @pytest.fixture
@@ -26,9 +26,9 @@ def reports():
 
 
 @pytest.fixture
-def open_workshop(world, reports):
+def open_services(world, reports):
     with ExitStack() as held:
-        yield lambda **options: Workshop(
+        yield lambda **options: Services(
             world.options(**options),
             held,
             fetched=False,
@@ -58,7 +58,7 @@ PROBE = Probe(steps=(Step(candidate=candidate()),), files={"repro.py": "import t
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_large_wheel_is_unpacked_whole_even_after_a_cut(world, open_workshop, monkeypatch, ranges):
+def test_a_large_wheel_is_unpacked_whole_even_after_a_cut(world, open_services, monkeypatch, ranges):
     monkeypatch.setattr(download, "LARGE_WHEEL_BYTES", 0)
     large = os.urandom(10**6) + bytes(10**7)
     files = {
@@ -69,11 +69,11 @@ def test_a_large_wheel_is_unpacked_whole_even_after_a_cut(world, open_workshop, 
         "toylib-1.dist-info/entry_points.txt": "[console_scripts]\nnew = moved:NAME.upper [extra]\n",
     }
     world.index.add(compressed(make_wheel("toylib", "1", files, day_of(1)), executable=["toylib/tool"]))
-    workshop = open_workshop()
-    workshop.planner.plan(candidate())
+    services = open_services()
+    services.planner.plan(candidate())
     world.index.ranges = ranges
     world.index.fail(r"\.whl", "cut", times=2)
-    with workshop.store.hold(candidate()) as held:
+    with services.store.hold(candidate()) as held:
         root, site = held.environment.root, held.environment.site_packages
         words = ["/bin/sh", "-c", f"{site}/toylib/tool; old; new 2>&1"]
         variables = {"PATH": str(root / "bin"), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -82,17 +82,17 @@ def test_a_large_wheel_is_unpacked_whole_even_after_a_cut(world, open_workshop, 
         assert sorted(os.listdir(site)) == ["moved.py", "toylib", "toylib-1.dist-info"]
 
 
-def test_a_wheel_writes_nothing_outside_its_folder(world, open_workshop):
+def test_a_wheel_writes_nothing_outside_its_folder(world, open_services):
     world.index.add(make_wheel("toylib", "1", {"toylib/../../escaped.py": ""}, day_of(1)))
-    with pytest.raises(Fault, match="outside its own folder"), open_workshop().store.hold(candidate()):
+    with pytest.raises(Fault, match="outside its own folder"), open_services().store.hold(candidate()):
         pass
     assert not list(world.folder.rglob("escaped.py"))
 
 
-def test_a_download_is_reported_from_start_to_end_and_a_cached_wheel_is_not(world, open_workshop, reports):
+def test_a_download_is_reported_from_start_to_end_and_a_cached_wheel_is_not(world, open_services, reports):
     world.module("toylib", "1", 1)
     (size,) = (len(upload.data) for upload in world.index.uploads.values())
-    runner = LocalRunner(open_workshop())
+    runner = LocalRunner(open_services())
     for _ in range(2):
         assert runner.run_one(PROBE).exit_code == 0
     assert {(each.name, each.size) for each in reports} == {("toylib 1", size)}
@@ -102,25 +102,25 @@ def test_a_download_is_reported_from_start_to_end_and_a_cached_wheel_is_not(worl
 
 @pytest.mark.parametrize("fault", ["stall", "drip"])
 def test_a_stop_ends_a_download_that_is_not_reported_as_done(
-    world, open_workshop, reports, monkeypatch, fault
+    world, open_services, reports, monkeypatch, fault
 ):
     monkeypatch.setattr(traffic, "REPORT_SECONDS", 0.05)
     monkeypatch.setattr(download, "CHUNK_BYTES", 1)
     world.module("toylib", "1", 1)
-    workshop = open_workshop()
-    workshop.planner.plan(candidate())
+    services = open_services()
+    services.planner.plan(candidate())
     world.index.fail(r"\.whl", fault)
-    runner, start = LocalRunner(workshop), time.monotonic()
-    threading.Timer(1, workshop.stop.set).start()
+    runner, start = LocalRunner(services), time.monotonic()
+    threading.Timer(1, services.stop.set).start()
     with pytest.raises(Stopped):
         runner.run_one(PROBE)
     assert time.monotonic() - start < 4
     assert len(reports) > 2 and not any(each.done for each in reports)
     assert any(each.received for each in reports) == (fault == "drip")
-    assert not list(workshop.cache.root.glob("wheels/*"))
+    assert not list(services.cache.root.glob("wheels/*"))
 
 
-def test_extras_come_from_the_variant_and_channel_of_torch(world, open_workshop):
+def test_extras_come_from_the_variant_and_channel_of_torch(world, open_services):
     nightly = f"2.3.0.dev{day_of(30):%Y%m%d}"
     for name in ("numpy", "setuptools"):
         world.module(name, "1", 0)
@@ -135,7 +135,7 @@ def test_extras_come_from_the_variant_and_channel_of_torch(world, open_workshop)
                     own.add(
                         channel, variant, make_wheel(name, f"{version}+{variant}", {}, day, requires=requires)
                     )
-        planner = open_workshop(
+        planner = open_services(
             release_index_url=f"{own.host}/whl", nightly_index_url=f"{own.host}/whl/nightly"
         ).planner
         for version, variant in (("2.1.0", "cpu"), ("2.2.0", "cu126"), (nightly, "cpu")):
@@ -147,7 +147,7 @@ def test_extras_come_from_the_variant_and_channel_of_torch(world, open_workshop)
             }
         with pytest.raises(Unavailable, match="no torchaudio that fits its cpu build"):
             planner.plan(candidate("torch", "2.1.0", "torchaudio>3"))
-    general = open_workshop().planner.plan(candidate("torch", "2.2.0", "torchaudio"))
+    general = open_services().planner.plan(candidate("torch", "2.2.0", "torchaudio"))
     assert all(wheel.url.startswith(world.index.host) for wheel in general.wheels)
 
 

@@ -13,7 +13,7 @@ from torchbisect.environments.elf import Imports, read_imports
 from torchbisect.options import with_environment
 from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="stand-ins are x86-64 libraries")
 
@@ -85,9 +85,9 @@ def toy(world, libraries):
 
 
 @pytest.fixture
-def open_workshop(world, toy):
+def open_services(world, toy):
     with ExitStack() as held:
-        yield lambda **options: Workshop(
+        yield lambda **options: Services(
             with_environment(world.options(profile=world.profile, **options)),
             held,
             fetched=False,
@@ -97,9 +97,9 @@ def open_workshop(world, toy):
         )
 
 
-def run(workshop, script, candidate=TOYLIB):
+def run(services, script, candidate=TOYLIB):
     probe = Probe(steps=(Step(candidate=candidate),), files={"repro.py": script}, timeout=30)
-    return LocalRunner(workshop).run_one(probe)
+    return LocalRunner(services).run_one(probe)
 
 
 def unpacked(world):
@@ -115,11 +115,11 @@ def test_a_search_with_overlays_never_fetches_what_only_a_gpu_needs(world, toy):
 
 
 @pytest.mark.parametrize("sandbox", ["none", pytest.param("docker", marks=pytest.mark.engine)])
-def test_a_call_that_a_parent_would_hide_voids_the_run(open_workshop, sandbox):
-    workshop = open_workshop(sandbox=sandbox)
-    plain = run(workshop, "import toylib; print(toylib.native.on_cpu())")
+def test_a_call_that_a_parent_would_hide_voids_the_run(open_services, sandbox):
+    services = open_services(sandbox=sandbox)
+    plain = run(services, "import toylib; print(toylib.native.on_cpu())")
     assert (plain.lean, plain.stdout, plain.stderr) == (True, "1\n", "")
-    hidden = run(workshop, IN_A_CHILD)
+    hidden = run(services, IN_A_CHILD)
     assert (hidden.lean, hidden.stdout, hidden.ending) == (False, "went on\n", "exit")
 
 
@@ -134,35 +134,35 @@ def test_a_call_that_a_parent_would_hide_voids_the_run(open_workshop, sandbox):
     ids=["call", "import", "lookup", "metadata"],
 )
 def test_a_run_that_missed_something_is_repeated_in_full_and_that_is_remembered(
-    open_workshop, script, printed
+    open_services, script, printed
 ):
-    repeated = run(open_workshop(), script)
+    repeated = run(open_services(), script)
     assert (repeated.lean, repeated.stdout.strip()) == (False, printed)
-    assert not run(open_workshop(), "import toylib").lean
+    assert not run(open_services(), "import toylib").lean
 
 
-def test_what_asks_for_an_omitted_package_gets_the_full_install(open_workshop):
-    workshop = open_workshop()
+def test_what_asks_for_an_omitted_package_gets_the_full_install(open_services):
+    services = open_services()
     script = "import importlib.util; print(bool(importlib.util.find_spec('kernels')))"
-    assert run(workshop, script).stdout == "True\n"
-    assert run(workshop, "import toylib").lean
-    lean, full = workshop.planner.plan(TOYLIB), open_workshop(full_install=True).planner.plan(TOYLIB)
+    assert run(services, script).stdout == "True\n"
+    assert run(services, "import toylib").lean
+    lean, full = services.planner.plan(TOYLIB), open_services(full_install=True).planner.plan(TOYLIB)
     assert (lean.left_out, full.left_out, lean.key) == (("kernels", "vendor-libs"), (), full.key)
     for asking in (TOYLIB.but(requirements=("kernels",)), TOYLIB.but(variant="cu126")):
-        assert not workshop.planner.plan(asking).left_out
-    assert not open_workshop(with_=["kernels==1"]).planner.plan(TOYLIB).left_out
+        assert not services.planner.plan(asking).left_out
+    assert not open_services(with_=["kernels==1"]).planner.plan(TOYLIB).left_out
 
 
-def test_a_symbol_that_no_stand_in_has_is_not_taken_for_a_failure(world, open_workshop):
+def test_a_symbol_that_no_stand_in_has_is_not_taken_for_a_failure(world, open_services):
     world.file("toylib.yaml", PROFILE.replace("[ring]", "[]"))
-    result = run(open_workshop(), "import toylib")
+    result = run(open_services(), "import toylib")
     assert (result.lean, result.exit_code) == (False, 0)
 
 
-def test_a_revert_keeps_the_stand_ins(open_workshop, toy):
+def test_a_revert_keeps_the_stand_ins(open_services, toy):
     undone = TOYLIB.using(Source(package="toylib", version="1.2.0", via="revert", commit=toy.commits[19]))
     result = run(
-        open_workshop(repo=[toy.repo_flag]), "from toylib.counter import COUNT; print(COUNT)", undone
+        open_services(repo=[toy.repo_flag]), "from toylib.counter import COUNT; print(COUNT)", undone
     )
     assert (result.lean, result.stdout) == (True, "18\n")
 

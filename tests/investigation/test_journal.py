@@ -74,7 +74,7 @@ def test_on_other_hardware_the_ends_are_run_again(world, monkeypatch):
     world.library(broken=range(13, 40))
     world.run(until="releases")
     before = len(journal_lines(world))
-    monkeypatch.setattr("torchbisect.workshop.this_machine", lambda: Hardware(cpu="another"))
+    monkeypatch.setattr("torchbisect.services.this_machine", lambda: Hardware(cpu="another"))
     world.run(until="releases")
     again = [
         Entry.model_validate_json(line).candidate.sources[0].version for line in journal_lines(world)[before:]

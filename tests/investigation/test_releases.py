@@ -148,7 +148,7 @@ def test_with_no_version_named_a_failing_one_is_looked_for(world):
 
 
 def test_cuda_code_is_not_run_on_the_cpu(world, monkeypatch):
-    monkeypatch.setattr("torchbisect.workshop.this_machine", lambda: Hardware())
+    monkeypatch.setattr("torchbisect.services.this_machine", lambda: Hardware())
     world.library()
     text = report_of("import toylib\ndevice = 'cuda'\nprint(toylib.halve(7), device)\n")
     verdict = world.run(text)

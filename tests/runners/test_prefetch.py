@@ -9,7 +9,7 @@ import pytest
 from support.toy import FAILS, PYTHON, WORKS, claims, day_of, report_of
 from torchbisect.probe import Candidate, Source
 from torchbisect.runners.prefetch import Prefetcher
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 RELEASES = {f"1.{number}.0": number for number in range(17)}
 ENDS = {"good": ["1.0.0"], "bad": ["1.16.0"], "only_range": True, "until": "releases"}
@@ -110,16 +110,16 @@ def stalled(world):
         for version in ("1.1.0", "1.2.0")
     )
     with ExitStack() as held:
-        workshop = Workshop(
+        services = Services(
             world.options(), held, fetched=False, stop=threading.Event(), notify=print, note=print
         )
         for candidate in (first, second):
-            workshop.planner.plan(candidate)
+            services.planner.plan(candidate)
         world.index.fail(r"toylib-1\.1\.0", "stall", times=100)
         world.index.requests.clear()
-        prefetcher = Prefetcher(workshop)
+        prefetcher = Prefetcher(services)
         held.callback(prefetcher.close)
-        yield prefetcher, workshop.store, first, second
+        yield prefetcher, services.store, first, second
 
 
 def _asked_for(world, version):

@@ -14,7 +14,7 @@ import pytest
 from support.environments import probe_of
 from torchbisect.catalog.settings import general_index
 from torchbisect.probe import Candidate, Source
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 pytestmark = [pytest.mark.engine, pytest.mark.real]
 
@@ -31,17 +31,17 @@ from torchbisect.builder import BuildRequest
 from torchbisect.doctor import checks
 from torchbisect.options import Options
 from torchbisect.probe import Candidate
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 Path("pkg.json").write_text(json.dumps({"name": "pkg", "build": {"compiler": "system", "command": ". ./make.sh"}}))
 options = Options(sandbox="docker", no_upstream=True, profile=["pkg.json"], **json.loads(sys.argv[1]))
 python, day = "{}.{}".format(*sys.version_info), date(2024, 3, 1)
 found = {"doctor": {check.name: check.ok for check in checks(options)}["probe"], "builds": []}
 with ExitStack() as held:
-    workshop = Workshop(options, held, fetched=True, stop=threading.Event(), notify=print, note=print)
-    found["cache"] = str(workshop.cache.folder)
-    with workshop.store.hold(Candidate(python=python, sources=(), as_of=day, requirements=["six"])) as made:
-        run = workshop.sandbox.run(probe_of("import os, six; print(os.getuid())"), [made.environment])
+    services = Services(options, held, fetched=True, stop=threading.Event(), notify=print, note=print)
+    found["cache"] = str(services.cache.folder)
+    with services.store.hold(Candidate(python=python, sources=(), as_of=day, requirements=["six"])) as made:
+        run = services.sandbox.run(probe_of("import os, six; print(os.getuid())"), [made.environment])
     found["probe"] = run.stdout + run.stderr
     repository = Repository("pkg")
     script = '''
@@ -51,7 +51,7 @@ with ExitStack() as held:
     for number in "12":
         commit = repository.commit({"make.sh": script, "a.cpp": "int a;", "version.txt": number})
         request = BuildRequest(package="pkg", commit=commit, python=python, era=day)
-        with workshop.builder.wheel(request, repository.git_dir) as wheel:
+        with services.builder.wheel(request, repository.git_dir) as wheel:
             found["builds"].append(wheel.read_text())
 print(json.dumps(found))
 """
@@ -105,8 +105,8 @@ def test_inductor_compiles_in_the_shipped_image(options, stop, tmp_path):
         print(bool(glob.glob(tempfile.gettempdir() + "/torchinductor_*/precompiled_headers/*.gch")))
     """
     with ExitStack() as held:
-        workshop = Workshop(options, held, fetched=True, stop=stop, notify=print, note=print)
-        environment = held.enter_context(workshop.store.hold(candidate)).environment
-        run = workshop.sandbox.run(probe_of(script, timeout=600), [environment])
+        services = Services(options, held, fetched=True, stop=stop, notify=print, note=print)
+        environment = held.enter_context(services.store.hold(candidate)).environment
+        run = services.sandbox.run(probe_of(script, timeout=600), [environment])
     # Precompiled headers are what Inductor needs openssl for.
     assert run.stdout == "[0.0, 6.0]\nTrue\n", run.stderr

@@ -8,6 +8,7 @@ anything, and `support.real_world` makes it into a git repository and wheels.
 import random
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 NATIVE, GENERATOR = "csrc/", "tools/"
 KINDS = {
@@ -169,7 +170,7 @@ class World:
         versions = list(self.releases)
         at = versions.index(self.report)
         way = versions[at::-1] if change == "regression" else versions[at:]
-        for bad, good in zip(way, way[1:], strict=False):
+        for bad, good in pairwise(way):
             if not self.truth(self.releases[good])[1]:
                 return (good, bad) if change == "regression" else (bad, good)
         return None

@@ -1,1 +1,1 @@
-"""The stages from a report to a `Verdict`. They ask a `Lab` for probes and write to a `Notebook`."""
+"""The stages from a report to a `Verdict`. They get runs from a `Tester`, and report what they learn as events."""

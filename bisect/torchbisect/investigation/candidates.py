@@ -16,8 +16,8 @@ from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, nightly_day
 from torchbisect.catalog.tags import PYTHONS, minor_of
 from torchbisect.errors import Unavailable
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.points import Point, Series
-from torchbisect.investigation.services import Environments
 from torchbisect.probe import Candidate, Source
 from torchbisect.sandbox.variants import choose_variant
 from torchbisect.values import Hardware

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from torchbisect.catalog.release import nightly_day
 from torchbisect.errors import Fault, Unavailable
+from torchbisect.investigation.environments import Environments, environment_key
 from torchbisect.investigation.events import Doing, Emit, Probed, Rejected, Tried, note
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.points import Edge, Point
-from torchbisect.investigation.services import Environments, environment_key
 from torchbisect.investigation.tester import Host, Tested, Trial
 from torchbisect.judge.judgement import AGAIN, BAD, OTHER_NUMBERS, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle

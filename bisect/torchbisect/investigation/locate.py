@@ -11,9 +11,9 @@ from packaging.version import InvalidVersion, Version
 from torchbisect.catalog.release import Release
 from torchbisect.errors import BadInput, Unavailable
 from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Building, Emit, Rejected, Suggested, note
 from torchbisect.investigation.points import Point, Series
-from torchbisect.investigation.services import Environments
 from torchbisect.probe import Candidate
 
 _DATE = re.compile(r"20\d\d-\d\d-\d\d|20\d{6}")

@@ -8,6 +8,7 @@ from torchbisect.errors import Unavailable
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.releases import release_line
 from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
     About,
     BlameMoved,
@@ -23,7 +24,6 @@ from torchbisect.investigation.events import (
     note,
 )
 from torchbisect.investigation.points import Edge
-from torchbisect.investigation.services import Environments
 from torchbisect.investigation.stages.backends import name_backend
 from torchbisect.investigation.stages.blame import Culprit, blame
 from torchbisect.investigation.stages.calibrate import calibrate

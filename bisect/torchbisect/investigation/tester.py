@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from torchbisect.errors import Unavailable
+from torchbisect.investigation.environments import Environments, environment_key
 from torchbisect.investigation.experiment import Experiment
-from torchbisect.investigation.services import Environments, environment_key
 from torchbisect.journal import FORMAT, Entry, Journal
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.options import Options

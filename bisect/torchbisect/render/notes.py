@@ -165,7 +165,9 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
     "relative": _relative,
     # Why a commit is only likely.
-    "outside-the-releases": "Among nightlies the result flips at {commit:short}, which is not known to lie between the releases",
+    "outside-the-releases": (
+        "Among nightlies the result flips at {commit:short}, which is not known to lie between the releases"
+    ),
     "not-needed": "The result flips at {commit:short}, but undoing that commit on {version} changes nothing",
     "avoids-the-failure": (
         "The result flips at {commit:short}, but the side that passes never runs the code that failed"

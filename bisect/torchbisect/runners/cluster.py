@@ -17,8 +17,8 @@ from torchbisect.errors import BadInput, BisectError, Fault, Stopped
 from torchbisect.options import Options
 from torchbisect.probe import Candidate, Probe, Run
 from torchbisect.runners import node
+from torchbisect.services import Services
 from torchbisect.values import Device, Hardware
-from torchbisect.workshop import Workshop
 
 POLL_SECONDS = 0.1
 ANSWER_SECONDS = 120
@@ -34,13 +34,13 @@ class Node:
 
 
 class ClusterRunner:
-    def __init__(self, workshop: Workshop, device: Device) -> None:
-        self._workshop, self._options = workshop, _for_nodes(workshop)
-        _connect(workshop.options.ray or "")
-        workshop.held.callback(ray.shutdown)
+    def __init__(self, services: Services, device: Device) -> None:
+        self._services, self._options = services, _for_nodes(services)
+        _connect(services.options.ray or "")
+        services.held.callback(ray.shutdown)
         self._nodes, self.machine, self.sandbox = self._alike_nodes(device)
         slots = sum(each.gpus if device == "cuda" else 1 for each in self._nodes)
-        self.workers = workshop.options.jobs if workshop.options.jobs > 1 else slots
+        self.workers = services.options.jobs if services.options.jobs > 1 else slots
         self._homes: dict[Candidate, Node] = {}
 
     def prefetch(self, candidates: Sequence[Candidate]) -> None:
@@ -53,7 +53,7 @@ class ClusterRunner:
         failure: BisectError | None = None
         try:
             while running or (waiting and not failure):
-                if self._workshop.stop.is_set():
+                if self._services.stop.is_set():
                     raise Stopped
                 while waiting and not failure and len(running) < at_once:
                     index = waiting.pop(0)
@@ -83,13 +83,13 @@ class ClusterRunner:
         except RayError:
             if where in self._nodes:
                 self._nodes.remove(where)
-                self._workshop.notify("A node of the cluster was lost, so its probes run on the others.")
+                self._services.notify("A node of the cluster was lost, so its probes run on the others.")
             if probe.exclusive:
                 return Fault("The node that took the timings was lost, and another's would not compare.")
             return None if self._nodes else Fault("Every node of the cluster was lost.")
         if isinstance(answer, BisectError):
             return answer
-        node.unpack(self._workshop, answer[1])
+        node.unpack(self._services, answer[1])
         self._homes[probe.steps[-1].candidate] = where
         return answer[0]
 
@@ -105,7 +105,7 @@ class ClusterRunner:
     def _submit(self, probe: Probe, where: Node) -> Any:
         gpus = 0 if probe.device == "cpu" else where.gpus if probe.every_gpu or probe.exclusive else 1
         task = _run_probe.options(num_cpus=where.cpus if probe.exclusive else 1, num_gpus=gpus, **_on(where))
-        return task.remote(self._options, self._workshop.fetched, probe, node.pack(self._workshop, probe))
+        return task.remote(self._options, self._services.fetched, probe, node.pack(self._services, probe))
 
     def _alike_nodes(self, device: Device) -> tuple[list[Node], Hardware, str]:
         """The largest group of nodes with the same hardware: a difference between nodes is no boundary."""
@@ -115,7 +115,7 @@ class ClusterRunner:
         ]
         nodes = sorted((each for each in nodes if each.gpus or device == "cpu"), key=lambda each: each.id)
         asked = [
-            _describe.options(num_cpus=0, **_on(each)).remote(self._options, self._workshop.fetched)
+            _describe.options(num_cpus=0, **_on(each)).remote(self._options, self._services.fetched)
             for each in nodes
         ]
         groups: dict[tuple[Hardware, str], list[Node]] = {}
@@ -133,7 +133,7 @@ class ClusterRunner:
             raise complaint
         (machine, sandbox), chosen = max(groups.items(), key=lambda group: len(group[1]))
         if len(chosen) < len(nodes):
-            self._workshop.notify(
+            self._services.notify(
                 f"Only {len(chosen)} of {len(nodes)} nodes are used: the rest differ or are not ready."
             )
         return chosen, machine, sandbox
@@ -143,14 +143,14 @@ def _on(where: Node) -> dict[str, Any]:
     return {"scheduling_strategy": NodeAffinitySchedulingStrategy(where.id, soft=False), "max_retries": 0}
 
 
-def _for_nodes(workshop: Workshop) -> Options:
-    options = workshop.options
-    given = workshop.histories.given.items()
+def _for_nodes(services: Services) -> Options:
+    options = services.options
+    given = services.histories.given.items()
     return options.but(
         ray=None,
         jobs=1,
         cache_dir=None,
-        index_url=workshop.catalog.index_url,
+        index_url=services.catalog.index_url,
         repo=tuple(
             f"{name}={where if ':' in where else Path(where).expanduser().resolve()}" for name, where in given
         ),

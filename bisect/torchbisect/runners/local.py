@@ -12,28 +12,28 @@ from torchbisect.environments.store import Held
 from torchbisect.errors import Stopped, Unavailable
 from torchbisect.probe import Candidate, Probe, Run
 from torchbisect.runners.prefetch import Prefetcher
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 LOCK_POLL_SECONDS = 0.02
 
 
 class LocalRunner:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, services: Services) -> None:
+        self._services = services
         self.workers, self.machine, self.sandbox = (
-            workshop.options.jobs,
-            workshop.machine,
-            str(workshop.sandbox.kind),
+            services.options.jobs,
+            services.machine,
+            str(services.sandbox.kind),
         )
-        self._store = workshop.store
+        self._store = services.store
         self._upcoming: Sequence[Candidate] = ()
         self._running: Sequence[Candidate] = ()
-        self._store.traffic.on_download = workshop.on_download
+        self._store.traffic.on_download = services.on_download
         self._last_imported: Sequence[str] = ()
         self._used: set[Path] = set()
-        self._prefetcher = Prefetcher(workshop)
-        workshop.held.callback(self._prefetcher.close)
-        self._compiler = workshop.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
+        self._prefetcher = Prefetcher(services)
+        services.held.callback(self._prefetcher.close)
+        self._compiler = services.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
         self._compiling: list[Future[None]] = []
 
     def prefetch(self, candidates: Sequence[Candidate]) -> None:
@@ -64,11 +64,11 @@ class LocalRunner:
         return run
 
     def _needs_full_install(self, probe: Probe) -> bool:
-        plans = (self._workshop.planner.plan(step.candidate) for step in probe.steps)
+        plans = (self._services.planner.plan(step.candidate) for step in probe.steps)
         return probe.device != "cpu" or any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
 
     def _attempt(self, probe: Probe, *, full: bool) -> Run | None:
-        if self._workshop.stop.is_set():
+        if self._services.stop.is_set():
             raise Stopped
         with ExitStack() as held:
             try:
@@ -86,7 +86,7 @@ class LocalRunner:
                 # A search that the cache has served so far is steered towards what else it holds.
                 self._prefetcher.want(self._upcoming, self._running, start=not self._store.is_warm)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
-                run = self._workshop.sandbox.run(probe, [each.environment for each in environments], gpu)
+                run = self._services.sandbox.run(probe, [each.environment for each in environments], gpu)
             if not run.lean and any(each.environment.omitted for each in environments):
                 return None
             self._last_imported = run.imported
@@ -104,7 +104,7 @@ class LocalRunner:
 
     def _compile(self, held: ExitStack, environment: Held, run: Run) -> None:
         with held:
-            if not self._workshop.stop.is_set():
+            if not self._services.stop.is_set():
                 environment.compile(run.imported)
 
     @contextmanager
@@ -129,8 +129,8 @@ class LocalRunner:
         with ExitStack() as held:
             for name in cycle(names):
                 with suppress(BlockingIOError):
-                    held.enter_context(self._workshop.cache.lock(name, shared=shared, wait=False))
+                    held.enter_context(self._services.cache.lock(name, shared=shared, wait=False))
                     break
-                if self._workshop.stop.wait(LOCK_POLL_SECONDS):
+                if self._services.stop.wait(LOCK_POLL_SECONDS):
                     raise Stopped
             yield name

@@ -8,7 +8,7 @@ from contextlib import suppress
 from torchbisect.environments.venv import UNPACKED_PER_PACKED
 from torchbisect.errors import BisectError, Stopped
 from torchbisect.probe import Candidate
-from torchbisect.workshop import Workshop
+from torchbisect.services import Services
 
 # A guess must never crowd out what is in use, so it waits for room for this many of its kind.
 ROOM_FACTOR = 4
@@ -19,8 +19,8 @@ CLOSING_SECONDS = 2
 class Prefetcher:
     """One guess at a time. It pauses while a probe waits for other wheels, and goes on if it has come true."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, services: Services) -> None:
+        self._services = services
         self._changed = threading.Condition()
         self._waiting: list[Candidate] = []
         self._running: Sequence[Candidate] = ()
@@ -61,7 +61,7 @@ class Prefetcher:
         try:
             # Whatever goes wrong here goes wrong again, and is reported, if the candidate is really needed.
             with suppress(BisectError, Stopped, OSError):
-                store, cache = self._workshop.store, self._workshop.cache
+                store, cache = self._services.store, self._services.cache
                 store.traffic.give_way(stop)
                 absent = store.absent_bytes(candidate) * UNPACKED_PER_PACKED
                 if 0 < absent * ROOM_FACTOR < min(cache.cap, shutil.disk_usage(cache.root).free):

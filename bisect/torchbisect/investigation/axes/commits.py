@@ -8,10 +8,10 @@ from torchbisect.histories import last_on_main
 from torchbisect.history import Entry, History, Placement
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.candidates import forcing
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Method
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, states_of
-from torchbisect.investigation.services import Environments
 from torchbisect.probe import Candidate
 from torchbisect.search import priors_from_scores
 from torchbisect.values import Result

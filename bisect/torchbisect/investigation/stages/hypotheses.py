@@ -14,6 +14,7 @@ from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.tags import PYTHONS
 from torchbisect.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates, name_of
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
     Concluded,
     Emit,
@@ -28,7 +29,6 @@ from torchbisect.investigation.events import (
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.locate import find_release, locate, nearest_releases
-from torchbisect.investigation.services import Environments
 from torchbisect.investigation.subject import Subject, choose_subject
 from torchbisect.investigation.tester import Host
 from torchbisect.judge.recognise import Claim

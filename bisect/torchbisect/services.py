@@ -1,0 +1,80 @@
+"""One machine's means of running probes: its cache, indexes, histories and sandbox."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from torchbisect.builder import Builder
+from torchbisect.cache import Cache
+from torchbisect.catalog.indexes import Catalog
+from torchbisect.environments.plan import Planner
+from torchbisect.environments.store import Store
+from torchbisect.environments.uv import Uv
+from torchbisect.histories import Histories
+from torchbisect.options import Options
+from torchbisect.profiles import Profiles
+from torchbisect.sandbox import Sandbox, open_sandbox
+from torchbisect.sandbox.machine import this_machine
+from torchbisect.verdict import Download
+
+if TYPE_CHECKING:
+    from torchbisect.sandbox.images import Images
+
+
+class Services:
+    """The sandbox opens on first use, so a report with nothing to run needs none. `held` closes it all."""
+
+    def __init__(
+        self,
+        options: Options,
+        held: ExitStack,
+        *,
+        fetched: bool,
+        stop: threading.Event,
+        notify: Callable[[str], None],
+        note: Callable[[str], None],
+        on_download: Callable[[Download], None] = lambda _: None,
+    ) -> None:
+        """`notify` is for the one who watches, and `note` for what belongs in the verdict as well."""
+        self.options, self.held, self.fetched, self.stop, self.notify = options, held, fetched, stop, notify
+        self.on_download = on_download
+        self.machine = this_machine()
+        self.profiles = Profiles(options.profile)
+        self.cache = Cache(options.cache_dir, options.cache_size, stop)
+        self.catalog = Catalog(options, self.profiles, self.cache, note)
+        held.callback(self.catalog.session.close)
+        self.planner = Planner(self.catalog, Uv(self.cache, self.catalog.index_url, stop))
+        self.histories = Histories(options, self.profiles, self.cache, held)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        scratch = self.cache.root / "scratch"
+        scratch.mkdir(exist_ok=True)
+        return self.held.enter_context(
+            open_sandbox(
+                self.options, fetched=self.fetched, scratch=scratch, stop=self.stop, notify=self.notify
+            )
+        )
+
+    @cached_property
+    def builder(self) -> Builder:
+        upstream = not self.options.no_upstream
+        return Builder(
+            self.cache,
+            self.profiles,
+            self.catalog.index_url,
+            self._images,
+            self.stop,
+            upstream=upstream,
+        )
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.planner, self.histories, self.builder, in_container=self._images is not None)
+
+    @property
+    def _images(self) -> "Images | None":
+        """The machine that drives a cluster runs nothing itself, so it needs no engine."""
+        return None if self.options.ray else self.sandbox.images
