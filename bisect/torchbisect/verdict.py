@@ -26,6 +26,17 @@ class Commit(Value):
     first_release: str | None = None
     picked_from: str | None = None
     """The commit on the main branch of which this one is a cherry-pick."""
+    approvers: tuple[str, ...] = ()
+    """Who approved its pull request, as its message names them."""
+
+
+class CodeChange(Value):
+    """Lines that change the result. `name` is the function that holds them."""
+
+    path: str
+    name: str
+    diff: str
+    """Unified hunks, from the older code to the newer."""
 
 
 class Tally(Value):
@@ -65,6 +76,8 @@ class Finding(Value):
     """With no `commit`: one that passed only some of the checks. It is also the first of `suspects`."""
     missing_check: Check | None = None
     """The first check that `likely` did not pass. A note says why."""
+    changes: tuple[CodeChange, ...] = ()
+    """What `commit` or `likely` changes that flips the result. With neither, what differs between the wheels."""
 
 
 class ProbeRecord(Value):

@@ -78,6 +78,7 @@ class History:
                 pull_request=message.pull_request,
                 first_release=first_release(self._repository, self._profile, landings),
                 picked_from=original,
+                approvers=landed.approvers,
             )
         return self._described[commit]
 

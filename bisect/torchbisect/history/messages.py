@@ -50,6 +50,15 @@ class Message:
         return re.findall(r"cherry.picked from commit ([0-9a-f]{7,40})", self.body)
 
     @property
+    def approvers(self) -> tuple[str, ...]:
+        """From the line that a merge bot adds. Each is a name, or the address of a profile."""
+        lines = re.findall(r"^(?:Approved|Reviewed)[ -]by:(.*)", self.body, re.MULTILINE | re.IGNORECASE)
+        names = (
+            each.partition("<")[0].strip().rpartition("/")[2] for line in lines for each in line.split(",")
+        )
+        return tuple(dict.fromkeys(filter(None, names)))
+
+    @property
     def revision(self) -> str | None:
         """The commit's name in Meta's review system, by which reverts made there refer to it."""
         found = re.search(r"^Differential Revision: \[?(D\d+)", self.body, re.MULTILINE)

@@ -10,7 +10,7 @@ from torchbisect.judge.judgement import Judgement
 from torchbisect.probe import Candidate
 from torchbisect.report.model import Repro
 from torchbisect.values import Hardware
-from torchbisect.verdict import Check, Commit, Download, Mark, Status, Tally
+from torchbisect.verdict import Check, CodeChange, Commit, Download, Mark, Status, Tally
 
 Method = Literal["overlay", "revert", "build"]
 
@@ -203,7 +203,14 @@ class Named:
     counts: tuple[Tally, Tally]
 
 
-Detail = NarrowedToNightlies | BlameMoved | Suspected | Named | Note
+@dataclass(frozen=True)
+class Isolated:
+    """The code that flips the result."""
+
+    changes: tuple[CodeChange, ...]
+
+
+Detail = NarrowedToNightlies | BlameMoved | Isolated | Suspected | Named | Note
 
 
 @dataclass(frozen=True)

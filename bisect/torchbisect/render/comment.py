@@ -46,10 +46,12 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
         yield prose(explanation, 1500)
     for finding, title, facts in findings.sections(verdict):
         # Suspects are folded away below, so they alone do not call for a title here.
-        if facts or not in_headline(finding, verdict):
+        if facts or finding.changes or not in_headline(finding, verdict):
             yield f"**{prose(title)}**"
         if facts:
             yield "\n".join(f"- {inline(fact)}" for fact in facts)
+        for caption, diff in findings.changes(finding):
+            yield inline(caption) + (f"\n\n{fenced(diff, 'diff', 3000)}" if diff else "")
     if verdict.matched:
         yield f"What counted as the failure:\n\n{fenced(verdict.matched, most=1500)}"
     if strips := wording.strips(verdict):

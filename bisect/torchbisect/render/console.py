@@ -19,6 +19,7 @@ from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
 
 _COLOURS = {"good": "green", "bad": "red", "skip": "yellow"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 _SECONDS_BETWEEN_DOWNLOAD_LINES = 15
 
 
@@ -74,6 +75,10 @@ def terminal(verdict: Verdict) -> RenderableType:
             lines.append((f"{findings.suspects_title(finding)}, likeliest first:",))
             lines += [("- ", *findings.describe(finding, each)) for each in suspects[:5]]
         parts += [_indented(_styled(line)) for line in lines]
+        for caption, diff in findings.changes(finding):
+            parts += ["", _indented(_styled(caption))]
+            for row in plain(shorten(diff, 3000)).splitlines():
+                parts.append(_indented(Text(row, _DIFF_COLOURS.get(row[:1], ""))))
     if verdict.matched:
         parts += [
             "",

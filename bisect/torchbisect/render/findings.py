@@ -1,11 +1,13 @@
 """What is known of one finding, and on what evidence, for the terminal and Markdown alike."""
 
+import hashlib
 import re
 
 from torchbisect.render.summary import commit_link, in_headline, repository, short, span, versions
 from torchbisect.render.text import Code, Line
 from torchbisect.verdict import Check, Finding, Verdict
 
+MOST_CHANGES = 4
 _METHODS = {
     "overlay": "this commit and its parent were both run, by putting their Python files into the same wheel.",
     "build": "this commit and its parent were both compiled and run.",
@@ -26,9 +28,25 @@ def sections(verdict: Verdict) -> list[tuple[Finding, str, list[Line]]]:
     found = []
     for finding in verdict.findings:
         facts = _facts(finding, verdict)
-        if facts or suspects(finding) or not in_headline(finding, verdict):
+        if facts or finding.changes or suspects(finding) or not in_headline(finding, verdict):
             found.append((finding, _title(finding, verdict), facts))
     return found
+
+
+def changes(finding: Finding) -> list[tuple[Line, str]]:
+    """A caption and a diff for each piece of code that flips the result."""
+    shown: list[tuple[Line, str]] = []
+    commit, home = finding.commit or finding.likely, repository(finding)
+    for change in finding.changes[:MOST_CHANGES]:
+        # GitHub names a file's place on a commit's page by this hash.
+        anchor = hashlib.sha256(change.path.encode(errors="replace")).hexdigest()
+        url = f"{home}/commit/{commit}#diff-{anchor}" if commit and home else None
+        where: Line = (Code(change.name), " in ") if change.name else ()
+        opening = "The change to " if commit else "Between the two wheels, the change to "
+        shown.append(((opening, *where, Code(change.path, url), ":"), change.diff))
+    if (more := len(finding.changes) - MOST_CHANGES) > 0:
+        shown.append(((f"It takes {more} more, which the JSON verdict has.",), ""))
+    return shown
 
 
 def suspects(finding: Finding) -> list[str]:
@@ -129,6 +147,9 @@ def _history(finding: Finding, commit: str) -> list[Line]:
         about.append(("by ", Code(details.author[:80])))
     if details.date:
         about.append((f"on {details.date[:10]}",))
+    if details.approvers:
+        names = [part for name in details.approvers[:6] for part in (", ", Code(name[:80]))][1:]
+        about.append(("approved by ", *names))
     if details.first_release:
         about.append((f"first released in {details.first_release}",))
     if details.picked_from:

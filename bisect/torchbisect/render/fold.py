@@ -160,6 +160,8 @@ class Fold:
                     | {"releases": finding.releases and releases}
                     | _noted(finding.but(notes=(), note_codes=()), notes)
                 )
+            case on.Isolated(changes):
+                return {"changes": changes}
             case on.Suspected(suspects, commit_range, missing):
                 commits = {commit.hash: commit for commit in suspects}
                 facts = {"likely": suspects[0].hash if missing else None, "missing_check": missing}

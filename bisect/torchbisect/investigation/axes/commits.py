@@ -15,6 +15,7 @@ from torchbisect.investigation.points import Direction, Edge, Point, fixed_point
 from torchbisect.probe import Candidate
 from torchbisect.search import priors_from_scores
 from torchbisect.values import Result
+from torchbisect.verdict import CodeChange
 
 WIDENINGS = (40, 400)
 # With no more commits than this, even those that show no sign of guilt are worth listing.
@@ -138,6 +139,8 @@ class Flip:
     commit: str
     method: Method
     edge: Edge
+    changes: tuple[CodeChange, ...] = ()
+    """The lines that were swapped, where they are only a part of the commit."""
 
 
 def flip_in_one_environment(

@@ -13,6 +13,7 @@ from torchbisect.investigation.events import (
     Detail,
     Doing,
     Entered,
+    Isolated,
     Named,
     NarrowedToNightlies,
     Suspected,
@@ -65,6 +66,8 @@ def find_commit(
         tell(note("history-lacks-wheels", before=edge.before.name, after=edge.after.name))
         return None
     _show(outcome, tell)
+    if outcome.proof and outcome.proof.flip.changes:
+        tell(Isolated(outcome.proof.flip.changes))
     if outcome.proof and outcome.proof.doubt:
         tell(outcome.proof.doubt.why)
     elif outcome.proof:
