@@ -1,6 +1,7 @@
-"""From a bug report to the release and commit that caused or cured it.
+"""From a bug report to the release and commit that caused or fixed it.
 
-The public Python interface is `__version__` alone. Programs use the `bisect` command and its JSON.
+Programs use the `bisect` command and its JSON, or `torchbisect.engine`. docs/architecture.md lists what
+stays compatible.
 """
 
 __all__ = ["__version__"]

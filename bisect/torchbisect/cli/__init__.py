@@ -18,7 +18,7 @@ as_markdown = click.option("--markdown", "as_markdown", is_flag=True, help="Prin
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="torchbisect")
 def bisect() -> None:
-    """From a bug report to the release and commit that caused or cured it.
+    """From a bug report to the release and commit that caused or fixed it.
 
     SOURCE is a .py script, a saved report (any other file, or - for standard input), an issue's URL, or
     OWNER/REPO#N.
@@ -73,10 +73,10 @@ def extract(source: str, as_json: bool, **values: Any) -> int:
     return show_extraction(source, values, as_json=as_json)
 
 
-@bisect.command(short_help="Check the engine, GPU, disk, indexes and git.")
+@bisect.command(short_help="Check this machine, and run a small probe.")
 @flags(MACHINE, CACHE)
 def doctor(**values: Any) -> int:
-    """Check the engine, GPU, disk, indexes and git, and say how to mend each."""
+    """Check the engine, GPU, disk, indexes and git, run a small probe, and say how to mend what fails."""
     from torchbisect.cli.upkeep import show_checks
 
     return show_checks(values)
