@@ -3,13 +3,20 @@
 import re
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from torchbisect.values import Device, Frame, Raised, Value
 
 SCRIPT = "repro.py"
 # The name that a thread takes when it calls a stand-in. The kernel keeps 15 characters.
 STAND_IN_THREAD = "bisect-stand-in"
+
+
+class Symbol(NamedTuple):
+    """A function or other definition: its file under site-packages, and a name such as `Class.method`."""
+
+    path: str
+    name: str
 
 
 class Source(Value):
@@ -22,10 +29,14 @@ class Source(Value):
 
     package: str
     version: str
-    via: Literal["wheel", "overlay", "revert", "apply", "build"] = "wheel"
+    via: Literal["wheel", "overlay", "revert", "apply", "function", "build"] = "wheel"
     commit: str | None = None
     python_from: str | None = None
-    """For an overlay with no commit: the version whose wheel supplies the Python files."""
+    """With no commit: the version whose wheel supplies the Python files or functions."""
+    swapped: tuple[Symbol, ...] = ()
+    """For `function`: the definitions that become as `commit` or `python_from` has them, or lacks them."""
+    brought: tuple[Symbol, ...] = ()
+    """More of them, which stay as they are where the other version lacks them."""
 
 
 class Candidate(Value):
@@ -48,7 +59,7 @@ class Candidate(Value):
         """Of the wheel that one of `sources` names."""
         return next(source.version for source in self.sources if source.package == package)
 
-    def changing(self, package: str, **changes: str | None) -> "Candidate":
+    def changing(self, package: str, **changes: object) -> "Candidate":
         """This candidate with other fields in its source of `package`, on the same wheel."""
         return self.using(Source(package=package, version=self.version(package)).but(**changes))
 
@@ -118,6 +129,8 @@ class Trace(Value):
     script_lines: tuple[int, ...] = ()
     functions: tuple[tuple[str, str], ...] = ()
     """(path under site-packages, function name), module bodies left out."""
+    starts: tuple[tuple[str, int], ...] = ()
+    """(path under site-packages, first line) of the same, which tells namesakes apart."""
     operators: tuple[str, ...] = ()
     """Names of the native functions of installed packages that were called."""
 

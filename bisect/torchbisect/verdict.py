@@ -60,7 +60,7 @@ class Finding(Value):
     """The narrowest labels known, of whatever kind (release, nightly, variant), for headlines."""
     commit_range: tuple[str, str] | None = None
     """With no `commit`: the change came after the first of these and no later than the second."""
-    proved_by: Literal["overlay", "revert", "build"] | None = None
+    proved_by: Literal["overlay", "revert", "function", "build"] | None = None
     commits: dict[str, Commit] = {}
     """Details of `commit` and `suspects`, by hash."""
     repository: str | None = None
@@ -94,6 +94,8 @@ class ProbeRecord(Value):
     """The commit in `packages` was undone on a wheel, not laid over it."""
     applied: bool = False
     """Only the change that the commit in `packages` makes was put into a wheel."""
+    functions: tuple[str, ...] = ()
+    """Only these definitions were swapped for those of the commit or version in `packages`."""
     reason_code: str = ""
     wheels: dict[str, str] = {}
     """For each package that is not a plain wheel, the version of the wheel that was changed."""

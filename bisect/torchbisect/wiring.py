@@ -11,6 +11,7 @@ from torchbisect.catalog.release import Release
 from torchbisect.environments.plan import Plan, locked
 from torchbisect.environments.venv import wheel_entry
 from torchbisect.errors import BadInput
+from torchbisect.functions.code import Code
 from torchbisect.history import History, Placement
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.pipeline import Outside
@@ -61,6 +62,9 @@ class CachedEnvironments:
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         return self.services.store.untracked(package, candidate)
+
+    def code(self, package: str, candidate: Candidate) -> Code:
+        return Code.under(self.services.store.wheel_folder(package, candidate, self.services.held))
 
     def seconds_left(self) -> float | None:
         return None if self.deadline is None else self.deadline - time.monotonic()

@@ -123,7 +123,7 @@ def test_the_companion_that_the_traceback_fits_is_tried_when_the_claimed_one_pas
     report = report_of(outcome=outcome, versions="toylib 1.2.0, toybase 1.2.0")
     verdict = world.run(report, profile=profiles, until="releases")
     assert verdict.reported == {"toylib": "1.2.0", "toybase": "1.1.5"}
-    assert "It was run beside toybase 1.1.5, which its traceback fits." in verdict.notes
+    assert "It was run with toybase 1.1.5, which its traceback fits." in verdict.notes
     assert ("toybase", "fixed", "1.1.5", "1.2.0") in claims(verdict)
 
 

@@ -183,9 +183,14 @@ def test_overlays_fall_back_on_the_other_wheel(world):
         return ON_BINARIES.format(commit >= 13) + check
 
     toy = world.library(core=core, generated=binaries)
-    (finding,) = world.run(repo=[toy.repo_flag]).findings
+    verdict = world.run(repo=[toy.repo_flag])
+    (finding,) = verdict.findings
     assert finding.commit == toy.commits[13]
-    assert "binaries of toylib 1.1.0" in finding.notes[-1]
+    assert toy.commits[13] in {
+        each.packages["toylib"]
+        for each in verdict.probes
+        if each.wheels == {"toylib": "1.1.0"} and not each.functions
+    }
 
 
 def test_where_overlays_cannot_run_a_suspect_is_undone(world):
@@ -194,7 +199,8 @@ def test_where_overlays_cannot_run_a_suspect_is_undone(world):
         return {"toylib/__init__.py": f"{guard}from toylib.core import *\n"} if commit != 13 else strict(12)
 
     toy = world.library(
-        broken=range(13, 40),
+        # The change is in a statement that runs on import, which no function holds.
+        core=lambda commit: f"exec({FAILS if commit >= 13 else WORKS!r})\n",
         more=lambda commit: strict(commit) | {"toylib/counter.py": ""},
         generated=binaries,
     )
@@ -207,7 +213,10 @@ def test_a_parent_that_passes_by_never_reaching_the_code_proves_nothing(world):
     script = "import toylib\nif hasattr(toylib, 'halve'):\n    toylib.halve(7)\n"
     verdict = world.run(report_of(script), repo=[toy.repo_flag])
     assert [each.commit for each in verdict.findings] == [None]
-    assert verdict.findings[0].suspects == (toy.commits[13],)
+    assert (verdict.findings[0].likely, verdict.findings[0].missing_check) == (
+        toy.commits[13],
+        "did-the-work",
+    )
 
 
 def test_a_cherry_picked_fix_is_traced_to_main(world):

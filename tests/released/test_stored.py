@@ -79,6 +79,12 @@ def test_the_journal_answers_without_a_run(world):
     tries = [scenes.try_once(world, spec, lines, repo=[toy.repo_flag]) for spec in specs]
     results = [outcome.verdict.probes[-1].result for outcome in tries]
     assert results == ["good", "good", "bad", "good", "good", "bad"]
-    for outcome in (search, *tries):
-        used = {(entry["key"], entry["run"]["seconds"]) for entry in map(json.loads, outcome.entries)}
-        assert used and used <= recorded
+
+    def used(outcome):
+        return [(entry["key"], entry["run"]["seconds"]) for entry in map(json.loads, outcome.entries)]
+
+    assert all(used(outcome) and set(used(outcome)) <= recorded for outcome in tries)
+    # The search may ask for more repeats than that release did, but for none of the same again.
+    new = [key for key, seconds in used(search) if (key, seconds) not in recorded]
+    assert not set(new) & dict(recorded).keys()
+    assert len(new) <= 2 and len(used(search)) > 10

@@ -1,41 +1,9 @@
 """A generated world as a git repository and wheels on an index, to show that its table is faithful."""
 
-import inspect
-
 from support.index import make_wheel
 from support.repos import Repo
-from support.table import ERRORS, Table, built_files, report_text, wheels_of
+from support.table import Table, built_files, files_of, report_text, wheels_of
 from support.toy import day_of, toy_world
-from support.worlds import behave
-
-HALVE = """
-
-def halve(number):
-    import importlib, pathlib, helper
-
-    lines = {{}}
-    for file in sorted(pathlib.Path(__file__).parent.glob("i[0-9]*")):
-        if file.suffix == ".py":
-            lines[file.name] = importlib.import_module("toylib." + file.stem).slot()
-        else:
-            lines[file.name] = file.read_text().splitlines()[0]
-    result, _ = behave(lines, helper.BROKEN)
-    if result == "good":
-        return number / 2
-    kind, message = {errors}[result]
-    error = __builtins__[kind](message)
-    raise error
-"""
-
-
-def files_of(commit):
-    """The slot and the noise lie far enough apart for git to merge changes to them."""
-    files = {"toylib/__init__.py": inspect.getsource(behave) + HALVE.format(errors=ERRORS)}
-    for path in {path for path, _ in commit.tree}:
-        slot, noise = (commit.tree.get((path, line), "none") for line in ("slot", "noise"))
-        head = f"def slot():\n    return {slot!r}" if path.endswith(".py") else slot
-        files[path] = head + "\n" * 8 + f"# noise: {noise}\n"
-    return files
 
 
 def answers(verdict, commit_of):

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import inspect
 import random
 
 from packaging.requirements import Requirement
@@ -13,6 +14,7 @@ from torchbisect.catalog.release import Release, Wheel
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.uv import Locked
 from torchbisect.errors import Stopped, Unavailable
+from torchbisect.functions.code import Code
 from torchbisect.history import Entry, Placement
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Concluded, Inconclusive, Interrupted, note
@@ -31,6 +33,25 @@ ERRORS = {
     "look-alike": ("RuntimeError", "the operator 'toy::round' cannot take an odd number"),
     "untestable": ("OSError", "the runtime did not start"),
 }
+HALVE = """
+
+def halve(number):
+    import importlib, pathlib, helper
+
+    lines = {{}}
+    for file in sorted(pathlib.Path(__file__).parent.glob("i[0-9]*")):
+        if file.suffix == ".py":
+            lines[file.name] = importlib.import_module("toylib." + file.stem).slot()
+        else:
+            lines[file.name] = file.read_text().splitlines()[0]
+    result, _ = behave(lines, helper.BROKEN)
+    if result == "good":
+        return number / 2
+    kind, message = {errors}[result]
+    error = __builtins__[kind](message)
+    raise error
+"""
+BEHAVE = inspect.getsource(behave)
 PROFILES = Profiles()
 
 
@@ -116,7 +137,8 @@ class Table:
         ):
             result = "good"
         ran = [("toylib/__init__.py", "halve"), *((path, "slot") for path in slots if path.endswith(".py"))]
-        trace = Trace(script_lines=(1, 3), functions=tuple(ran)) if trial.trace else None
+        starts = tuple((path, 1) for path, _ in ran)
+        trace = Trace(script_lines=(1, 3), functions=tuple(ran), starts=starts) if trial.trace else None
         if result == "good":
             return Run(stdout="3.5\n", trace=trace)
         frames = (
@@ -137,6 +159,10 @@ class Table:
             ending = "" if commit else ".py"
             return tree | {
                 key: other[key] for key in other if key[0].startswith("toylib/") and key[0].endswith(ending)
+            }
+        if source.via == "function":
+            return tree | {
+                key: (commit or self.wheels[source.python_from]).tree[key] for key in source.swapped
             }
         if source.via == "wheel":
             return tree
@@ -197,6 +223,10 @@ class Table:
 
     def untracked(self, package, candidate):
         return built_files(self.wheels[candidate.version(package)])
+
+    def code(self, package, candidate):
+        is_ours = package == "toylib"
+        return Code(self.reader(self.hash(self.wheels[candidate.version(package)])) if is_ours else {}.get)
 
     def is_cached(self, release, python):
         return False
@@ -272,6 +302,9 @@ class Table:
             hash=commit, subject=self.by_hash[commit].name, picked_from=original and self.hash(original)
         )
 
+    def reader(self, commit):
+        return {path: text.encode() for path, text in files_of(self.by_hash[commit]).items()}.get
+
     def relatives(self, commit):
         return []
 
@@ -281,6 +314,16 @@ class Table:
 
     def _on_main(self, commit):
         return max(at for at, each in enumerate(self.world.main) if each.name in commit.ancestors)
+
+
+def files_of(commit):
+    """The slot and the noise lie far enough apart for git to merge changes to them."""
+    files = {"toylib/__init__.py": BEHAVE + HALVE.format(errors=ERRORS)}
+    for path in {path for path, _ in commit.tree}:
+        slot, noise = (commit.tree.get((path, line), "none") for line in ("slot", "noise"))
+        head = f"def slot():\n    return {slot!r}" if path.endswith(".py") else slot
+        files[path] = head + "\n" * 8 + f"# noise: {noise}\n"
+    return files
 
 
 def built_files(commit):

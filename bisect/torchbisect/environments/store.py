@@ -19,6 +19,7 @@ from torchbisect.histories import Histories
 from torchbisect.history import Placement
 from torchbisect.probe import Candidate, Environment
 from torchbisect.providers.build import Build
+from torchbisect.providers.function import Function
 from torchbisect.providers.overlay import Overlay
 from torchbisect.providers.patch import Patch
 from torchbisect.providers.wheel import Provider
@@ -26,6 +27,8 @@ from torchbisect.values import digest
 
 # Folders, bytecode and overlaid files: all else is shared with the wheels.
 OWN_BYTES = 2**20
+# Raised when providers come to install other files for the same source, so that old environments are not reused.
+CHANGES_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Store:
             "overlay": Overlay(histories, self.place, self._hold_wheels),
             "revert": Patch(histories),
             "apply": Patch(histories),
+            "function": Function(histories, self._hold_wheels),
             "build": self.build,
         }
         self._placements: dict[tuple[str, str], Placement | None] = {}
@@ -78,7 +82,8 @@ class Store:
                     place_stand_ins(self._cache, folders, plan.omitted, site_packages)
 
             lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
-            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix, *lean)}"
+            formats = (*lean, *[CHANGES_FORMAT] * bool(plan.changes))
+            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix, *formats)}"
             needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
             root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
             environment = environment_at(root, prefix, python).but(omitted=plan.omitted)
@@ -129,11 +134,15 @@ class Store:
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         """A hash of each file of the candidate's wheel of `package` that is not in its history."""
-        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
         placement = self.place(package, candidate)
         with ExitStack() as held:
-            (folder,) = self._hold_wheels([wheel], candidate, held)
+            folder = self.wheel_folder(package, candidate, held)
             return self._histories.open(package).untracked(folder, placement)
+
+    def wheel_folder(self, package: str, candidate: Candidate, held: ExitStack) -> Path:
+        """The unpacked wheel that `candidate` uses for `package`, which must only be read."""
+        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
+        return self._hold_wheels([wheel], candidate, held)[0]
 
     def _hold_wheels(self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack) -> list[Path]:
         remote = (wheel for wheel in wheels if not wheel.url.startswith("file:"))

@@ -2,9 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,7 +15,7 @@ from torchbisect.history import ranking, rewrites, testfiles
 from torchbisect.history.clone import open_repository
 from torchbisect.history.clues import Clues
 from torchbisect.history.kinship import Kinship, Relation
-from torchbisect.history.layout import Effect, Layout
+from torchbisect.history.layout import SOURCE_FOLDERS, Effect, Layout
 from torchbisect.history.line import Entry, Link, MainLine, descent, utc_day
 from torchbisect.history.overlay import Overlays
 from torchbisect.history.placing import Placement, Placer
@@ -120,6 +121,17 @@ class History:
                 found[path] = version[1]
         return {package: found[path] for path, package in packages.items() if path in found}
 
+    def reader(self, commit: str) -> Callable[[str], bytes | None]:
+        """Reads the commit's files by their paths under site-packages."""
+
+        def read(path: str) -> bytes | None:
+            places = [folder + path for folder in self._source_folders]
+            files = self._repository.files(commit, places)
+            blob = next((files[place].blob for place in places if place in files), None)
+            return self._repository.blobs([blob]).get(blob) if blob else None
+
+        return read
+
     def lay(self, commit: str, site_packages: Path, base: str | None) -> None:
         """Give the installed wheel this commit's Python and data files. `base` is the wheel's own commit."""
         self._overlays.lay(commit, site_packages, base)
@@ -145,6 +157,12 @@ class History:
     def rank(self, entries: Sequence[Entry], clues: Clues) -> list[float]:
         """A score for each entry, comparable only within this call. Zero means no sign of guilt."""
         return ranking.rank(self._repository, self._profile, entries, clues)
+
+    @cached_property
+    def _source_folders(self) -> list[str]:
+        """Where the package lies today, and where it may have lain. Listing each commit would be too slow."""
+        roots = Layout.at(self._repository, self._profile, self.tip).roots
+        return list(dict.fromkeys([*(root[: root.rfind("/") + 1] for root in roots), *SOURCE_FOLDERS]))
 
     def _entries(self, links: Sequence[Link], old: str, new: str) -> list[Entry]:
         layout = Layout.at(self._repository, self._profile, old, new)

@@ -10,7 +10,7 @@ from functools import cache
 from torchbisect.history.repository import SUBMODULE, Repository
 from torchbisect.profiles import Profile
 
-_SOURCE_FOLDERS = ("", "src/", "python/", "lib/")
+SOURCE_FOLDERS = ("", "src/", "python/", "lib/")
 _COMPILED = re.compile(r".*\.(c|cc|cpp|cxx|h|hh|hpp|cu|cuh|hip|m|mm|metal|pyx|pxd|rs|f90|S)(\.in)?")
 _BUILD_FILE = re.compile(
     r"setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|Makefile|\.gitmodules"
@@ -96,7 +96,7 @@ def _roots(profile: Profile, paths: Iterable[str]) -> list[str]:
     outermost = [each for each in packages if each.rpartition("/")[0] not in packages]
     found = []
     for name in profile.import_names:
-        usual = [folder + name for folder in _SOURCE_FOLDERS]
+        usual = [folder + name for folder in SOURCE_FOLDERS]
         places = [place for place in usual if place in packages]
         places += [f"{place}.py" for place in usual if f"{place}.py" in python]
         if not profile.modules or name == profile.modules[0]:
@@ -110,7 +110,7 @@ def _roots(profile: Profile, paths: Iterable[str]) -> list[str]:
         for each in outermost:
             name = each.rpartition("/")[2]
             if (
-                each.removesuffix(name) in _SOURCE_FOLDERS
+                each.removesuffix(name) in SOURCE_FOLDERS
                 and name not in taken
                 and not inert.match(f"{each}/")
             ):

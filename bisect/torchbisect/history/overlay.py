@@ -8,7 +8,7 @@ import glob
 import hashlib
 import posixpath
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,7 +54,7 @@ class Overlays:
         stale = self._stale(present - wanted.keys(), site_packages, layout, base)
         edits = {path: contents[file.blob] for path, file in differing.items() if file.blob in contents}
         programs = {path for path, file in differing.items() if file.mode == "100755"}
-        _apply(site_packages, edits, stale, programs)
+        rewrite(site_packages, edits, stale, programs)
 
     def untracked(self, site_packages: Path, commits: set[str]) -> dict[str, str]:
         layout = self._layout(site_packages, *commits or [self._line.tip])
@@ -108,7 +108,7 @@ class Overlays:
             raise Unavailable(f"Commit {commit[:10]}, {done}, changes no Python file of this wheel.")
         edits = {path: result for path, result in results.items() if result is not None}
         programs = {path for path in edits if before[path].mode == "100755"}
-        _apply(site_packages, edits, results.keys() - edits.keys(), programs)
+        rewrite(site_packages, edits, results.keys() - edits.keys(), programs)
 
     def _undone(self, now: bytes | None, old: bytes | None, new: bytes | None) -> bytes | None:
         """A file's content without the change from `old` to `new`. None is no file."""
@@ -191,7 +191,9 @@ def _stays_inside(path: str) -> bool:
     return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))
 
 
-def _apply(site_packages: Path, edits: dict[str, bytes], removals: Iterable[str], programs: set[str]) -> None:
+def rewrite(
+    site_packages: Path, edits: dict[str, bytes], removals: Iterable[str] = (), programs: Container[str] = ()
+) -> None:
     for name in removals:
         _remove(site_packages / name)
         _prune((site_packages / name).parent, site_packages)

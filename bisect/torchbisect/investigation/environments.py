@@ -5,6 +5,7 @@ from typing import Protocol
 from torchbisect.catalog.release import Release
 from torchbisect.environments.plan import Plan
 from torchbisect.errors import Unavailable
+from torchbisect.functions.code import Code
 from torchbisect.history import History, Placement
 from torchbisect.probe import Candidate
 from torchbisect.values import digest
@@ -36,6 +37,9 @@ class Environments(Protocol):
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         """A hash of each file of that wheel that a build made, which no overlay can swap."""
+
+    def code(self, package: str, candidate: Candidate) -> Code:
+        """The Python files of that wheel."""
 
     def seconds_left(self) -> float | None:
         """Of the budget."""

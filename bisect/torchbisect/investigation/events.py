@@ -12,7 +12,7 @@ from torchbisect.report.model import Repro
 from torchbisect.values import Hardware
 from torchbisect.verdict import Check, CodeChange, Commit, Download, Mark, Status, Tally
 
-Method = Literal["overlay", "revert", "build"]
+Method = Literal["overlay", "revert", "function", "build"]
 
 
 @dataclass(frozen=True)
@@ -205,9 +205,10 @@ class Named:
 
 @dataclass(frozen=True)
 class Isolated:
-    """The code that flips the result."""
+    """The code that flips the result. It replaces what was isolated before, and so does its note."""
 
     changes: tuple[CodeChange, ...]
+    why: Note | None = None
 
 
 Detail = NarrowedToNightlies | BlameMoved | Isolated | Suspected | Named | Note

@@ -30,6 +30,7 @@ from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.find_commit import find_commit
 from torchbisect.investigation.stages.find_range import find_range, try_newest
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hypotheses
+from torchbisect.investigation.stages.isolate import isolate
 from torchbisect.investigation.stages.known_good import claimed_good
 from torchbisect.investigation.stages.nightlies import search_nightlies
 from torchbisect.investigation.stages.provenance import check_provenance
@@ -137,12 +138,11 @@ def _sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None
     ):
         evidence.emit(Entered("commits"))
         try:
-            find_commit(
-                edge, culprit.edge, evidence, request.report.title, tell, may_build=not options.no_build
-            )
+            find_commit(edge, culprit, request.report.title, tell, may_build=not options.no_build)
         except Unavailable as error:
             tell(note("no-history", why=str(error)))
             evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
+            isolate(edge, evidence, request.report.title, tell)
     # A flaky repro can pass many times by luck, and show that only in the runs since.
     first = culprit.edge
     if evidence.state(first.good) == "bad" and not confirm(first.before, first.after, first.change, evidence):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from torchbisect.history import Entry
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
+from torchbisect.investigation.axes.functions import FunctionRange
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
@@ -94,7 +95,32 @@ def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
         return Doubt(note("changes-nothing", commit=flip.commit))
     if not (alike and adjacent and confirm(edge.before, edge.after, commits.change, evidence)):
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
+    if isinstance(commits, FunctionRange) and flip.method == "function":
+        return _flips_whole(entry, commits, evidence)
     return None
+
+
+def _flips_whole(part: Entry, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
+    """A commit that only moves work out of a function flips that function alone, but not the whole."""
+    if not (rest := commits.rest_of(part)):
+        return None
+    wider = commits.along_with(rest)
+    sides = [
+        (wider.overlay(part.parent or "", [wheel]), wider.overlay(part.hash, [wheel]))
+        for wheel in commits.wheels[::-1]
+    ]
+    for before, after in (*sides, commits.applied(part.hash)):
+        if (result := _flips_between(before, after, commits, evidence)) is not None:
+            return None if result else Doubt(note("rest-undoes-it", commit=part.hash), wider)
+    return Doubt(note("rest-untestable", commit=part.hash))
+
+
+def _flips_between(before: Point, after: Point, commits: CommitRange, evidence: Evidence) -> bool | None:
+    """None if it cannot be run."""
+    for side, expected in zip((before, after), commits.states, strict=True):
+        if (state := evidence.check(side, expected)) != expected:
+            return None if state == "skip" else False
+    return bool(confirm(before, after, commits.change, evidence))
 
 
 def _is_this_failure(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
@@ -128,15 +154,15 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
     package, commit, at = commits.package, flip.commit, commits.positions[flip.commit]
 
     def flips(before: Point, after: Point) -> bool | None:
-        """None if it cannot be run."""
-        sides = ((before, commits.states[0]), (after, commits.states[1]))
-        states = [evidence.check(*side) for side in sides]
-        if any(state not in ("skip", expected) for state, (_, expected) in zip(states, sides, strict=True)):
-            return False
-        return None if "skip" in states else bool(confirm(before, after, commits.change, evidence))
+        return _flips_between(before, after, commits, evidence)
 
-    if commit in commits.outside and not (flips(*commits.undone(commit)) or flips(*commits.applied(commit))):
+    is_in_the_wheels = isinstance(commits, FunctionRange) and commits.sets_wheels_apart(commits.whole[at])
+    if commit in commits.outside and not (
+        is_in_the_wheels or flips(*commits.undone(commit)) or flips(*commits.applied(commit))
+    ):
         return Doubt(note("outside-the-wheels", commit=commit))
+    if flip.method == "function" and commits.whole[at].native:
+        return Doubt(note("changes-native-code", commit=commit))
     older, newer = (wheel.version(package) for wheel in commits.wheels)
     if flip.method == "build" or older == newer:
         return None
@@ -159,8 +185,16 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
             note("other-wheel-untestable", **facts) if alone is None else note("not-enough", **facts)
         )
     # Later commits ran on the newer binaries too, where a native cause could have taken over from this one.
-    if evidence.check(commits.undone(commit)[0], commits.states[0]) == commits.states[1]:
+    if (undone := evidence.check(commits.undone(commit)[0], commits.states[0])) == commits.states[1]:
         return Doubt(note("not-needed", commit=commit, version=newer))
+    # Where it cannot be undone, the last commit's Python must still show the change on the older binaries.
+    last = commits.overlay(commits.whole[-1].hash, commits.wheels[:1])
+    if (
+        undone == "skip"
+        and flip.method == "overlay"
+        and evidence.check(last, commits.states[1]) != commits.states[1]
+    ):
+        return Doubt(note("native-may-take-over", commit=commit, version=newer))
     return None
 
 
@@ -175,10 +209,14 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
         without, wheel = outer.undone(flip.commit)
         if outer.exact or evidence.settle(without) != earlier or evidence.state(wheel) != later:
             return Doubt(note("outside-the-releases", commit=flip.commit), outer)
-    for span, start in ((commits, flip.commit), (commits.outer, commits.whole[-1].hash)):
-        following = span.after(start).entries if span and start in span.positions else ()
-        if not span or not following:
-            continue
+    spans = [(commits, commits.after(flip.commit).entries)]
+    if outer and commits.whole[-1].hash in outer.positions:
+        spans.append((outer, outer.after(commits.whole[-1].hash).entries))
+    if commits.beyond:
+        spans.append(
+            (commits.beyond, [each for each in commits.beyond.entries if each.hash not in commits.positions])
+        )
+    for span, following in spans:
         rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
         if flip.method == "revert":
             # Undoing it on this wheel did flip the result. But that also works for a change that landed again.
@@ -190,7 +228,11 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
             if rewritten := next(again, None):
                 return Doubt(note("rewritten-later", commit=flip.commit, later=rewritten))
             continue
-        nearby = _touching(entry, following, flip.edge, evidence) if flip.method == "overlay" else []
+        nearby = (
+            _touching(entry, following, flip.edge, evidence)
+            if flip.method == commits.method and span is not commits.beyond
+            else []
+        )
         tried = [at for at, each in enumerate(following) if each.hash in rewrites or each.hash in nearby]
         for at, end in pairwise([*tried, len(following)]):
             # Up to the next such commit the result should be the same, so the last before it can stand in.
@@ -200,14 +242,12 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
                     if flip.method == "build"
                     else span.overlay(commit, [first, *span.wheels[::-1]])
                 )
-                runs = flip.method == "overlay" or affords(point, commits.environments, evidence.emit)
+                runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
                 if (state := evidence.check(point, later) if runs else "skip") != "skip":
                     break
             if state == earlier:
-                return Doubt(
-                    note("undone-later", commit=flip.commit, later=commit),
-                    span if span is outer else span.after(commit),
-                )
+                instead = span.after(commit) if span is commits else span if span is outer else None
+                return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
             if state == "skip" and following[at].hash in rewrites:
                 return Doubt(note("rewritten-later", commit=flip.commit, later=following[at].hash))
     return None
@@ -235,7 +275,7 @@ def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | No
     for wheel in commits.wheels[::-1]:
         sides = commits.overlay(parent, [wheel]), commits.overlay(original, [wheel])
         if edge := flip_in_one_environment(*sides, commits.change, evidence):
-            traced = Flip(original, "overlay", edge)
+            traced = Flip(original, commits.method, edge)
             doubt = _is_this_failure(traced, commits, evidence) or _did_the_work(traced, commits, evidence)
             return None if doubt else traced
     return None
@@ -243,6 +283,8 @@ def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | No
 
 def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Evidence) -> list[str]:
     """The later commits that change the entry's files, or files that the failure executes."""
+    if not any(each.python for each in following):
+        return []
     trace = evidence.traced(edge.bad).run.trace
     paths = entry.paths | {path for path, _ in (trace.functions if trace else ())}
     found = [each.hash for each in following if each.python and each.paths & paths]

@@ -114,13 +114,15 @@ class JournalTester:
         )
         if not entry or (entry.run.lean and self.options.full_install):
             return None
+        # Traces from the first release do not say which of several namesakes ran.
+        is_partial = (trace := entry.run.trace) and trace.functions and not trace.starts
         # The user may have mended it since. Once nothing may run, though, the old result is all there is.
         mendable = (
             entry.run.step < len(probe.steps) - 1
             or entry.run.ending == "unavailable"
             or is_setup_fault(entry.run, trial.experiment.stated)
         )
-        return None if mendable and not self.stop.is_set() else entry
+        return None if (mendable or is_partial) and not self.stop.is_set() else entry
 
     def _write(self, trial: Trial, run: Run) -> Entry | None:
         if run.ending == "disk" or "No space left on device" in run.stderr:

@@ -10,6 +10,7 @@ from torchbisect.verdict import Check, Finding, Verdict
 MOST_CHANGES = 4
 _METHODS = {
     "overlay": "this commit and its parent were both run, by putting their Python files into the same wheel.",
+    "function": "the functions below were put into each of the two wheels, as this commit and as its parent has them.",
     "build": "this commit and its parent were both compiled and run.",
     None: "this commit and its parent were both run.",
 }

@@ -27,6 +27,7 @@ class Fold:
     _tried: dict[Point, on.Tried] = field(default_factory=dict)
     _findings: dict[Edge | None, Finding] = field(default_factory=dict)
     _found: dict[Edge, on.Found] = field(default_factory=dict)
+    _isolated: dict[Edge, str] = field(default_factory=dict)
     _bracket: Edge | None = None
 
     def verdict(self) -> Verdict:
@@ -160,8 +161,12 @@ class Fold:
                     | {"releases": finding.releases and releases}
                     | _noted(finding.but(notes=(), note_codes=()), notes)
                 )
-            case on.Isolated(changes):
-                return {"changes": changes}
+            case on.Isolated(changes, why):
+                codes = dict(zip(finding.codes, finding.note_codes, strict=True))
+                codes.pop(self._isolated.pop(edge, ""), None)
+                if why:
+                    self._isolated[edge], codes[sentence(why)] = sentence(why), why.code
+                return {"changes": changes, "notes": tuple(codes), "note_codes": tuple(codes.values())}
             case on.Suspected(suspects, commit_range, missing):
                 commits = {commit.hash: commit for commit in suspects}
                 facts = {"likely": suspects[0].hash if missing else None, "missing_check": missing}
@@ -238,6 +243,7 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         seconds=round(tested.run.seconds, 2),
         reverted="revert" in ways,
         applied="apply" in ways,
+        functions=tuple(symbol.name for each in candidate.sources for symbol in each.swapped),
         wheels={each.package: each.version for each in candidate.sources if each.via != "wheel"},
         as_of=candidate.as_of.isoformat(),
         pins=_pins(candidate.requirements),

@@ -160,6 +160,12 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "builds-off": "Going further takes builds from source, which are switched off",
     "cherry-picked": "It reached the release branch as {commit:short}, which was also proved",
     "commits-untestable": "The {count:commits} inside this range could not be tested",
+    "functions-alike": "Swapping the {count:functions} that ran and differ between the wheels changes nothing",
+    "functions-flip": "Of {count:functions} that ran and differ, swapping those below flips the result on both wheels",
+    "functions-flip-one-wheel": (
+        "Swapping the functions below flips the result on {name}, but was not seen to on the other wheel"
+    ),
+    "functions-undecided": "Of {count:functions} that ran and differ, none that could be swapped flips the result",
     "history-lacks-wheels": "The history has no commits that can be placed between {before} and {after}",
     "no-history": "{why}",
     "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
@@ -172,6 +178,14 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "avoids-the-failure": (
         "The result flips at {commit:short}, but the side that passes never runs the code that failed"
     ),
+    "changes-native-code": (
+        "Its Python change flips the result, but {commit:short} also changes native code, which was not swapped"
+    ),
+    "rest-undoes-it": "Part of {commit:short} flips the result, but not together with the other functions that it changes",
+    "rest-untestable": (
+        "Part of {commit:short} flips the result, but the other functions that it changes could not be run with it"
+    ),
+    "native-may-take-over": "The result flips at {commit:short}, but a later native change may be what {version} shows",
     "changes-nothing": "The result flips at {commit:short}, but that commit changes no file that was swapped",
     "merge": "{commit:short} is a merge, and the commit that it brought in could not be singled out",
     "not-enough": "The result flips at {commit:short} on the binaries of {here}, but not on those of {there}",
@@ -197,6 +211,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
 _FORMS: dict[str, Callable[[Any], str]] = {
     "bytes": lambda size: f"{size / 2**20:.0f} MB",
     "commits": lambda count: "commit" if count == 1 else f"{count} commits",
+    "functions": lambda count: "one function" if count == 1 else f"{count} functions",
     "list": lambda items: listed(items if len(items) <= 8 else [*items[:7], f"{len(items) - 7} more"]),
     "quote": lambda text: f"`{one_line(text, 300).replace('`', chr(39))}`",
     "short": short,

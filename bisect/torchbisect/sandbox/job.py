@@ -23,7 +23,17 @@ BOOTSTRAP = (
     "import json,sys; job=json.loads(sys.stdin.buffer.readline().decode()); exec(job['program']); main(job)",
 )
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-RECORD_KINDS = ("raised", "caught", "warnings", "usage", "imported", "lines", "functions", "operators")
+RECORD_KINDS = (
+    "raised",
+    "caught",
+    "warnings",
+    "usage",
+    "imported",
+    "lines",
+    "functions",
+    "starts",
+    "operators",
+)
 REPLY_BYTES = 24 * 2**20
 GRACE_SECONDS = 30
 

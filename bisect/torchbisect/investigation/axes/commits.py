@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 from torchbisect.histories import last_on_main
 from torchbisect.history import Entry, History, Placement
@@ -24,6 +25,8 @@ FEW = 10
 
 @dataclass(frozen=True)
 class CommitRange:
+    method: ClassVar[Method] = "overlay"
+    """What `overlay` does."""
     package: str
     change: Direction
     history: History
@@ -41,6 +44,8 @@ class CommitRange:
     """It ends at the very commit from which the newer wheel was built."""
     outer: "CommitRange | None" = None
     """The range between the releases, where nightlies gave this narrower one."""
+    beyond: "CommitRange | None" = None
+    """From the newer release on to the reported one, if a release between the two could not be run."""
     scores: Mapping[str, float] = field(default_factory=dict)
     native_only: bool = False
     """Overlays have shown that the Python changes make no difference."""

@@ -12,6 +12,8 @@ from torchbisect.probe import Candidate
 from torchbisect.search import Ask
 
 MOST_SKIPS_BETWEEN_WHEELS = 6
+# Across this many native commits, Python files seldom fit either wheel's binaries.
+MANY_NATIVE = 200
 
 
 class NoFlip(Enum):
@@ -56,7 +58,7 @@ def search_overlays(
             return (
                 commits.within(before.label, after.label)
                 if found.untestable
-                else Flip(after.label, "overlay", edge)
+                else Flip(after.label, commits.method, edge)
             )
     return NoFlip.UNDECIDED
 
@@ -74,6 +76,10 @@ def wheels_differ_in_python(commits: CommitRange, evidence: Evidence) -> bool:
 def _usable_wheels(commits: CommitRange, evidence: Evidence) -> Sequence[Candidate] | NoFlip:
     """The better first. The newer has every operator that the commits may call."""
     ends, alike = (commits.old, commits.commits[-1]), False
+    if sum(entry.native for entry in commits.entries) > MANY_NATIVE:
+        trial = commits.overlay(commits.old, commits.wheels[1:])
+        if evidence.settle(trial.only(trial.choices[0])) == "skip":
+            return NoFlip.UNDECIDED
     for own in (1, 0):
         wheels, other = list(dict.fromkeys((commits.wheels[own], commits.wheels[1 - own]))), 1 - own
         far = evidence.check(commits.overlay(ends[other], wheels[:1]), commits.states[other])

@@ -28,6 +28,8 @@ class Culprit:
     separated: bool = True
     """False while something else changed too and runs could not tell the two apart."""
     leads: bool = False
+    unrun_before: Point | None = None
+    """The reported version, if a release between the edge and it did not run."""
 
 
 @dataclass(frozen=True)

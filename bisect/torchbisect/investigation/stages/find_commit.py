@@ -1,13 +1,15 @@
-"""From two wheels to one commit, cheapest evidence first: overlays, undoing suspects, and then builds."""
+"""From two wheels to one commit, cheapest evidence first: overlays, single functions, undoing, and builds."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice, tee
 
-from torchbisect.history import Clues
+from torchbisect.functions import compare
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.builds import search_builds
 from torchbisect.investigation.axes.commits import CommitRange, Flip, commit_ranges
+from torchbisect.investigation.axes.functions import FunctionRange, by_function, sides_of, suspicion
 from torchbisect.investigation.axes.overlays import NoFlip, search_overlays, wheels_differ_in_python
 from torchbisect.investigation.events import (
     Detail,
@@ -22,6 +24,9 @@ from torchbisect.investigation.events import (
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
 from torchbisect.investigation.proof import Proof, prove
+from torchbisect.investigation.stages.blame import Culprit
+from torchbisect.investigation.stages.isolate import clues_of, isolate
+from torchbisect.verdict import CodeChange
 
 SUSPECTS_SHOWN = 10
 MOST_UNDONE = 8
@@ -48,26 +53,27 @@ class Outcome:
         return bool(doubt and outer and doubt.instead is outer)
 
 
-def find_commit(
-    edge: Edge, releases: Edge, evidence: Evidence, title: str, tell: Tell, *, may_build: bool
-) -> Proof | None:
-    """`edge` is the narrowest boundary known, and `releases` the one that the finding began with."""
+def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, may_build: bool) -> Proof | None:
+    """`edge` is the narrowest boundary known, and the culprit's is the one that the finding began with."""
+    releases, evidence, reported = culprit.edge, culprit.evidence, culprit.unrun_before
     evidence.emit(Doing(note("reading-history", package=edge.package)))
     is_narrower = releases != edge and releases.package == edge.package
     outer = next(commit_ranges(releases, evidence), None) if is_narrower else None
-    outcome = _by_every_method(edge, outer, evidence, title, tell, may_build=may_build)
+    onward = reported and reported.package == edge.package and Edge(edge.change, releases.after, reported)
+    beyond = next(commit_ranges(onward, evidence), None) if onward else None
+    outcome = _by_every_method(edge, outer, beyond, evidence, title, tell, may_build=may_build)
     if outer and (not outcome or outcome.leaves_the_nightlies):
         tell(NarrowedToNightlies(None, evidence.counts(releases)))
         inner = outcome.commits.positions if outcome else {}
-        outcome = _by_every_method(releases, None, evidence, title, tell, may_build=may_build)
+        outcome = _by_every_method(releases, None, beyond, evidence, title, tell, may_build=may_build)
         if outcome and outcome.proof and outcome.proof.flip.commit in inner:
             tell(NarrowedToNightlies(edge, evidence.counts(edge)))
     if not outcome:
         tell(note("history-lacks-wheels", before=edge.before.name, after=edge.after.name))
         return None
     _show(outcome, tell)
-    if outcome.proof and outcome.proof.flip.changes:
-        tell(Isolated(outcome.proof.flip.changes))
+    if outcome.proof:
+        tell(Isolated(_changes(outcome.proof.flip, outcome.commits, evidence)))
     if outcome.proof and outcome.proof.doubt:
         tell(outcome.proof.doubt.why)
     elif outcome.proof:
@@ -78,19 +84,26 @@ def find_commit(
 
 
 def _by_every_method(
-    edge: Edge, outer: CommitRange | None, evidence: Evidence, title: str, tell: Tell, *, may_build: bool
+    edge: Edge,
+    outer: CommitRange | None,
+    beyond: CommitRange | None,
+    evidence: Evidence,
+    title: str,
+    tell: Tell,
+    *,
+    may_build: bool,
 ) -> Outcome | None:
     """None if the history has no such range."""
 
     def ranked(commits: CommitRange) -> CommitRange:
-        return replace(commits, outer=outer, scores=_scores(commits, edge, evidence, title))
+        return replace(commits, outer=outer, beyond=beyond, scores=_scores(commits, edge, evidence, title))
 
     ranges = commit_ranges(edge, evidence)
     first = next(ranges, None)
     # Nightlies from before the older release's branch was cut show some earlier change.
     if not first or (outer and first.history.is_ancestor(first.commits[-1], outer.old)):
         return None
-    for_overlays, for_native, for_builds = tee(ranges, 3)
+    for_overlays, for_native, for_functions, for_builds = tee(ranges, 4)
     outcome = _search(search_overlays, whole := ranked(first), evidence, tell)
     if outcome.no_flip == NoFlip.ALIKE and outcome.commits is whole:
         # If the wheels' Python files do differ, the ends were misplaced. Otherwise the cause is native, and
@@ -103,6 +116,9 @@ def _by_every_method(
             native = (ranked(each) for each in islice(for_native, 3) if each.has_native)
             whole = replace(whole if whole.has_native else next(native, whole), native_only=True)
             outcome = replace(outcome, commits=whole)
+    if not whole.native_only and (not outcome.proof or outcome.proof.missing == "enough"):
+        others = map(ranked, islice(for_functions, 3 * (outcome.commits is whole)))
+        outcome = _by_function(outcome, others, edge, evidence, title, tell)
     if not outcome.proof and not whole.native_only:
         outcome = _undo_suspects(outcome, evidence)
     if outcome.is_proved or outcome.leaves_the_nightlies or not whole.has_native:
@@ -135,6 +151,40 @@ def _search(search: Search, commits: CommitRange, evidence: Evidence, tell: Tell
     return outcome if further.no_flip and proof.missing != "lasts" else further
 
 
+def _by_function(
+    outcome: Outcome, others: Iterator[CommitRange], edge: Edge, evidence: Evidence, title: str, tell: Tell
+) -> Outcome:
+    """Find the functions at fault between the wheels, and then search only their versions."""
+    found = isolate(edge, evidence, title, tell, partial(suspicion, outcome.commits))
+    evidence.emit(Entered("commits"))
+    if not found:
+        return outcome
+    for commits in chain([outcome.commits], others):
+        versions = by_function(commits, found.swapped, found.brought, found.executed)
+        searched = _search(search_overlays, versions, evidence, tell)
+        if searched.proof and (searched.is_proved or not outcome.proof):
+            return searched
+        if searched.no_flip != NoFlip.ALIKE:
+            # Its suspects are the better ones, but a range of them has passed none of the checks.
+            is_better = outcome.no_flip and not outcome.proof
+            return Outcome(searched.commits, no_flip=NoFlip.UNDECIDED) if is_better else outcome
+    return outcome
+
+
+def _changes(flip: Flip, commits: CommitRange, evidence: Evidence) -> tuple[CodeChange, ...]:
+    """What the commit does to the code that was swapped, or to as much of it as the failure executes."""
+    if flip.changes or flip.method == "build":
+        return flip.changes
+    old, new = sides_of(flip.commit, commits.history.parent(flip.commit), commits)
+    if isinstance(commits, FunctionRange):
+        return compare.changes([*commits.swapped, *commits.brought], old, new)
+    if flip.method != "overlay" or not (trace := evidence.traced(flip.edge.bad).run.trace):
+        return ()
+    return compare.changes(
+        sorted(compare.executed(trace, new if commits.change == "regression" else old)), old, new
+    )
+
+
 def _undo_suspects(outcome: Outcome, evidence: Evidence) -> Outcome:
     """Where overlays cannot run, undo each suspect's Python changes on the newer wheel."""
     commits, proofs = outcome.commits, []
@@ -165,19 +215,9 @@ def _by_building(outcome: Outcome, ranges: Iterator[CommitRange], evidence: Evid
 
 def _scores(commits: CommitRange, edge: Edge, evidence: Evidence, title: str) -> dict[str, float]:
     """How suspicious each commit looks."""
-    possible, failure = (
-        [entry for entry in commits.entries if commits.may_matter(entry)],
-        evidence.failure(edge.bad),
-    )
-    if len(possible) < 2 or not failure:
+    if len(possible := list(filter(commits.may_matter, commits.entries))) < 2:
         return {entry.hash: 1.0 for entry in possible}
-    clues = Clues(
-        script=evidence.experiment.repro.script,
-        raised=failure.run.raised or failure.run.caught or failure.run.warnings,
-        trace=evidence.traced(edge.bad).run.trace,
-        text=f"{title}\n{failure.run.stdout[:2000]}",
-    )
-    scores = commits.history.rank(commits.entries, clues)
+    scores = commits.history.rank(commits.entries, clues_of(edge, evidence, title))
     return {entry.hash: score for entry, score in zip(commits.entries, scores, strict=True)}
 
 

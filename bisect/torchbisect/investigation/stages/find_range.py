@@ -87,7 +87,12 @@ def find_range(
             evidence.emit(note("pass-is-no-fix", name=found.after.name))
         else:
             for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence):
-                yield replace(culprit, notes=(*culprit.notes, *notes), leads=change == leading)
+                yield replace(
+                    culprit,
+                    notes=(*culprit.notes, *notes),
+                    leads=change == leading,
+                    unrun_before=bad if unrun and change == "regression" else None,
+                )
 
 
 def _blame_pins(point: Point, candidates: Candidates, evidence: Evidence) -> list[Culprit]:

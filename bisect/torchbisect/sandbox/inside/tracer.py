@@ -84,8 +84,11 @@ class Tracer:
         code = frame.f_code
         if not code.co_filename.startswith(self.site):
             return self.on_own_line if self.own_path(code.co_filename) else None
-        if self.tracing and not code.co_name.startswith("<"):
-            self.note("functions", (code.co_filename[len(self.site) :], code.co_name))
+        if self.tracing and code.co_name != "<module>":
+            path = code.co_filename[len(self.site) :]
+            self.note("starts", (path, code.co_firstlineno))
+            if not code.co_name.startswith("<"):
+                self.note("functions", (path, code.co_name))
         return None
 
     def on_own_line(self, frame, event, argument):

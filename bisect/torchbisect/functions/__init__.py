@@ -1,0 +1,1 @@
+"""Python code as functions and other definitions, which can be compared and moved between versions."""

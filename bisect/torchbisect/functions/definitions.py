@@ -1,0 +1,208 @@
+"""A module's source, cut into the definitions that can be swapped one at a time. Nothing is ever imported."""
+
+import ast
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Literal
+
+Kind = Literal["function", "class", "value", "import", "block"]
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """All statements that bind one name, as a property's getter and setter do.
+
+    A class is only its heading, and each member is `Class.member`. A `block` is an `if`, `try` or loop.
+    """
+
+    name: str
+    kind: Kind
+    spans: tuple[range, ...]
+    """Lines, counted from zero."""
+    text: bytes
+    origin: tuple[int, str, str | None] | None = None
+    """For an import: its leading dots, the module, and the name that is taken from it."""
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def owner(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        # The `if` lets an indented member parse as it stands, and the `pass` completes a heading.
+        indent = self.text[: len(self.text) - len(self.text.lstrip(b" \t"))]
+        text = b"if 1:\n" * bool(indent) + self.text + (indent + b" pass\n") * (self.kind == "class")
+        tree = _parse(text)
+        return list(ast.walk(tree)) if tree else []
+
+    @cached_property
+    def behaviour(self) -> str:
+        """Equal where only layout, comments, docstrings or a function's annotations differ."""
+        return repr([_described(node) for node in self._running()]) if self.nodes else repr(self.text)
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {node.id for node in self.nodes if isinstance(node, ast.Name)}
+
+    @cached_property
+    def attributes(self) -> set[tuple[str, str]]:
+        """Each `name.attribute`. The name is empty after any other expression."""
+        found = (node for node in self.nodes if isinstance(node, ast.Attribute))
+        return {(node.value.id if isinstance(node.value, ast.Name) else "", node.attr) for node in found}
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        return self.names | {attribute for _, attribute in self.attributes}
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        function = next((node for node in self.nodes if isinstance(node, _FUNCTIONS)), None)
+        return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)] if function else []
+
+    @property
+    def is_decorated(self) -> bool:
+        return self.text.lstrip().startswith(b"@")
+
+    def is_like(self, other: "Definition | None") -> bool:
+        return other is not None and (self.text == other.text or self.behaviour == other.behaviour)
+
+    def imports(self) -> Iterator["Definition"]:
+        """Those inside it."""
+        for node in self.nodes if self.kind != "import" else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield from _imports(node, "")
+
+    def _running(self) -> Iterator[ast.AST]:
+        waiting = self.nodes[:1]
+        while waiting:
+            yield (node := waiting.pop())
+            hint = getattr(node, "returns", None) or (isinstance(node, ast.arg) and node.annotation)
+            waiting += [
+                each for each in ast.iter_child_nodes(node) if each is not hint and not _is_prose(each)
+            ]
+
+
+@dataclass(frozen=True)
+class Module:
+    lines: Sequence[bytes]
+    definitions: dict[str, Definition]
+    """In the file's order."""
+
+    def at(self, line: int) -> Definition | None:
+        """The definition that holds this line, counted from one."""
+        held = (each for each in self.definitions.values() if any(line - 1 in span for span in each.spans))
+        return next((each for each in held if each.kind != "import"), None)
+
+    def members(self, name: str) -> list[Definition]:
+        return [each for each in self.definitions.values() if each.name.startswith(f"{name}.")]
+
+    def end_of(self, name: str) -> int:
+        return max(each.spans[-1].stop for each in (self.definitions[name], *self.members(name)))
+
+
+@lru_cache(maxsize=256)
+def read_module(source: bytes) -> Module | None:
+    """None if this Python cannot parse it."""
+    if not (tree := _parse(source)):
+        return None
+    lines = (source + b"\n" * (not source.endswith(b"\n"))).splitlines(keepends=True)
+    found: dict[str, Definition] = {}
+    for each in _definitions(tree.body, lines, ""):
+        if earlier := found.get(each.name):
+            kind = each.kind if each.kind == earlier.kind or earlier.kind == "import" else earlier.kind
+            if earlier.kind == "class" or each.kind == "class":
+                continue
+            each = replace(
+                earlier, kind=kind, spans=earlier.spans + each.spans, text=earlier.text + each.text
+            )
+        found[each.name] = each
+    return Module(lines, found)
+
+
+def _parse(source: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _definitions(body: Sequence[ast.stmt], lines: Sequence[bytes], prefix: str) -> Iterator[Definition]:
+    for node in body:
+        span = range(_first_line(node), node.end_lineno or node.lineno)
+        if isinstance(node, ast.Import | ast.ImportFrom) and not prefix:
+            yield from _imports(node, prefix)
+        elif isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
+            heading = range(span.start, _first_line(node.body[0]))
+            yield Definition(prefix + node.name, "class", (heading,), _text(lines, heading))
+            yield from _definitions(node.body, lines, f"{prefix}{node.name}.")
+        elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
+            is_block = hasattr(node, "body") and not isinstance(node, ast.ClassDef)
+            kind: Kind = "function" if isinstance(node, _FUNCTIONS) else "block" if is_block else "value"
+            for name in dict.fromkeys(_bound(node)):
+                yield Definition(prefix + name, kind, (span,), _text(lines, span))
+
+
+def _imports(node: ast.Import | ast.ImportFrom, prefix: str) -> Iterator[Definition]:
+    span = range(node.lineno - 1, node.end_lineno or node.lineno)
+    for alias in node.names:
+        alone: ast.stmt
+        origin: tuple[int, str, str | None]
+        if isinstance(node, ast.ImportFrom):
+            alone = ast.ImportFrom(node.module, [alias], node.level)
+            origin = (node.level, node.module or "", alias.name)
+        else:
+            alone, origin = ast.Import([alias]), (0, alias.name if alias.asname else _root(alias.name), None)
+        text = f"{ast.unparse(alone)}\n".encode()
+        yield Definition(prefix + (alias.asname or _root(alias.name)), "import", (span,), text, origin)
+
+
+def _bound(node: ast.AST) -> Iterator[str]:
+    """The names that a statement binds in its own scope. `table[key] = value` counts as binding `table`."""
+    if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        yield node.name
+    elif isinstance(node, ast.alias):
+        yield node.asname or _root(node.name)
+    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        yield from [node.value.id] if isinstance(node.value, ast.Name) else []
+    elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple | ast.List | ast.Starred):
+        for child in ast.iter_child_nodes(node):
+            yield from _bound(child)
+
+
+def _described(node: ast.AST) -> list[object]:
+    """Its type and plain fields, and the length of each list, which keeps the tree's shape."""
+    found: list[object] = [type(node).__name__]
+    for name, value in ast.iter_fields(node):
+        if isinstance(value, list):
+            found.append(
+                [each if isinstance(each, str) else each is None for each in value if not _is_prose(each)]
+            )
+        elif name not in ("returns", "annotation", "kind"):
+            found.append(True if isinstance(value, ast.AST) else value)
+    return found
+
+
+def _is_prose(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
+
+
+def _text(lines: Sequence[bytes], span: range) -> bytes:
+    return b"".join(lines[span.start : span.stop])
+
+
+def _root(dotted: str) -> str:
+    return dotted.partition(".")[0]

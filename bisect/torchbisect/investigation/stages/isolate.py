@@ -1,0 +1,137 @@
+"""The fewest executed Python functions whose change between two wheels flips the result. It needs no history."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from torchbisect.functions import compare, ranking
+from torchbisect.functions.compare import Version
+from torchbisect.functions.swap import needs
+from torchbisect.history import Clues
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.events import Detail, Entered, Isolated, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Edge, Point, fixed_point
+from torchbisect.probe import Symbol
+from torchbisect.search.groups import Broken, flipping_groups
+
+MOST_GROUPS = 60
+
+
+@dataclass(frozen=True)
+class Isolation:
+    swapped: tuple[Symbol, ...]
+    brought: tuple[Symbol, ...]
+    """What they call that only one of the wheels has, as after a renaming."""
+    executed: frozenset[Symbol]
+
+
+class _TooManyGroups(Exception):
+    pass
+
+
+@dataclass
+class _Swaps:
+    """Puts functions into the wheel at one `end` of the edge, as the wheel at the other end has them."""
+
+    edge: Edge
+    evidence: Evidence
+    versions: Mapping[Point, Version]
+    helpers: set[Symbol]
+    tried: set[tuple[Point, frozenset[Symbol]]] = field(default_factory=set)
+    untested: list[Symbol] = field(default_factory=list)
+
+    def other(self, end: Point) -> Point:
+        return self.edge.good if end is self.edge.bad else self.edge.bad
+
+    def brought(self, end: Point, group: Sequence[Symbol]) -> tuple[Symbol, ...]:
+        lacking = {each for each in self.helpers if not self.versions[end].code.get(each)}
+        return compare.mentioned(group, lacking, self.versions[self.other(end)].code)
+
+    def point(self, end: Point, group: Sequence[Symbol]) -> Point:
+        package, chosen = self.edge.package, self.evidence.chosen
+        changes = {"swapped": tuple(sorted(group)), "brought": self.brought(end, group)}
+        lender = chosen(self.other(end)).version(package)
+        return fixed_point(
+            chosen(end).changing(package, via="function", python_from=lender, **changes), package
+        )
+
+    def test(self, end: Point, group: Sequence[Symbol]) -> bool | Broken[Symbol]:
+        self.tried.add((end, frozenset(group)))
+        if len(self.tried) > MOST_GROUPS:
+            raise _TooManyGroups
+        point, before = self.point(end, group), self.evidence.settle(end)
+        if (state := self.evidence.check(point, before)) != "skip":
+            return state != before
+        run = self.evidence.samples(point.choices[0])[-1].run
+        return Broken(ranking.blamed(run, group, *(each.code for each in self.versions.values())))
+
+    def flipping(self, ranked: Sequence[Symbol]) -> Iterator[tuple[Point, list[Symbol]]]:
+        """A function that cannot run in the one wheel may run in the other."""
+        unfit: list[Symbol] = []
+        for end, symbols, left in ((self.edge.bad, ranked, unfit), (self.edge.good, unfit, self.untested)):
+            for group in flipping_groups(symbols, partial(self.test, end), left):
+                yield end, group
+
+
+def clues_of(edge: Edge, evidence: Evidence, title: str) -> Clues:
+    if not (failure := evidence.failure(edge.bad)):
+        return Clues()
+    return Clues(
+        script=evidence.experiment.repro.script,
+        raised=failure.run.raised or failure.run.caught or failure.run.warnings,
+        trace=evidence.traced(edge.bad).run.trace,
+        text=f"{title}\n{failure.run.stdout[:2000]}",
+    )
+
+
+def isolate(
+    edge: Edge,
+    evidence: Evidence,
+    title: str,
+    tell: Callable[[Detail], None],
+    suspicion: Callable[[set[Symbol]], Mapping[Symbol, float]] = lambda _: {},
+) -> Isolation | None:
+    """`suspicion` is what a history says of each definition."""
+    ends = edge.before, edge.after
+    sources = [evidence.chosen(end).source(edge.package) for end in ends]
+    if len({each.version for each in sources if each and each.via == "wheel"}) < 2:
+        return None
+    evidence.emit(Entered("functions"))
+    old, new = (
+        Version(
+            evidence.environments.code(edge.package, evidence.chosen(end)), evidence.traced(end).run.trace
+        )
+        for end in ends
+    )
+    executed = frozenset(old.executed | new.executed)
+    changed = compare.differing(executed, old.code, new.code)
+    helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
+    if not (symbols := [each for each in changed if each not in helpers]):
+        return None
+    ranked = ranking.rank(
+        symbols, old.code, new.code, clues_of(edge, evidence, title), suspicion(set(symbols))
+    )
+    swaps = _Swaps(edge, evidence, {edge.before: old, edge.after: new}, helpers)
+    best, on_both, count = None, False, len(symbols)
+    why = note("functions-undecided", count=count)
+    with suppress(_TooManyGroups):
+        for end, group in swaps.flipping(ranked):
+            best = best or (end, group)
+            # A swap can also hide the failure, as by making a compiler give up. The other wheel tells.
+            if (there := swaps.test(swaps.other(end), group)) is not False:
+                best, on_both = (end, group), there is True
+                break
+        why = why if best or swaps.untested else note("functions-alike", count=count)
+    if not best or not confirm(
+        swaps.point(*best), best[0], "regression" if best[0] is edge.bad else "fixed", evidence
+    ):
+        tell(Isolated((), why))
+        return None
+    end, group = best
+    along = {*needs(group, old.code, new.code), *needs(group, new.code, old.code)} & set(changed)
+    brought = tuple(sorted(along.union(*(swaps.brought(each, group) for each in ends)) - set(group)))
+    why = note("functions-flip", count=count) if on_both else note("functions-flip-one-wheel", name=end.name)
+    tell(Isolated(compare.changes([*group, *brought], old.code, new.code), why))
+    return Isolation(tuple(sorted(group)), brought, executed)

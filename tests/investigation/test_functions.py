@@ -1,0 +1,94 @@
+"""Histories in which, as in torch's, no commit's Python files run in any wheel but its own."""
+
+from support.toy import FAILS, WORKS
+from torchbisect.render import markdown
+
+TWO = {"1.1.0": 10, "1.2.0": 20}
+RAISES = 'raise ValueError(f"cannot split {number} into equal parts")'
+
+
+def library(world, core, more=lambda commit: {}):
+    def files(commit):
+        check = f"from toylib.made import AT\nassert AT == {commit}, 'wrong binaries'\n"
+        return {"toylib/__init__.py": f"{check}from toylib.core import *\n"} | more(commit)
+
+    return world.library(
+        core=core, more=files, generated=lambda commit: {"toylib/made.py": f"AT = {commit}\n"}, releases=TWO
+    )
+
+
+def finding_of(world, toy):
+    (finding,) = world.run(repo=[toy.repo_flag], no_build=True).findings
+    return finding
+
+
+def busy(commit, last="return number / 2"):
+    """Twelve functions that run and change all the time. One of them changes its parameters."""
+    extra = ", 0" * (commit >= 16)
+    steps = "".join(f"def step{each}(number):\n    return number + {commit} * 0\n\n" for each in range(11))
+    calls = "".join(f"    step{each}(number)\n" for each in range(11))
+    odd = f"def odd(a{extra.replace('0', 'b')}):\n    pass\n\ndef calls_odd():\n    odd(1{extra})\n\n"
+    return f"{steps}{odd}def last(number):\n    {last}\n\ndef halve(number):\n{calls}    calls_odd()\n    return last(number)\n"
+
+
+def test_the_commit_is_found_among_the_versions_of_the_one_function_and_its_lines_are_shown(world):
+    toy = library(world, lambda commit: busy(commit, RAISES) if commit >= 13 else busy(commit))
+    verdict = world.run(repo=[toy.repo_flag], no_build=True)
+    (finding,) = verdict.findings
+    assert (finding.commit, finding.proved_by) == (toy.commits[13], "function")
+    assert [(each.path, each.name) for each in finding.changes] == [("toylib/core.py", "last")]
+    assert f"-    return number / 2\n+    {RAISES}\n```" in markdown(verdict)
+
+
+def test_with_no_clone_the_function_and_its_diff_are_still_given(world):
+    library(world, lambda commit: busy(commit, RAISES) if commit >= 13 else busy(commit))
+    (finding,) = world.run().findings
+    assert (finding.commit, [each.name for each in finding.changes]) == (None, ["last"])
+    assert "functions-flip" in finding.note_codes
+
+
+def test_a_renaming_is_not_blamed_for_a_later_change_to_the_renamed_function(world):
+    def core(commit):
+        name = "divide" if commit >= 13 else "split"
+        return (FAILS if commit >= 17 else WORKS).replace(
+            "halve", name
+        ) + f"def halve(n):\n    return {name}(n)\n"
+
+    toy = library(world, core)
+    assert finding_of(world, toy).commit == toy.commits[17]
+
+
+def test_moving_work_to_another_function_is_not_blamed_when_that_one_later_drops_it(world):
+    """Commit 13 moves the rounding from `first` to `second`, and commit 17 takes it out."""
+
+    def core(commit):
+        first, second = ("n + 1" if rounds else "n" for rounds in (commit < 13, 13 <= commit < 17))
+        steps = f"def first(n):\n    return {first}\n\ndef second(n):\n    return {second}\n\n"
+        return f"{steps}def halve(number):\n    if second(first(number)) == number:\n        {RAISES}\n"
+
+    toy = library(world, core)
+    finding = finding_of(world, toy)
+    assert finding.commit in (toy.commits[17], None) and toy.commits[17] in (
+        finding.commit,
+        *finding.suspects,
+    )
+
+
+def test_a_commit_that_also_changes_native_code_is_only_likely(world):
+    toy = library(
+        world,
+        lambda commit: FAILS if commit >= 13 else WORKS,
+        lambda commit: {"csrc/a.cpp": f"// {commit >= 13}"},
+    )
+    finding = finding_of(world, toy)
+    assert (finding.commit, finding.likely, finding.missing_check) == (None, toy.commits[13], "enough")
+
+
+def test_a_changed_default_in_another_module_is_found(world):
+    toy = library(
+        world,
+        lambda _: f"from toylib import config\ndef halve(number):\n    if config.strict:\n        {RAISES}\n",
+        lambda commit: {"toylib/config.py": f"noise = {commit}\nstrict = {commit >= 15}\n"},
+    )
+    finding = finding_of(world, toy)
+    assert (finding.commit, finding.changes[0].name) == (toy.commits[15], "strict")
