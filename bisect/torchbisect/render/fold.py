@@ -162,7 +162,7 @@ class Fold:
                     | _noted(finding.but(notes=(), note_codes=()), notes)
                 )
             case on.Isolated(changes, why):
-                codes = dict(zip(finding.codes, finding.note_codes, strict=True))
+                codes = dict(zip(finding.notes, finding.note_codes, strict=True))
                 codes.pop(self._isolated.pop(edge, ""), None)
                 if why:
                     self._isolated[edge], codes[sentence(why)] = sentence(why), why.code
