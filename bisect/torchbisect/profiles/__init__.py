@@ -3,15 +3,25 @@
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import yaml
 from packaging.utils import canonicalize_name
-from pydantic import ConfigDict, ValidationError
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, ConfigDict, ValidationError
 
 from torchbisect.errors import BadInput
-from torchbisect.profiles.build import BuildProfile
+from torchbisect.profiles.build import BuildProfile, Needs
+from torchbisect.profiles.mistakes import mistakes
 from torchbisect.values import Value
+
+
+def _version(text: str) -> str:
+    try:
+        Version(text or "0")
+    except InvalidVersion:
+        raise ValueError("give a version, such as 1.4.0") from None
+    return text
 
 
 class GpuOnly(Value):
@@ -38,11 +48,11 @@ class Profile(Value):
     nightly_index: str | None = None
     candidate_index: str | None = None
     nightly_order: Literal["date", "version"] = "date"
-    oldest: str | None = None
+    oldest: Annotated[str, AfterValidator(_version)] | None = None
     companion: str | None = None
-    undeclared: tuple[str, ...] = ()
-    commits_may_import: tuple[str, ...] = ()
-    test_needs: tuple[str, ...] = ()
+    undeclared: Needs = ()
+    commits_may_import: Needs = ()
+    test_needs: Needs = ()
     swappable: tuple[str, ...] = ()
     swappable_on_gpu: tuple[str, ...] = ()
     from_own_index: tuple[str, ...] = ()
@@ -82,9 +92,17 @@ def _shipped() -> tuple[Profile, ...]:
     return tuple(_load(path) for path in sorted(Path(__file__).parent.glob("*.yaml")))
 
 
+class _Loader(yaml.SafeLoader):
+    """Dates stay text until they are validated, as YAML would refuse a 13th month without saying where."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
 def _load(path: Path) -> Profile:
     try:
-        profile = Profile.model_validate(yaml.safe_load(path.read_bytes()))
+        content = path.read_bytes()
+        values = yaml.load(content, _Loader)
     except OSError as error:
         raise BadInput(f"The profile {path} cannot be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -92,9 +110,9 @@ def _load(path: Path) -> Profile:
         raise BadInput(f"The profile {path} is not YAML at line {line}: {error.problem}.") from None
     except (yaml.YAMLError, ValueError):
         raise BadInput(f"The profile {path} is not YAML.") from None
+    try:
+        profile = Profile.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"])) or "its top level"
-        why = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
-        raise BadInput(f"The profile {path} is wrong at {key}: {why}.") from None
+        tree = yaml.compose(content, _Loader)
+        raise BadInput(f"The profile {path} is wrong {mistakes(error, tree)}.") from None
     return profile.but(name=canonicalize_name(profile.name))

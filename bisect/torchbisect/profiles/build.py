@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Self
 
+from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, ConfigDict
 
 from torchbisect.values import Value
@@ -18,7 +19,16 @@ def _checked(path: str) -> str:
     return path
 
 
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError("give a requirement, such as numpy or numpy<2") from None
+    return text
+
+
 PathInTree = Annotated[str, AfterValidator(_checked)]
+Needs = tuple[Annotated[str, AfterValidator(_requirement)], ...]
 
 
 class Era(Value):
@@ -30,7 +40,7 @@ class Era(Value):
     before: date = date.max
     compiler: str | None = None
     variables: dict[str, str] = {}
-    requires: tuple[str, ...] = ()
+    requires: Needs = ()
     folders: tuple[PathInTree, ...] = ()
     cpu_minutes: float | None = None
 
@@ -41,7 +51,7 @@ class BuildProfile(Value):
     command: str | None = None
     compiler: str | None = None
     variables: dict[str, str] = {}
-    requires: tuple[str, ...] = ()
+    requires: Needs = ()
     skip_submodules: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
     license_placeholders: bool = False

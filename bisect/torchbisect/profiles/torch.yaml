@@ -128,3 +128,7 @@ build:
     - third_party/pybind11/*
   # setup.py looks for these in submodules that the build never uses.
   placeholders: [CMakeLists.txt, Makefile]
+  # From 2.15 the metadata lists license files inside skipped submodules, and the back end insists on each.
+  license_placeholders: true
+  # In early 2025 the build clones NCCL unless this folder exists, even with NCCL off, and it has no network.
+  folders: [third_party/nccl]
