@@ -190,7 +190,7 @@ class Builder:
         with (
             held_toolchain(self._cache, settings.compiler or SYSTEM) as toolchain,
             held_interpreter(self._cache, request.python, host_will_do=host_will_do) as prefix,
-            held_wheels(self._uv, wheels, request.python) as packages,
+            held_wheels(self._uv, wheels) as packages,
         ):
             started, before, cold = time.monotonic(), workspace.state, not workspace.ccache.exists()
             workspace.note(tools="")

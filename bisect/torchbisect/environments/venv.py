@@ -29,9 +29,9 @@ def wheel_entry(wheel: Locked) -> str:
 
 @contextmanager
 def held_wheels(
-    uv: Uv, wheels: Sequence[Locked], python: str = "", *, traffic: Traffic | None = None, guess: bool = False
+    uv: Uv, wheels: Sequence[Locked], *, traffic: Traffic | None = None, guess: bool = False
 ) -> Iterator[list[Path]]:
-    """Hold each wheel's unpacked folder, which suits any `python`. Those that are absent come side by side."""
+    """Hold each wheel's unpacked folder, which suits any Python. Those that are absent come side by side."""
     with ExitStack() as held, open_session(uv.stop) as session:
 
         def make(wheel: Locked, target: Path) -> None:
