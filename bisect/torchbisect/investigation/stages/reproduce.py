@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from torchbisect.catalog.release import Release
 from torchbisect.errors import Unavailable
@@ -38,6 +39,7 @@ from torchbisect.judge.judgement import Judgement, Signature
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
+from torchbisect.report.model import Report
 from torchbisect.search import outward
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
@@ -230,6 +232,8 @@ def _explain_misses(misses: Sequence[Attempt], request: Request) -> None:
         raise Rejected(note("bad-passes", version=point.label, runs=runs))
     if request.report.device != "cpu" and request.device == "cpu":
         raise Inconclusive(note("passes-on-cpu", runs=runs))
+    if _may_need_full_install(miss, request.report):
+        emit(Suggested("--full-install"))
     if not miss.start.as_reported:
         emit(Suggested("--bad=VERSION"))
         raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=runs))
@@ -238,6 +242,27 @@ def _explain_misses(misses: Sequence[Attempt], request: Request) -> None:
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
     if claim.symptom.raised and not claim.is_measured and not request.options.only_range:
         _try_the_newest(hypothesis, point)
+
+
+def _may_need_full_install(miss: Attempt, report: Report) -> bool:
+    """Whether the runs left out something that the report speaks of.
+
+    Its list of installed packages does not count, as nearly every one has them all.
+    """
+    if not any(each.run.lean for each in miss.samples):
+        return False
+    if not (omitted := miss.hypothesis.evidence.environments.plan(miss.candidate).omitted):
+        return False
+    symptom = report.symptom
+    texts = [
+        report.title,
+        *((symptom.raised.type, symptom.raised.message) if symptom.raised else ()),
+        *(each.text for each in (*symptom.actual, *symptom.expected)),
+        *(frame.file for each in report.sightings for frame in each.frames),
+    ]
+    # People write Triton and cuBLAS, where the files are called triton and libcublas.
+    names = (*omitted.modules, *omitted.libraries, *chain(*omitted.libraries.values()))
+    return omitted.but(modules=tuple(map(str.lower, names))).is_named_in("\n".join(texts).lower())
 
 
 def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
