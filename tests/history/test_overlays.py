@@ -111,7 +111,7 @@ def test_undoing_is_all_or_nothing(repo, opened, site):
     repo.commit({"pkg/__init__.py": "0", "pkg/z.py": lines()})
     suspect = repo.commit({"pkg/__init__.py": "1", "pkg/z.py": lines(a=1)})
     files = {"pkg/__init__.py": "1", "pkg/z.py": lines(a=2)}
-    with pytest.raises(Unavailable, match=r"z\.py has changed since"):
+    with pytest.raises(Unavailable, match=r"cannot be undone on this wheel: its pkg/z\.py differs"):
         opened().undo(suspect, install(site, files))
     assert installed(site) == files
 
@@ -128,3 +128,72 @@ def test_undoing_must_change_something(repo, opened, site):
     ]:
         with pytest.raises(Unavailable, match=reason):
             history.undo(commit, site)
+
+
+def test_applying_makes_one_commits_changes_and_no_others(repo, opened, site):
+    old = {"pkg/__init__.py": lines(), "pkg/gone.py": "old", "pkg/other.py": "0"}
+    repo.commit(old)
+    repo.commit({"pkg/__init__.py": lines(h=2), "pkg/other.py": "1"})
+    added = {"pkg/new/a.py": "new", "pkg/tool": Special("100755", "#!"), "a.cpp": ""}
+    suspect = repo.commit({"pkg/__init__.py": lines(a=1, h=2), "pkg/gone.py": None} | added)
+    history = opened()
+    history.apply(suspect, install(site, old | GENERATED))
+    assert installed(site) == GENERATED | {
+        "pkg/__init__.py": lines(a=1),
+        "pkg/other.py": "0",
+        "pkg/new/a.py": "new",
+        "pkg/tool": "#!",
+    }
+    assert (site / "pkg/tool").stat().st_mode & 0o111
+    with pytest.raises(Unavailable, match="applied, changes no Python"):
+        history.apply(suspect, site)
+    history.undo(suspect, site)
+    assert installed(site) == old | GENERATED
+
+
+def test_applying_is_all_or_nothing(repo, opened, site):
+    repo.commit({"pkg/__init__.py": "0", "pkg/z.py": lines(a=1)})
+    suspect = repo.commit({"pkg/__init__.py": "1", "pkg/z.py": lines(a=2)})
+    files = {"pkg/__init__.py": "0", "pkg/z.py": lines()}
+    with pytest.raises(Unavailable, match=r"cannot be applied on this wheel: its pkg/z\.py differs"):
+        opened().apply(suspect, install(site, files))
+    assert installed(site) == files
+
+
+def test_applying_does_not_bring_in_a_file_that_the_wheel_leaves_out(repo, opened, site):
+    old = {"pkg/__init__.py": lines()}
+    repo.commit(old | {"pkg/unshipped.py": lines()})
+    suspect = repo.commit({"pkg/unshipped.py": lines(a=1)})
+    with pytest.raises(Unavailable, match="changes no Python"):
+        opened().apply(suspect, install(site, old))
+    assert installed(site) == old
+
+
+def test_markdown_inside_the_package_is_swapped_but_its_readme_is_not(repo, opened, site):
+    paths = ("pkg/prompts/ask.md", "pkg/help.rst", "pkg/README.md", "docs/guide.md")
+    first = repo.commit({"pkg/__init__.py": ""} | dict.fromkeys(paths, "old"))
+    last = repo.commits([({path: "new"}, "Reword") for path in paths])[-1]
+    history = opened()
+    assert [entry.python for entry in history.between(first, last)] == [True, True, False, False]
+    history.lay(last, install(site, {"pkg/__init__.py": ""} | dict.fromkeys(paths[:3], "old")), first)
+    assert [installed(site)[path] for path in paths[:3]] == ["new", "new", "old"]
+
+
+def test_untracked_files_are_those_that_a_build_made(repo, commits, opened, tmp_path):
+    history = opened()
+
+    def untracked(name, commit, made, *, placed=True):
+        about = {"pkg/version.py": f"git_version = '{commit}'\n"}
+        site = install(tmp_path / name, repo.files(commit) | about | made)
+        install(site, {"other/__init__.py": name}, name="other")
+        placement = history.place("1", history.day(commit), site) if placed else None
+        return history.untracked(site, placement)
+
+    made = {"pkg/_C.so": "binary", "pkg/made/ops.py": "generated", "pkg.libs/libz.so.1": "binary"}
+    old, new = untracked("old", commits[0], made), untracked("new", commits[2], made | {"pkg/_C.so": "other"})
+    assert old.keys() == new.keys() == made.keys()
+    assert [path for path in made if old[path] != new[path]] == ["pkg/_C.so"]
+    # With no place in the history, no file is known to be one that an overlay swaps.
+    assert untracked("unplaced", commits[0], made, placed=False).keys() == made.keys() | repo.files(
+        commits[0]
+    )
