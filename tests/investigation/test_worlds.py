@@ -18,7 +18,7 @@ def test_hardly_a_commit_is_wrong_and_nearly_every_testable_one_is_named():
     assert total["due"] > 50 and total["missed"] <= 0.05 * total["due"]
 
 
-@pytest.mark.parametrize("seed", [2, 4])
+@pytest.mark.parametrize("seed", [4, 5])
 def test_the_table_answers_as_real_wheels_do(seed, tmp_path):
     real, table = both_answers(replace(generate(seed), failure_rate=1.0, builds=False), tmp_path)
     assert real == table
@@ -32,6 +32,16 @@ SHRUNK = {
     ),
     "the good stretch lies in a release that cannot run": World(
         60, (0, 37, 42, 56, 59), (Incident("python", 31, 40, 44), Incident("broken", 41, 49)), 2, seed=539
+    ),
+    "single functions point at another commit than whole overlays": World(
+        60,
+        (0, 56, 59),
+        (Incident("python", 41, 47), Incident("python", 43), Incident("first-use", 22, 59)),
+        0,
+        seed=49,
+    ),
+    "Python works around a native cause for a while": World(
+        120, (0, 119), (Incident("native", 14, 16, 20, "workaround"),), 0, builds=True, seed=1216
     ),
 }
 

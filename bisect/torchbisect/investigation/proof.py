@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import pairwise
 
@@ -212,10 +212,10 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
     spans = [(commits, commits.after(flip.commit).entries)]
     if outer and commits.whole[-1].hash in outer.positions:
         spans.append((outer, outer.after(commits.whole[-1].hash).entries))
-    if commits.beyond:
-        spans.append(
-            (commits.beyond, [each for each in commits.beyond.entries if each.hash not in commits.positions])
-        )
+    if beyond := commits.beyond:
+        # From a patch release, that range starts on the main branch before the commit that was picked.
+        landed = commits.history.describe(flip.commit).picked_from or flip.commit
+        spans.append((beyond, (beyond.after(landed) if landed in beyond.positions else beyond).entries))
     for span, following in spans:
         rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
         if flip.method == "revert":
@@ -250,6 +250,18 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
                 return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
             if state == "skip" and following[at].hash in rewrites:
                 return Doubt(note("rewritten-later", commit=flip.commit, later=following[at].hash))
+    return _is_worked_around(flip, commits, evidence) if flip.method == "build" else None
+
+
+def _is_worked_around(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
+    """Python may undo a native change for a while. The newer wheel has that change, so overlays can show it."""
+    entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
+    for commit in _touching(entry, commits.after(flip.commit).entries, flip.edge, evidence):
+        if (state := evidence.check(commits.overlay(commit, commits.wheels[1:]), later)) == "skip":
+            break
+        if state == earlier:
+            instead = replace(commits.after(commit), native_only=False)
+            return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
     return None
 
 

@@ -162,7 +162,8 @@ def _by_function(
     for commits in chain([outcome.commits], others):
         versions = by_function(commits, found.swapped, found.brought, found.executed)
         searched = _search(search_overlays, versions, evidence, tell)
-        if searched.proof and (searched.is_proved or not outcome.proof):
+        # It may complete what overlays left unproved, but where the two disagree neither is named.
+        if searched.proof and (not outcome.proof or outcome.proof.flip.commit == searched.proof.flip.commit):
             return searched
         if searched.no_flip != NoFlip.ALIKE:
             # Its suspects are the better ones, but a range of them has passed none of the checks.
