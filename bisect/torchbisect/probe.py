@@ -129,6 +129,8 @@ class Trace(Value):
     script_lines: tuple[int, ...] = ()
     functions: tuple[tuple[str, str], ...] = ()
     """(path under site-packages, function name), module bodies left out."""
+    covered: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """The lines that they ran, by path. A run that was killed has none."""
     starts: tuple[tuple[str, int], ...] = ()
     """(path under site-packages, first line) of the same, which tells namesakes apart."""
     operators: tuple[str, ...] = ()

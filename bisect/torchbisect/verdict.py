@@ -106,6 +106,8 @@ class ProbeRecord(Value):
     variant: str = ""
     backend: str | None = None
     """The `torch.compile` backend that was forced."""
+    passes: tuple[str, int] | None = None
+    """A subsystem of the compiler, and how many of its applications were allowed."""
     traced: bool = False
     """It was run to record the code that it executes, and counts toward no result."""
 
@@ -159,6 +161,10 @@ class Verdict(Value):
     """The failure that counted as the bug."""
     backend: str | None = None
     """For a `torch.compile` bug, the first of `eager`, `aot_eager` and `inductor` to show it."""
+    compiler_subsystem: str | None = None
+    """For a bug that takes Inductor: the part of the compiler without which it goes."""
+    compiler_pass: str | None = None
+    """The application of that part with which it appears, as PyTorch's compiler bisector describes it."""
     only_a_change: bool = False
     """Nothing said what is right, so the findings show a change in output and not a fault."""
     reason: str | None = None

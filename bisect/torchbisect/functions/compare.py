@@ -19,10 +19,21 @@ SAME_DEFINITION = 0.5
 class Version:
     code: Code
     trace: Trace | None
+    ordinary: Trace | None = None
+    """Of a script that uses the same machinery and has no bug."""
 
     @cached_property
     def executed(self) -> set[Symbol]:
         return executed(self.trace, self.code) if self.trace else set()
+
+    @cached_property
+    def covered(self) -> tuple[set[tuple[str, int]], set[tuple[str, int]]]:
+        """The (path, line) that ran, and those of them that the ordinary script does not run."""
+        ours, usual = (
+            {(path, line) for path, lines in (trace.covered if trace else ()) for line in lines}
+            for trace in (self.trace, self.ordinary)
+        )
+        return ours, ours - usual
 
 
 def executed(trace: Trace, code: Code) -> set[Symbol]:
@@ -98,8 +109,11 @@ def changes(symbols: Sequence[Symbol], old: Code, new: Code) -> tuple[CodeChange
     )
 
 
-def changed_lines(before: Definition | None, after: Definition | None) -> str:
-    return "".join(sorted(set(_lines(before)) ^ set(_lines(after))))
+def changed_lines(symbol: Symbol, code: Code, other: Code) -> dict[int, str]:
+    """By number, the lines of the definition in `code` that `other` has not."""
+    ours, theirs = code.get(symbol), {line.strip() for line in _lines(other.get(symbol))}
+    numbers = (at + 1 for span in (ours.spans if ours else ()) for at in span)
+    return {at: line for at, line in zip(numbers, _lines(ours), strict=False) if line.strip() not in theirs}
 
 
 def _hunks(before: Definition | None, after: Definition | None) -> Iterator[str]:

@@ -25,6 +25,8 @@ class Definition:
     text: bytes
     origin: tuple[int, str, str | None] | None = None
     """For an import: its leading dots, the module, and the name that is taken from it."""
+    body_end: int = 0
+    """For a class, the line after its last member."""
 
     @property
     def short_name(self) -> str:
@@ -71,7 +73,9 @@ class Definition:
         return self.text.lstrip().startswith(b"@")
 
     def is_like(self, other: "Definition | None") -> bool:
-        return other is not None and (self.text == other.text or self.behaviour == other.behaviour)
+        if other is None or (self.origin and self.origin == other.origin):
+            return other is not None
+        return self.text == other.text or self.behaviour == other.behaviour
 
     def imports(self) -> Iterator["Definition"]:
         """Those inside it."""
@@ -104,7 +108,7 @@ class Module:
         return [each for each in self.definitions.values() if each.name.startswith(f"{name}.")]
 
     def end_of(self, name: str) -> int:
-        return max(each.spans[-1].stop for each in (self.definitions[name], *self.members(name)))
+        return self.definitions[name].body_end or self.definitions[name].spans[-1].stop
 
 
 @lru_cache(maxsize=256)
@@ -117,7 +121,8 @@ def read_module(source: bytes) -> Module | None:
     for each in _definitions(tree.body, lines, ""):
         if earlier := found.get(each.name):
             kind = each.kind if each.kind == earlier.kind or earlier.kind == "import" else earlier.kind
-            if earlier.kind == "class" or each.kind == "class":
+            # `import a.b` after `import a` binds the very same module.
+            if "class" in (earlier.kind, each.kind) or (each.origin and each.origin == earlier.origin):
                 continue
             each = replace(
                 earlier, kind=kind, spans=earlier.spans + each.spans, text=earlier.text + each.text
@@ -141,7 +146,9 @@ def _definitions(body: Sequence[ast.stmt], lines: Sequence[bytes], prefix: str) 
             yield from _imports(node, prefix)
         elif isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
             heading = range(span.start, _first_line(node.body[0]))
-            yield Definition(prefix + node.name, "class", (heading,), _text(lines, heading))
+            yield Definition(
+                prefix + node.name, "class", (heading,), _text(lines, heading), body_end=span.stop
+            )
             yield from _definitions(node.body, lines, f"{prefix}{node.name}.")
         elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
             is_block = hasattr(node, "body") and not isinstance(node, ast.ClassDef)

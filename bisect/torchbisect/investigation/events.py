@@ -125,6 +125,12 @@ class Backend:
 
 
 @dataclass(frozen=True)
+class CompilerPass:
+    subsystem: str
+    name: str
+
+
+@dataclass(frozen=True)
 class Suggested:
     flag: str
 
@@ -223,7 +229,9 @@ class About:
 
 
 Progressed = Entered | Doing | Building | Download | Probed | Tried
-Observed = Started | Prepared | NeedsDevice | Matched | OnlyAChange | Newest | Unsupported | Backend
+Observed = (
+    Started | Prepared | NeedsDevice | Matched | OnlyAChange | Newest | Unsupported | Backend | CompilerPass
+)
 Told = Note | Suggested | Concluded | Interrupted
 Bisected = Bracketed | NeverWorked | Found | Refuted | About
 Event = Progressed | Observed | Told | Bisected

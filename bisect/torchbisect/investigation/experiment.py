@@ -20,7 +20,40 @@ torch.compile = compile_with
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
+PASS_MARK = "torchbisect-pass"
+_LIMIT_PASSES = """\
+import os, sys
+os.environ.update(TORCH_BISECT_BACKEND={backend!r}, TORCH_BISECT_SUBSYSTEM={subsystem!r}, TORCH_BISECT_MAX="{last}")
+from torch._inductor.compiler_bisector import CompilerBisector
+
+def disable(backend, subsystem, debug_info=None, _disable=CompilerBisector.disable_subsystem):
+    disabled = _disable(backend, subsystem, debug_info)
+    if (backend, subsystem) == ({backend!r}, {subsystem!r}) and not disabled:
+        print("\\n{mark}", " ".join(str(debug_info() if debug_info else "").split())[:100], file=sys.stderr)
+    return disabled
+
+CompilerBisector.bisection_enabled, CompilerBisector.disable_subsystem = True, staticmethod(disable)
+"""
+_ORDINARY = """\
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 2 + 1
+
+x = torch.ones(2, 3, requires_grad={gradients}, device={device!r})
+y = torch.compile(Model(), backend={backend!r})(x)
+if {gradients}:
+    y.sum().backward()
+"""
 _SEVERAL_GPUS = re.compile(r"cuda:[1-9]|nccl|DataParallel|device_count|set_device|init_device_mesh", re.I)
+
+
+class Passes(Value):
+    """Only the `first` so many applications of one of the compiler's subsystems take place."""
+
+    subsystem: str
+    first: int
 
 
 class Experiment(Value):
@@ -35,16 +68,35 @@ class Experiment(Value):
     """The error that the report quotes. It is the bug even if it looks like a fault of the set-up."""
     backend: str | None = None
     """Forced on every call of `torch.compile`."""
+    passes: Passes | None = None
 
     @property
     def files(self) -> dict[str, str]:
         return {SCRIPT: self.repro.script} | self.extra_files
 
+    def ordinary(self) -> "Experiment | None":
+        """For a repro that compiles, a script that does only that. What it executes too is less suspect."""
+        if "torch.compile" not in (script := self.repro.script):
+            return None
+        backend = re.search(r"""backend\s*=\s*["'](eager|aot_eager\w*)["']""", script)
+        gradients = bool(re.search(r"backward\(|autograd\.grad", script))
+        text = _ORDINARY.format(
+            backend=backend[1] if backend else "inductor", gradients=gradients, device=self.device
+        )
+        return Experiment(repro=Repro(script=text), device=self.device, timeout=self.timeout)
+
+    def _limit_passes(self) -> str:
+        if not (passes := self.passes):
+            return ""
+        return _LIMIT_PASSES.format(
+            backend=self.backend, subsystem=passes.subsystem, last=passes.first - 1, mark=PASS_MARK
+        )
+
     def probe(self, candidate: Candidate, attempt: int, seed: int, *, trace: bool = False) -> Probe:
         command, files = self.repro.command, self.files
         if self.backend:
             command = ("python", LAUNCHER, *command[1:])
-            files |= {LAUNCHER: _LAUNCH.format(backend=self.backend)}
+            files |= {LAUNCHER: self._limit_passes() + _LAUNCH.format(backend=self.backend)}
         step = Step(candidate=candidate, command=command, variables=self.repro.variables)
         return Probe(
             steps=(self.before, step) if self.before else (step,),

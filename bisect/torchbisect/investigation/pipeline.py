@@ -33,6 +33,7 @@ from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hyp
 from torchbisect.investigation.stages.isolate import isolate
 from torchbisect.investigation.stages.known_good import claimed_good
 from torchbisect.investigation.stages.nightlies import search_nightlies
+from torchbisect.investigation.stages.passes import name_pass
 from torchbisect.investigation.stages.provenance import check_provenance
 from torchbisect.investigation.stages.reproduce import reproduce, try_version
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
@@ -71,7 +72,8 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
         for culprit in find_range(hypothesis, bad, claimed, options, is_fixed=is_fixed):
             _report(culprit)
             _sharpen(culprit, candidates, request)
-    name_backend(evidence, bad)
+    if name_backend(evidence, bad) == "inductor" and options.until == "commits":
+        name_pass(evidence, bad)
 
 
 def try_once(request: Request, outside: Outside, emit: Emit) -> None:

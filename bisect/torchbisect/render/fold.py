@@ -107,6 +107,8 @@ class Fold:
                 return {"unsupported": sentence(why)}
             case on.Backend(name):
                 return {"backend": name}
+            case on.CompilerPass(subsystem, name):
+                return {"compiler_subsystem": subsystem, "compiler_pass": name or None}
 
     def _told(self, event: on.Told) -> dict[str, Any]:
         match event:
@@ -249,5 +251,6 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         pins=_pins(candidate.requirements),
         variant=candidate.variant,
         backend=trial.experiment.backend,
+        passes=(passes.subsystem, passes.first) if (passes := trial.experiment.passes) else None,
         traced=trial.trace,
     )

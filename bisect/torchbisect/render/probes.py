@@ -14,11 +14,15 @@ def is_judged(probe: ProbeRecord) -> bool:
 
 def labels(probes: Sequence[ProbeRecord]) -> list[str]:
     """For each probe, its versions and the settings that differ among the probes of those versions."""
-    groups: dict[frozenset[tuple[str, str]], list[ProbeRecord]] = {}
+    groups: dict[object, list[ProbeRecord]] = {}
     for probe in probes:
-        groups.setdefault(frozenset(probe.packages.items()), []).append(probe)
+        groups.setdefault(_group(probe), []).append(probe)
     varying = {key: _varying(group) for key, group in groups.items()}
-    return [_label(probe, varying[frozenset(probe.packages.items())]) for probe in probes]
+    return [_label(probe, varying[_group(probe)]) for probe in probes]
+
+
+def _group(probe: ProbeRecord) -> object:
+    return frozenset(probe.packages.items()), bool(probe.functions)
 
 
 def _varying(group: Sequence[ProbeRecord]) -> list[str]:
@@ -52,11 +56,13 @@ def _settings(probe: ProbeRecord) -> Iterator[tuple[str, str]]:
         yield "python", f"Python {probe.python}"
     if probe.variant:
         yield "variant", f"{probe.variant} build"
-    if probe.as_of:
+    if probe.as_of and not probe.functions:
         yield "as_of", f"dependencies as of {probe.as_of}"
     for package, version in probe.pins.items():
         yield f"pin {package}", f"{package} {version}"
     if probe.backend:
         yield "backend", f"{probe.backend} backend"
+    if probe.passes:
+        yield "passes", "{} limited to {}".format(*probe.passes)
     if probe.traced:
         yield "traced", "traced"

@@ -31,6 +31,7 @@ RECORD_KINDS = (
     "imported",
     "lines",
     "functions",
+    "covered",
     "starts",
     "operators",
 )

@@ -169,6 +169,7 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
     trace = Trace(
         script_lines=tuple(sorted(records.read("lines", int, MOST_TRACED))),
         functions=records.read("functions", tuple[str, str], MOST_TRACED),
+        covered=records.read("covered", tuple[str, tuple[int, ...]], MOST_TRACED),
         starts=records.read("starts", tuple[str, int], MOST_TRACED),
         operators=records.read("operators", str, MOST_TRACED),
     )

@@ -17,6 +17,10 @@ from torchbisect.probe import Symbol
 from torchbisect.search.groups import Broken, flipping_groups
 
 MOST_GROUPS = 60
+# With more functions than this, it pays to learn which of them any script would run.
+FEW = 32
+# A function that needs more new definitions than this takes a whole redesign with it, and never runs.
+MOST_NEEDS = 30
 
 
 @dataclass(frozen=True)
@@ -65,14 +69,23 @@ class _Swaps:
         if (state := self.evidence.check(point, before)) != "skip":
             return state != before
         run = self.evidence.samples(point.choices[0])[-1].run
-        return Broken(ranking.blamed(run, group, *(each.code for each in self.versions.values())))
+        return Broken(
+            ranking.blamed(run, group, self.versions[self.other(end)].code, self.versions[end].code)
+        )
 
     def flipping(self, ranked: Sequence[Symbol]) -> Iterator[tuple[Point, list[Symbol]]]:
         """A function that cannot run in the one wheel may run in the other."""
-        unfit: list[Symbol] = []
-        for end, symbols, left in ((self.edge.bad, ranked, unfit), (self.edge.good, unfit, self.untested)):
-            for group in flipping_groups(symbols, partial(self.test, end), left):
-                yield end, group
+        for start in range(0, len(ranked), 2 * FEW):
+            left = list(ranked[start : start + 2 * FEW])
+            # Code mostly grows, so the newer wheel has what the older functions need.
+            for end in (self.edge.after, self.edge.before):
+                donor, base = (self.versions[each].code for each in (self.other(end), end))
+                unfit = [each for each in left if len(needs([each], donor, base)) > MOST_NEEDS]
+                fit = [each for each in left if each not in unfit]
+                for group in flipping_groups(fit, partial(self.test, end), unfit):
+                    yield end, group
+                left = [each for each in left if each in unfit]
+            self.untested += left
 
 
 def clues_of(edge: Edge, evidence: Evidence, title: str) -> Clues:
@@ -110,9 +123,10 @@ def isolate(
     helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
     if not (symbols := [each for each in changed if each not in helpers]):
         return None
-    ranked = ranking.rank(
-        symbols, old.code, new.code, clues_of(edge, evidence, title), suspicion(set(symbols))
-    )
+    if len(symbols) > FEW and (ordinary := evidence.experiment.ordinary()):
+        for end, version in zip(ends, (old, new), strict=True):
+            version.ordinary = evidence.of(ordinary).traced(end.only(evidence.chosen(end))).run.trace
+    ranked = ranking.rank(symbols, old, new, clues_of(edge, evidence, title), suspicion(set(symbols)))
     swaps = _Swaps(edge, evidence, {edge.before: old, edge.after: new}, helpers)
     best, on_both, count = None, False, len(symbols)
     why = note("functions-undecided", count=count)

@@ -32,12 +32,15 @@ def home_of(function):
 
 
 class Tracer:
+    MOST_CALLS_FOLLOWED = 1000
+
     def __init__(self, settings, record, caught):
         self.record, self.caught = record, caught
         self.tracing, self.watching = settings["trace"], settings["watch_handlers"]
         self.site, self.work = settings["site_packages"] + "/", settings["work"] + "/"
         self.script = self.work + settings["script"]
         self.own_files, self.handlers, self.seen = {}, {}, set()
+        self.calls, self.covered = {}, {}
         self.during_import = None
         self.paused = False
         # Only its identity: holding the exception would keep the tensors in its frames alive.
@@ -51,6 +54,8 @@ class Tracer:
 
     def stop(self):
         sys.settrace(None)
+        for file, lines in self.covered.items():
+            self.record("covered", (file[len(self.site) :], sorted(lines)))
         sys.setprofile(None)
 
     def import_began(self):
@@ -84,12 +89,26 @@ class Tracer:
         code = frame.f_code
         if not code.co_filename.startswith(self.site):
             return self.on_own_line if self.own_path(code.co_filename) else None
-        if self.tracing and code.co_name != "<module>":
+        if not self.tracing or code.co_name == "<module>":
+            return None
+        is_importing = self.during_import is not None
+        key = code.co_filename, code.co_firstlineno, code.co_name
+        calls = self.calls.get(key, 0)
+        if not calls:
             path = code.co_filename[len(self.site) :]
             self.note("starts", (path, code.co_firstlineno))
             if not code.co_name.startswith("<"):
                 self.note("functions", (path, code.co_name))
-        return None
+        # Following the lines of a function that runs all the time would be slow, and tell little.
+        if is_importing or calls >= self.MOST_CALLS_FOLLOWED:
+            return None
+        self.calls[key] = calls + 1
+        self.covered.setdefault(code.co_filename, set())
+        return self.on_package_line
+
+    def on_package_line(self, frame, event, argument):
+        self.covered[frame.f_code.co_filename].add(frame.f_lineno or 0)
+        return self.on_package_line
 
     def on_own_line(self, frame, event, argument):
         path = self.own_path(frame.f_code.co_filename)

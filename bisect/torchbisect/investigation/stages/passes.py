@@ -1,0 +1,56 @@
+"""For a bug that only Inductor shows: the compiler pass that brings it, by way of PyTorch's compiler bisector."""
+
+import re
+from bisect import bisect_left
+
+from torchbisect.investigation.events import CompilerPass, Entered, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.experiment import PASS_MARK, Passes
+from torchbisect.investigation.points import Point
+from torchbisect.investigation.stages.backends import run_as
+from torchbisect.probe import Symbol
+
+BACKENDS = Symbol("torch/_inductor/compiler_bisector.py", "BACKENDS")
+# Inductor's decompositions without Inductor itself.
+DECOMPOSING = "aot_eager_decomp_partition"
+EVERY_PASS = 10**6
+
+
+def name_pass(evidence: Evidence, bad: Point) -> None:
+    point = bad.only(candidate := evidence.chosen(bad))
+    if not candidate.source("torch") or not (
+        listed := evidence.environments.code("torch", candidate).get(BACKENDS)
+    ):
+        return
+    evidence.emit(Entered("passes"))
+
+    def run(backend: str, passes: Passes | None = None) -> Evidence:
+        return run_as(evidence.experiment.but(backend=backend, passes=passes), point, evidence)
+
+    backend = DECOMPOSING if run(DECOMPOSING).state(point) == "bad" else "inductor"
+    # Versions differ in their subsystems, so each wheel's own list is read.
+    section = listed.text.decode(errors="replace").partition(f'"{backend}": [')[2].partition('": [')[0]
+    for subsystem in re.findall(r'BisectSubsystem\(\s*"(\w+)"', section):
+        if run(backend, Passes(subsystem=subsystem, first=0)).state(point) != "good":
+            continue
+        # The bisector also turns caches off, so the failure must be seen again with nothing disabled.
+        if not (failure := run(backend, Passes(subsystem=subsystem, first=EVERY_PASS)).failure(point)):
+            break
+        names = re.findall(rf"^{PASS_MARK} (.*)", failure.run.stderr, re.MULTILINE)
+
+        def fails(count: int, subsystem: str = subsystem) -> bool:
+            return run(backend, Passes(subsystem=subsystem, first=count)).state(point) == "bad"
+
+        count, name = bisect_left(range(len(names)), True, lo=1, key=fails), ""
+        # Long output loses its middle, so the name is taken from the run that ends with that pass.
+        if run(backend, Passes(subsystem=subsystem, first=count - 1)).state(point) == "good" and (
+            failure := run(backend, Passes(subsystem=subsystem, first=count)).failure(point)
+        ):
+            name = "".join(re.findall(rf"^{PASS_MARK} (.*)", failure.run.stderr, re.MULTILINE)[-1:])
+        evidence.emit(CompilerPass(subsystem, name))
+        facts = {"subsystem": subsystem, "name": name, "count": count}
+        evidence.emit(
+            note("compiler-pass", **facts) if name else note("compiler-subsystem", subsystem=subsystem)
+        )
+        return
+    evidence.emit(note("no-compiler-pass", backend=backend))
