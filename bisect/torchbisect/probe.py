@@ -34,7 +34,10 @@ class Source(Value):
     python_from: str | None = None
     """With no commit: the version whose wheel supplies the Python files or functions."""
     swapped: tuple[Symbol, ...] = ()
-    """For `function`: the definitions that become as `commit` or `python_from` has them, or lacks them."""
+    """For `function`: the definitions that become as `commit` or `python_from` has them, or lacks them.
+
+    For `revert` and `apply`: if there are any, only the commit's edits to these count.
+    """
     brought: tuple[Symbol, ...] = ()
     """More of them, which stay as they are where the other version lacks them."""
 

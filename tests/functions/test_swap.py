@@ -6,8 +6,10 @@ from textwrap import dedent
 
 import pytest
 
+from torchbisect.errors import Unavailable
 from torchbisect.functions import compare
 from torchbisect.functions.code import Code
+from torchbisect.functions.patch import patch
 from torchbisect.functions.swap import swap
 from torchbisect.probe import Symbol, Trace
 
@@ -110,7 +112,8 @@ CASES = {
         "True",
     ),
     "a property with its setter": (
-        "class A:\n  @property\n  def p(s): return 1\n  @p.setter\n  def p(s, v): pass\ndef f(): a = A(); a.p = 3; return a.p\n",
+        "class A:\n  @property\n  def p(s): return 1\n  @p.setter\n  def p(s, v): pass\n"
+        "def f(): a = A(); a.p = 3; return a.p\n",
         "class A:\n  @property\n  def p(s): return s.v\n  @p.setter\n  def p(s, v): s.v = v\n",
         ["A.p"],
         "3",
@@ -146,6 +149,24 @@ def test_only_behaviour_makes_a_difference(other, differs):
     assert (
         compare.differing([symbol], code("def f(x):\n    return x + 1\n"), code(other)) == [symbol] * differs
     )
+
+
+START = "def f(x):\n    'Old words.'\n    hook()\n    y = x['a']\n    hook()\n    return y\n"
+GOAL = "from copy import copy\n" + START.replace("y = x['a']", "# Why.\n    y = copy(x['a'])").replace(
+    "Old", "New"
+)
+
+
+def test_a_commits_edits_are_made_though_their_neighbours_indentation_and_quotes_differ():
+    base = 'def f(x):\n    with lock:\n        y = x["a"]\n    return y\n'
+    patched = patch([Symbol(CORE, "f")], code(START), code(GOAL), code(base))[CORE].decode()
+    assert patched == "from copy import copy\n" + base.replace('x["a"]', "copy(x['a'])")
+
+
+@pytest.mark.parametrize("base", ["def f(x):\n    y = x['b']\n    return y\n", "def g():\n    pass\n"])
+def test_edits_to_lines_that_the_wheel_lacks_are_refused(base):
+    with pytest.raises(Unavailable):
+        patch([Symbol(CORE, "f")], code(START), code(GOAL), code(base))
 
 
 def test_a_trace_tells_namesakes_apart_and_cannot_leave_the_package(tmp_path):

@@ -28,7 +28,8 @@ def busy(commit, last="return number / 2"):
     steps = "".join(f"def step{each}(number):\n    return number + {commit} * 0\n\n" for each in range(11))
     calls = "".join(f"    step{each}(number)\n" for each in range(11))
     odd = f"def odd(a{extra.replace('0', 'b')}):\n    pass\n\ndef calls_odd():\n    odd(1{extra})\n\n"
-    return f"{steps}{odd}def last(number):\n    {last}\n\ndef halve(number):\n{calls}    calls_odd()\n    return last(number)\n"
+    halve = f"def halve(number):\n{calls}    calls_odd()\n    return last(number)\n"
+    return f"{steps}{odd}def last(number):\n    {last}\n\n{halve}"
 
 
 def test_the_commit_is_found_among_the_versions_of_the_one_function_and_its_lines_are_shown(world):

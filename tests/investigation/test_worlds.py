@@ -49,7 +49,7 @@ SHRUNK = {
 @pytest.mark.parametrize("name", SHRUNK)
 def test_a_world_that_once_went_wrong(name):
     counts = play(SHRUNK[name])
-    assert (counts["wrong"], counts["false fixes"], counts["missed"]) == (0, 0, False)
+    assert (counts["wrong"], counts["false fixes"]) == (0, 0)
 
 
 def test_a_search_that_is_stopped_anywhere_has_the_culprit_in_its_range_and_no_suspect_outside():

@@ -169,6 +169,7 @@ class Table:
         sides = (commit.tree, commit.parents[0].tree)
         start, goal = sides if source.via == "revert" else sides[::-1]
         changed = [key for key in goal if key[0].startswith("toylib/") and goal[key] != start[key]]
+        changed = [key for key in changed if key in source.swapped or not source.swapped]
         if any(tree[key] not in (start[key], goal[key]) for key in changed):
             raise Unavailable("It conflicts.")
         if all(tree[key] == goal[key] for key in changed):
@@ -305,6 +306,9 @@ class Table:
     def reader(self, commit):
         return {path: text.encode() for path, text in files_of(self.by_hash[commit]).items()}.get
 
+    def edited_lines(self, entries, paths):
+        return []
+
     def relatives(self, commit):
         return []
 
@@ -332,7 +336,7 @@ def built_files(commit):
     for path, value in slots_of(commit.tree).items():
         name = path.partition("/")[2].partition(".")[0]
         if path.startswith(NATIVE):
-            files[f"toylib/{name}.so"] = f"{value}\nbuilt from {commit.name}\n"
+            files[f"toylib/{name}.lib.so"] = f"{value}\nbuilt from {commit.name}\n"
         elif path.startswith(GENERATOR):
             files[f"toylib/{name}.table"] = f"{value}\n"
     return files

@@ -25,7 +25,7 @@ def rank(
     leads = read_leads(clues)
     telling, share = {}, {}
     for symbol in symbols:
-        telling[symbol], share[symbol] = _telling_lines(symbol, old, new)
+        telling[symbol], share[symbol] = telling_lines(symbol, old, new)
     shared = _shared_words(
         {each: f"{each.path} {each.name} {telling[each]}" for each in symbols}, leads.words
     )
@@ -41,7 +41,7 @@ def rank(
     return sorted(symbols, key=score, reverse=True)
 
 
-def _telling_lines(symbol: Symbol, old: Version, new: Version) -> tuple[str, float]:
+def telling_lines(symbol: Symbol, old: Version, new: Version) -> tuple[str, float]:
     """The changed lines that matter most, and how much they do."""
     ran, particular, every = [], [], []
     for side, other in ((old, new), (new, old)):

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
@@ -107,6 +107,14 @@ class History:
         return rewrites.rewriting(
             self._repository, entry, [each for each in later if each.paths & entry.paths]
         )
+
+    def edited_lines(
+        self, entries: Sequence[Entry], paths: Iterable[str]
+    ) -> Iterator[tuple[str, str, set[bytes]]]:
+        """(commit, path, the lines that it adds or removes there), for these paths under site-packages."""
+        places = {folder + path: path for path in paths for folder in self._source_folders}
+        for commit, place, lines in rewrites.edited_lines(self._repository, entries, list(places)):
+            yield commit, places[place], lines
 
     def pins(self, commit: str) -> dict[str, str]:
         """Versions by package, from the profile's `pin_files`. A file that pins a hash says nothing."""

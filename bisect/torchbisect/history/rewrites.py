@@ -1,7 +1,7 @@
 """Which later commits change the very lines that a commit changed, whatever their messages say."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torchbisect.history.line import Entry
 from torchbisect.history.repository import ABSENT, SUBMODULE, Change, Repository
@@ -26,6 +26,18 @@ def rewriting(repository: Repository, entry: Entry, later: Sequence[Entry]) -> l
         commit for commit, changes in steps if any(rewrites(each) for each in changes if each.path in edits)
     }
     return [each for each in later if each.hash in found]
+
+
+def edited_lines(
+    repository: Repository, entries: Sequence[Entry], paths: Sequence[str]
+) -> Iterator[tuple[str, str, set[bytes]]]:
+    """(commit, path, the lines added or removed there, without their indentation)."""
+    steps = list(repository.changes(((each.hash, each.parent) for each in entries), paths))
+    repository.prefetch_if_possible(change for _, changes in steps for change in changes)
+    for commit, changes in steps:
+        for change in changes:
+            if edit := _edit(repository, change):
+                yield commit, change.path, {*edit[0], *edit[1]}
 
 
 def _edit(repository: Repository, change: Change) -> tuple[Counter[bytes], Counter[bytes]] | None:

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchbisect.environments.plan import Plan
+from torchbisect.functions.code import Code
+from torchbisect.functions.patch import patch
 from torchbisect.histories import Histories
+from torchbisect.history.overlay import rewrite
 from torchbisect.probe import Source
 from torchbisect.providers.wheel import Provider
 
@@ -16,4 +19,9 @@ class Patch(Provider):
     def install(self, source: Source, plan: Plan, site_packages: Path) -> None:
         assert source.commit
         history = self.histories.open(source.package)
-        (history.undo if source.via == "revert" else history.apply)(source.commit, site_packages)
+        if not source.swapped:
+            (history.undo if source.via == "revert" else history.apply)(source.commit, site_packages)
+            return
+        parent, own = (Code(history.reader(each)) for each in (f"{source.commit}^", source.commit))
+        start, goal = (own, parent) if source.via == "revert" else (parent, own)
+        rewrite(site_packages, patch(source.swapped, start, goal, Code.under(site_packages)))

@@ -35,7 +35,7 @@ def _label(probe: ProbeRecord, varying: Sequence[str]) -> str:
     # The way is always named, because a commit that was undone must never read as that commit itself.
     way = "commit undone" if probe.reverted else "commit applied" if probe.applied else _WAYS[probe.via]
     if names := probe.functions:
-        way = (
+        way = f"{way}: " * (probe.reverted or probe.applied) + (
             f"only {', '.join(names)}"
             if len(names) < 3
             else f"only {names[0]} and {len(names) - 1} more functions"

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
+from torchbisect.functions.code import Code
+from torchbisect.functions.compare import differing
 from torchbisect.histories import last_on_main
 from torchbisect.history import Entry, History, Placement
 from torchbisect.investigation.axes import confirm
@@ -13,7 +15,7 @@ from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Method
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, states_of
-from torchbisect.probe import Candidate
+from torchbisect.probe import Candidate, Symbol
 from torchbisect.search import priors_from_scores
 from torchbisect.values import Result
 from torchbisect.verdict import CodeChange
@@ -46,6 +48,8 @@ class CommitRange:
     """The range between the releases, where nightlies gave this narrower one."""
     beyond: "CommitRange | None" = None
     """From the newer release on to the reported one, if a release between the two could not be run."""
+    executed: frozenset[Symbol] = frozenset()
+    """The definitions that the repro uses on either wheel, once that is known."""
     scores: Mapping[str, float] = field(default_factory=dict)
     native_only: bool = False
     """Overlays have shown that the Python changes make no difference."""
@@ -128,13 +132,36 @@ class CommitRange:
 
     def undone(self, commit: str) -> tuple[Point, Point]:
         """The newer wheel without the commit's change, and as it is."""
-        changed = self.wheels[1].changing(self.package, via="revert", commit=commit)
-        return fixed_point(changed, self.package), fixed_point(self.wheels[1], self.package)
+        return self._patched(self.wheels[1], "revert", commit), fixed_point(self.wheels[1], self.package)
 
     def applied(self, commit: str) -> tuple[Point, Point]:
         """The older wheel as it is, and with only the commit's change."""
-        changed = self.wheels[0].changing(self.package, via="apply", commit=commit)
-        return fixed_point(self.wheels[0], self.package), fixed_point(changed, self.package)
+        return fixed_point(self.wheels[0], self.package), self._patched(self.wheels[0], "apply", commit)
+
+    def sides_of(self, commit: str) -> tuple[Code, Code]:
+        """Its parent's code, and its own."""
+        parent = (
+            self.whole[self.positions[commit]].parent
+            if commit in self.positions
+            else self.history.parent(commit)
+        )
+        return Code(self.history.reader(parent or commit)), Code(self.history.reader(commit))
+
+    def _patched(self, wheel: Candidate, via: str, commit: str) -> Point:
+        """All of the commit, and if that conflicts, only its edits to what the repro executes."""
+
+        def choices() -> list[Candidate]:
+            whole, paths = wheel.changing(self.package, via=via, commit=commit), set[str]()
+            if self.executed and (parent := self.history.parent(commit)):
+                paths |= self.history.step(parent, commit).paths
+            edited = (
+                differing([each for each in self.executed if each.path in paths], *self.sides_of(commit))
+                if paths
+                else []
+            )
+            return [whole, wheel.changing(self.package, via=via, commit=commit, swapped=tuple(edited))]
+
+        return Point(self.package, wheel.version(self.package), choices)
 
 
 @dataclass(frozen=True)

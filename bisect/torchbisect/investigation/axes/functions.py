@@ -1,11 +1,12 @@
 """The versions of a few functions: a range of commits in which only those functions are swapped."""
 
-from collections.abc import Collection, Iterable, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar
 
 from torchbisect.functions import compare
-from torchbisect.functions.code import Code
 from torchbisect.history import Entry
 from torchbisect.investigation.axes.commits import CommitRange
 from torchbisect.investigation.events import Method
@@ -24,7 +25,6 @@ class FunctionRange(CommitRange):
     plain: CommitRange = field(repr=False)
     swapped: tuple[Symbol, ...]
     brought: tuple[Symbol, ...]
-    executed: frozenset[Symbol]
 
     def overlay(self, commit: str, wheels: Sequence[Candidate]) -> Point:
         changes = {"commit": commit, "swapped": self.swapped, "brought": self.brought}
@@ -38,18 +38,17 @@ class FunctionRange(CommitRange):
     def sets_wheels_apart(self, entry: Entry) -> bool:
         """Whether the older wheel has the functions as the commit's parent does, and the newer as it does."""
         wheels = (self.environments.code(self.package, wheel) for wheel in self.wheels)
-        sides = zip(wheels, sides_of(entry.hash, entry.parent, self), strict=True)
+        sides = zip(wheels, self.sides_of(entry.hash), strict=True)
         return not any(compare.differing(self.swapped, *side) for side in sides)
 
     def along_with(self, more: Sequence[Symbol]) -> "FunctionRange":
-        return by_function(self.plain, (*self.swapped, *more), self.brought, self.executed)
+        return by_function(self.plain, (*self.swapped, *more), self.brought)
 
 
 def by_function(
     commits: CommitRange,
     swapped: tuple[Symbol, ...],
     brought: tuple[Symbol, ...],
-    executed: frozenset[Symbol],
 ) -> FunctionRange:
     def narrowed(entry: Entry) -> Entry:
         if changed_by(entry, (*swapped, *brought), commits):
@@ -58,21 +57,15 @@ def by_function(
 
     whole = {entry.hash: narrowed(entry) for entry in commits.whole}
     same = {each.name: getattr(commits, each.name) for each in fields(CommitRange)}
-    ranged = FunctionRange(**same, plain=commits, swapped=swapped, brought=brought, executed=executed)
-    outer, beyond = (
-        each and by_function(each, swapped, brought, executed) for each in (commits.outer, commits.beyond)
-    )
+    ranged = FunctionRange(**same, plain=commits, swapped=swapped, brought=brought)
+    outer, beyond = (each and by_function(each, swapped, brought) for each in (commits.outer, commits.beyond))
     entries = [whole[entry.hash] for entry in commits.entries]
     return replace(ranged, entries=entries, whole=list(whole.values()), outer=outer, beyond=beyond)
 
 
 def changed_by(entry: Entry, symbols: Iterable[Symbol], commits: CommitRange) -> list[Symbol]:
     touched = [each for each in symbols if each.path in entry.paths]
-    return compare.differing(touched, *sides_of(entry.hash, entry.parent, commits)) if touched else []
-
-
-def sides_of(commit: str, parent: str | None, commits: CommitRange) -> tuple[Code, Code]:
-    return Code(commits.history.reader(parent or commit)), Code(commits.history.reader(commit))
+    return compare.differing(touched, *commits.sides_of(entry.hash)) if touched else []
 
 
 def suspicion(commits: CommitRange, symbols: Collection[Symbol]) -> dict[Symbol, float]:
@@ -84,4 +77,13 @@ def suspicion(commits: CommitRange, symbols: Collection[Symbol]) -> dict[Symbol,
         for symbol in (changed := changed_by(entry, symbols, commits)):
             # A commit that changes everything says little of any one function.
             found[symbol] = max(found.get(symbol, 0), (1 - place / SUSPECTS_READ) / len(changed) ** 0.5)
+    return found
+
+
+def authors_of(lines: Mapping[str, Collection[bytes]], commits: CommitRange) -> dict[str, float]:
+    """For each commit, how much of what it does to these files is adding or removing these lines."""
+    entries = [entry for entry in commits.entries if entry.python and entry.paths & lines.keys()]
+    found: dict[str, float] = defaultdict(float)
+    for commit, path, edited in commits.history.edited_lines(entries, lines.keys()):
+        found[commit] += len(edited.intersection(lines[path])) / math.sqrt(len(edited))
     return found

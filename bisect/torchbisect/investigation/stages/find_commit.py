@@ -9,7 +9,7 @@ from torchbisect.functions import compare
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.builds import search_builds
 from torchbisect.investigation.axes.commits import CommitRange, Flip, commit_ranges
-from torchbisect.investigation.axes.functions import FunctionRange, by_function, sides_of, suspicion
+from torchbisect.investigation.axes.functions import FunctionRange, authors_of, by_function, suspicion
 from torchbisect.investigation.axes.overlays import NoFlip, search_overlays, wheels_differ_in_python
 from torchbisect.investigation.events import (
     Detail,
@@ -29,7 +29,7 @@ from torchbisect.investigation.stages.isolate import clues_of, isolate
 from torchbisect.verdict import CodeChange
 
 SUSPECTS_SHOWN = 10
-MOST_UNDONE = 8
+MOST_UNDONE = 12
 Tell = Callable[[Detail], None]
 Search = Callable[[CommitRange, Evidence, Callable[[CommitRange], None]], Flip | CommitRange | NoFlip]
 
@@ -157,10 +157,17 @@ def _by_function(
     """Find the functions at fault between the wheels, and then search only their versions."""
     found = isolate(edge, evidence, title, tell, partial(suspicion, outcome.commits))
     evidence.emit(Entered("commits"))
-    if not found:
-        return outcome
+    if not found.swapped:
+        # A function that cannot be swapped whole can still have one commit's edits undone.
+        commits = outcome.commits
+        authors, best = authors_of(found.open_lines, commits), max(commits.scores.values(), default=0) or 1
+        most = max(authors.values(), default=0) or 1
+        scores = {
+            each: commits.scores.get(each, 0) / best + authors.get(each, 0) / most for each in commits.commits
+        }
+        return replace(outcome, commits=replace(commits, executed=found.executed, scores=scores))
     for commits in chain([outcome.commits], others):
-        versions = by_function(commits, found.swapped, found.brought, found.executed)
+        versions = by_function(replace(commits, executed=found.executed), found.swapped, found.brought)
         searched = _search(search_overlays, versions, evidence, tell)
         # It may complete what overlays left unproved, but where the two disagree neither is named.
         if searched.proof and (not outcome.proof or outcome.proof.flip.commit == searched.proof.flip.commit):
@@ -176,9 +183,12 @@ def _changes(flip: Flip, commits: CommitRange, evidence: Evidence) -> tuple[Code
     """What the commit does to the code that was swapped, or to as much of it as the failure executes."""
     if flip.changes or flip.method == "build":
         return flip.changes
-    old, new = sides_of(flip.commit, commits.history.parent(flip.commit), commits)
+    old, new = commits.sides_of(flip.commit)
     if isinstance(commits, FunctionRange):
         return compare.changes([*commits.swapped, *commits.brought], old, new)
+    if flip.method == "revert":
+        paths = commits.whole[commits.positions[flip.commit]].paths
+        return compare.changes(sorted(each for each in commits.executed if each.path in paths), old, new)
     if flip.method != "overlay" or not (trace := evidence.traced(flip.edge.bad).run.trace):
         return ()
     return compare.changes(

@@ -1,5 +1,6 @@
 """The fewest executed Python functions whose change between two wheels flips the result. It needs no history."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,10 +26,13 @@ MOST_NEEDS = 30
 
 @dataclass(frozen=True)
 class Isolation:
-    swapped: tuple[Symbol, ...]
-    brought: tuple[Symbol, ...]
+    executed: frozenset[Symbol] = frozenset()
+    swapped: tuple[Symbol, ...] = ()
+    """Empty if none were found."""
+    brought: tuple[Symbol, ...] = ()
     """What they call that only one of the wheels has, as after a renaming."""
-    executed: frozenset[Symbol]
+    open_lines: Mapping[str, set[bytes]] = field(default_factory=dict)
+    """If none were found: by path, the changed lines of the likeliest functions that could not be swapped."""
 
 
 class _TooManyGroups(Exception):
@@ -44,7 +48,7 @@ class _Swaps:
     versions: Mapping[Point, Version]
     helpers: set[Symbol]
     tried: set[tuple[Point, frozenset[Symbol]]] = field(default_factory=set)
-    untested: list[Symbol] = field(default_factory=list)
+    cleared: set[Symbol] = field(default_factory=set)
 
     def other(self, end: Point) -> Point:
         return self.edge.good if end is self.edge.bad else self.edge.bad
@@ -67,6 +71,7 @@ class _Swaps:
             raise _TooManyGroups
         point, before = self.point(end, group), self.evidence.settle(end)
         if (state := self.evidence.check(point, before)) != "skip":
+            self.cleared.update(group if state == before else ())
             return state != before
         run = self.evidence.samples(point.choices[0])[-1].run
         return Broken(
@@ -85,7 +90,6 @@ class _Swaps:
                 for group in flipping_groups(fit, partial(self.test, end), unfit):
                     yield end, group
                 left = [each for each in left if each in unfit]
-            self.untested += left
 
 
 def clues_of(edge: Edge, evidence: Evidence, title: str) -> Clues:
@@ -105,12 +109,12 @@ def isolate(
     title: str,
     tell: Callable[[Detail], None],
     suspicion: Callable[[set[Symbol]], Mapping[Symbol, float]] = lambda _: {},
-) -> Isolation | None:
+) -> Isolation:
     """`suspicion` is what a history says of each definition."""
     ends = edge.before, edge.after
     sources = [evidence.chosen(end).source(edge.package) for end in ends]
     if len({each.version for each in sources if each and each.via == "wheel"}) < 2:
-        return None
+        return Isolation()
     evidence.emit(Entered("functions"))
     old, new = (
         Version(
@@ -122,14 +126,13 @@ def isolate(
     changed = compare.differing(executed, old.code, new.code)
     helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
     if not (symbols := [each for each in changed if each not in helpers]):
-        return None
+        return Isolation(executed)
     if len(symbols) > FEW and (ordinary := evidence.experiment.ordinary()):
         for end, version in zip(ends, (old, new), strict=True):
             version.ordinary = evidence.of(ordinary).traced(end.only(evidence.chosen(end))).run.trace
     ranked = ranking.rank(symbols, old, new, clues_of(edge, evidence, title), suspicion(set(symbols)))
     swaps = _Swaps(edge, evidence, {edge.before: old, edge.after: new}, helpers)
     best, on_both, count = None, False, len(symbols)
-    why = note("functions-undecided", count=count)
     with suppress(_TooManyGroups):
         for end, group in swaps.flipping(ranked):
             best = best or (end, group)
@@ -137,15 +140,27 @@ def isolate(
             if (there := swaps.test(swaps.other(end), group)) is not False:
                 best, on_both = (end, group), there is True
                 break
-        why = why if best or swaps.untested else note("functions-alike", count=count)
     if not best or not confirm(
         swaps.point(*best), best[0], "regression" if best[0] is edge.bad else "fixed", evidence
     ):
-        tell(Isolated((), why))
-        return None
+        is_alike = not best and swaps.cleared >= set(symbols)
+        tell(
+            Isolated(
+                (),
+                note("functions-alike", count=count)
+                if is_alike
+                else note("functions-undecided", count=count),
+            )
+        )
+        lines = defaultdict[str, set[bytes]](set)
+        for symbol in [each for each in ranked if each not in swaps.cleared][:FEW]:
+            lines[symbol.path].update(
+                map(bytes.strip, ranking.telling_lines(symbol, old, new)[0].encode().splitlines())
+            )
+        return Isolation(executed, open_lines=lines)
     end, group = best
     along = {*needs(group, old.code, new.code), *needs(group, new.code, old.code)} & set(changed)
     brought = tuple(sorted(along.union(*(swaps.brought(each, group) for each in ends)) - set(group)))
     why = note("functions-flip", count=count) if on_both else note("functions-flip-one-wheel", name=end.name)
     tell(Isolated(compare.changes([*group, *brought], old.code, new.code), why))
-    return Isolation(tuple(sorted(group)), brought, executed)
+    return Isolation(executed, tuple(sorted(group)), brought)
