@@ -71,6 +71,9 @@ Point = Annotated[
 ]
 
 
+Compile = Literal["none", "files", "all"]
+
+
 class Options(Value):
     """Each field is the flag of the same name; `with_` is `--with`."""
 
@@ -82,6 +85,7 @@ class Options(Value):
     with_: tuple[Spec, ...] = ()
     until: Literal["releases", "nightlies", "commits"] = "commits"
     repo: tuple[Annotated[str, _shaped(r"[\w.-]+=[^-].*", "give NAME=PATH or NAME=URL")], ...] = ()
+    compile: Compile = "all"
     no_build: bool = False
     only_range: bool = False
     fresh: bool = False
@@ -114,6 +118,11 @@ class Options(Value):
     ray: str | None = None
     allow_package: tuple[str, ...] = ()
     """Glob patterns. When any is given, a report may only bring in the packages that match."""
+
+    @property
+    def compiles(self) -> Compile:
+        """`no_build` overrules `compile`."""
+        return "none" if self.no_build else self.compile
 
 
 def flag_of(field: str) -> str:

@@ -12,6 +12,34 @@ SCRIPT = "repro.py"
 STAND_IN_THREAD = "bisect-stand-in"
 
 
+class Unit(Value):
+    """A C++ source, and for a dispatched kernel, which of the profile's `variants` of it."""
+
+    path: str
+    variant: str = ""
+
+
+class Edit(Value):
+    """The difference between two blobs, merged into a file. If `forced`, it overrules what conflicts with it."""
+
+    path: str
+    old: str
+    new: str
+    forced: bool = False
+
+
+class Graft(Value):
+    """Sources of the commit `base`, edited and recompiled. With none, the wheel's own functions are traced."""
+
+    base: str
+    units: tuple[Unit, ...] = ()
+    headers: tuple[str, ...] = ()
+    """These come from `base` too, and not from the wheel."""
+    edits: tuple[Edit, ...] = ()
+    commit: str | None = None
+    """The commit that is being tried, for the reader."""
+
+
 class Symbol(NamedTuple):
     """A function or other definition: its file under site-packages, and a name such as `Class.method`."""
 
@@ -29,7 +57,7 @@ class Source(Value):
 
     package: str
     version: str
-    via: Literal["wheel", "overlay", "revert", "apply", "function", "build"] = "wheel"
+    via: Literal["wheel", "overlay", "revert", "apply", "function", "graft", "build"] = "wheel"
     commit: str | None = None
     python_from: str | None = None
     """With no commit: the version whose wheel supplies the Python files or functions."""
@@ -40,6 +68,7 @@ class Source(Value):
     """
     brought: tuple[Symbol, ...] = ()
     """More of them, which stay as they are where the other version lacks them."""
+    graft: Graft | None = None
 
 
 class Candidate(Value):
@@ -138,6 +167,8 @@ class Trace(Value):
     """(path under site-packages, first line) of the same, which tells namesakes apart."""
     operators: tuple[str, ...] = ()
     """Names of the native functions of installed packages that were called."""
+    native: tuple[int, ...] = ()
+    """Under a graft, a label for each C++ function that was entered after the imports."""
 
 
 Ending = Literal[

@@ -60,7 +60,7 @@ class Finding(Value):
     """The narrowest labels known, of whatever kind (release, nightly, variant), for headlines."""
     commit_range: tuple[str, str] | None = None
     """With no `commit`: the change came after the first of these and no later than the second."""
-    proved_by: Literal["overlay", "revert", "function", "build"] | None = None
+    proved_by: Literal["overlay", "revert", "function", "graft", "build"] | None = None
     commits: dict[str, Commit] = {}
     """Details of `commit` and `suspects`, by hash."""
     repository: str | None = None
@@ -84,7 +84,7 @@ class ProbeRecord(Value):
     """One run, judged. A package that is not a plain wheel has its commit as its version."""
 
     packages: dict[str, str]
-    via: Literal["wheel", "overlay", "build"]
+    via: Literal["wheel", "overlay", "build", "graft"]
     result: Result
     reason: str = ""
     python: str = ""

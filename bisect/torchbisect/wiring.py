@@ -12,6 +12,8 @@ from torchbisect.environments.plan import Plan, locked
 from torchbisect.environments.venv import wheel_entry
 from torchbisect.errors import BadInput
 from torchbisect.functions.code import Code
+from torchbisect.grafts.sources import Sources
+from torchbisect.grafts.symbols import Entered
 from torchbisect.history import History, Placement
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.pipeline import Outside
@@ -62,6 +64,12 @@ class CachedEnvironments:
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         return self.services.store.untracked(package, candidate)
+
+    def sources(self, package: str, commit: str) -> Sources:
+        return self.services.store.grafting.sources(package, commit)
+
+    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> Entered:
+        return self.services.store.grafting.entered(package, self.plan(candidate), labels)
 
     def code(self, package: str, candidate: Candidate) -> Code:
         return Code.under(self.services.store.wheel_folder(package, candidate, self.services.held))

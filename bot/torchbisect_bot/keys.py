@@ -19,6 +19,7 @@ from torchbisect_bot.config import Config
 KEYS = (
     *("package", "good", "bad", "with", "until", "only-range", "no-build", "python", "device", "cuda"),
     *("env", "cmd", "test", "match", "metric", "timeout", "budget", "runs", "jobs", "fresh", "full-install"),
+    "compile",
 )
 _SWITCHES = ("only-range", "no-build", "fresh", "full-install")
 _REPEATABLE = ("good", "bad", "with", "env")
@@ -119,8 +120,10 @@ def options_for(request: Request, config: Config, fixed: dict[str, Any], *, auto
         field = "with_" if key == "with" else key.replace("-", "_")
         value = _VARIANT.sub("", value) if key in ("good", "bad") else value
         values[field] = [*values.get(field, []), value] if key in _REPEATABLE else value
-    if not policy.build:
+    if not policy.build and not automatic:
         values["no_build"] = True
+    elif not policy.build and values.get("compile", "all") == "all":
+        values["compile"] = "files"
     try:
         options = parse_options(values | fixed | {"allow_package": config.allowed_packages})
     except BadInput as problem:

@@ -125,10 +125,10 @@ def test_a_wrong_command_is_told_how_to_mend_it(line, advice):
     assert advice in str(refusal.value)
 
 
-def test_automatic_runs_are_small_and_compile_nothing():
+def test_automatic_runs_are_small_and_make_no_build():
     automatic, asked = options("/bisect", automatic=True), options("/bisect package=PyTorch")
-    assert (automatic.budget, automatic.no_build) == (900, True)
-    assert (asked.budget, asked.no_build) == (3600, False)
+    assert (automatic.budget, automatic.compiles) == (900, "files")
+    assert (asked.budget, asked.compiles) == (3600, "all")
     assert {"torch", "numpy"} < set(automatic.allow_package)
 
 

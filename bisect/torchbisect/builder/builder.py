@@ -71,6 +71,10 @@ class Builder:
         self._shares: dict[tuple[str, str], float] = {}
         self._set_up_faults: dict[str, str] = {}
 
+    @property
+    def runner(self) -> Runner:
+        return self._runner
+
     def settings_key(self, request: BuildRequest) -> str:
         """A name for all but the commit that decides the wheel: request, profile, compiler and sandbox."""
         settings = self._settings(request)

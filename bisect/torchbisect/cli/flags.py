@@ -22,7 +22,12 @@ PROBING: Flags = (
     ("--package", "NAME", "What to bisect. Default: worked out from the repro."),
     ("--with", "SPEC...", "Hold or add a package, as in numpy==1.26.4."),
     ("--repo", "NAME=WHERE...", "A clone's path or URL, in place of the profile's. It is never modified."),
-    ("--no-build", None, "Compile nothing."),
+    (
+        "--compile",
+        "none|files|all",
+        "What may be compiled: files is single C++ files, but no build. Default: all.",
+    ),
+    ("--no-build", None, "The same as --compile none."),
     ("--fresh", None, "Run every probe anew, and replay nothing from the journal."),
     ("--full-install", None, "Install the NVIDIA libraries and Triton for CPU runs too."),
     ("--python", "X.Y", "The Python to hold. Default: the reporter's."),

@@ -15,11 +15,13 @@ from torchbisect.environments.plan import Plan, Planner
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
+from torchbisect.grafts.compiler import Compiler
 from torchbisect.histories import Histories
 from torchbisect.history import Placement
 from torchbisect.probe import Candidate, Environment
 from torchbisect.providers.build import Build
 from torchbisect.providers.function import Function
+from torchbisect.providers.graft import Grafting
 from torchbisect.providers.overlay import Overlay
 from torchbisect.providers.patch import Patch
 from torchbisect.providers.wheel import Provider
@@ -46,6 +48,9 @@ class Store:
         self._uv, self._cache = planner.uv, planner.uv.cache
         self._in_container = in_container
         self.build = Build(planner.catalog, histories, builder)
+        self.grafting = Grafting(
+            planner.catalog.profiles, histories, Compiler(self._cache, builder.runner), self._hold_wheels
+        )
         self.providers: dict[str, Provider] = {
             "wheel": Provider(),
             "overlay": Overlay(histories, self.place, self._hold_wheels),
@@ -53,6 +58,7 @@ class Store:
             "apply": Patch(histories),
             "function": Function(histories, self._hold_wheels),
             "build": self.build,
+            "graft": self.grafting,
         }
         self._placements: dict[tuple[str, str], Placement | None] = {}
         self.traffic = Traffic()
@@ -83,6 +89,7 @@ class Store:
 
             lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
             formats = (*lean, *[CHANGES_FORMAT] * bool(plan.changes))
+            formats += tuple(self.grafting.identity(each, plan) for each in plan.changes if each.graft)
             name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix, *formats)}"
             needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
             root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))

@@ -32,6 +32,7 @@ class History:
         self._kinship = Kinship(repository, self._line.tip)
         self._overlays = Overlays(repository, self._line, profile)
         self._described: dict[str, Commit] = {}
+        self.repository = repository
         self.git_dir = repository.git_dir
         """A bare repository in the cache, from which work trees may be made."""
         self.origin = repository.origin

@@ -1,11 +1,14 @@
 """All that stages may ask about environments and histories. A table can answer in place of a machine."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from torchbisect.catalog.release import Release
 from torchbisect.environments.plan import Plan
 from torchbisect.errors import Unavailable
 from torchbisect.functions.code import Code
+from torchbisect.grafts.sources import Sources
+from torchbisect.grafts.symbols import Entered
 from torchbisect.history import History, Placement
 from torchbisect.probe import Candidate
 from torchbisect.values import digest
@@ -37,6 +40,12 @@ class Environments(Protocol):
 
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         """A hash of each file of that wheel that a build made, which no overlay can swap."""
+
+    def sources(self, package: str, commit: str) -> Sources:
+        """The package's C++ files at that commit."""
+
+    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> Entered:
+        """The functions of the candidate's wheel that a `Trace.native` stands for."""
 
     def code(self, package: str, candidate: Candidate) -> Code:
         """The Python files of that wheel."""

@@ -12,7 +12,7 @@ from torchbisect.report.model import Repro
 from torchbisect.values import Hardware
 from torchbisect.verdict import Check, CodeChange, Commit, Download, Mark, Status, Tally
 
-Method = Literal["overlay", "revert", "function", "build"]
+Method = Literal["overlay", "revert", "function", "graft", "build"]
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def _sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None
     ):
         evidence.emit(Entered("commits"))
         try:
-            find_commit(edge, culprit, request.report.title, tell, may_build=not options.no_build)
+            find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
         except Unavailable as error:
             tell(note("no-history", why=str(error)))
             evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))

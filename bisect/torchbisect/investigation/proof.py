@@ -10,6 +10,7 @@ from torchbisect.history import Entry
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
 from torchbisect.investigation.axes.functions import FunctionRange
+from torchbisect.investigation.axes.grafts import NEWER, OLDER, GraftFlip
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
@@ -90,8 +91,10 @@ def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
     entry, edge = commits.whole[commits.positions[flip.commit]], flip.edge
     before, after = (evidence.chosen(side).changing(commits.package) for side in (edge.before, edge.after))
     alike = before == after or (entry.pin and before.sources == after.sources)
-    adjacent = flip.method == "revert" or edge.before.commit == entry.parent
-    if not (entry.python or entry.pin or flip.method == "build"):
+    adjacent = flip.method in ("revert", "graft") or edge.before.commit == entry.parent
+    if isinstance(flip, GraftFlip) and not flip.is_controlled:
+        return Doubt(note("sides-differ-otherwise", commit=flip.commit))
+    if not (entry.python or entry.pin or flip.method in ("build", "graft")):
         return Doubt(note("changes-nothing", commit=flip.commit))
     if not (alike and adjacent and confirm(edge.before, edge.after, commits.change, evidence)):
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
@@ -156,6 +159,8 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
     def flips(before: Point, after: Point) -> bool | None:
         return _flips_between(before, after, commits, evidence)
 
+    if isinstance(flip, GraftFlip):
+        return _graft_is_enough(flip, commits)
     is_in_the_wheels = isinstance(commits, FunctionRange) and commits.sets_wheels_apart(commits.whole[at])
     if commit in commits.outside and not (
         is_in_the_wheels or flips(*commits.undone(commit)) or flips(*commits.applied(commit))
@@ -198,6 +203,39 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
     return None
 
 
+def _graft_is_enough(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
+    """The wheels differ in all that was not recompiled, so the other one must always flip too."""
+    if there := flip.grafts.flip(1 - flip.side, flip.suspect, every_way=flip.side == NEWER):
+        return None
+    versions = [wheel.version(commits.package) for wheel in commits.wheels]
+    code = "other-wheel-untestable" if there is None else "not-enough"
+    return Doubt(note(code, commit=flip.commit, here=versions[flip.side], there=versions[1 - flip.side]))
+
+
+def _later(flip: Flip, commits: CommitRange) -> list[tuple[CommitRange, Sequence[Entry]]]:
+    """The commits after the flip, by the range in which each can be tried."""
+    outer = commits.outer
+    spans = [(commits, commits.after(flip.commit).entries)]
+    if outer and commits.whole[-1].hash in outer.positions:
+        spans.append((outer, outer.after(commits.whole[-1].hash).entries))
+    if beyond := commits.beyond:
+        # From a patch release, that range starts on the main branch before the commit that was picked.
+        landed = commits.history.describe(flip.commit).picked_from or flip.commit
+        spans.append((beyond, (beyond.after(landed) if landed in beyond.positions else beyond).entries))
+    return spans
+
+
+def _graft_lasts(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
+    for span, following in _later(flip, commits):
+        for commit, state in flip.grafts.later_states(flip, span, following):
+            if state == "skip":
+                return Doubt(note("rewritten-later", commit=flip.commit, later=commit))
+            if state != span.states[1]:
+                instead = span.after(commit) if span is commits else span if span is commits.outer else None
+                return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
+    return None
+
+
 def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
     """No later commit, up to the release that has the change, brings the earlier result back."""
     entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
@@ -209,14 +247,9 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
         without, wheel = outer.undone(flip.commit)
         if outer.exact or evidence.settle(without) != earlier or evidence.state(wheel) != later:
             return Doubt(note("outside-the-releases", commit=flip.commit), outer)
-    spans = [(commits, commits.after(flip.commit).entries)]
-    if outer and commits.whole[-1].hash in outer.positions:
-        spans.append((outer, outer.after(commits.whole[-1].hash).entries))
-    if beyond := commits.beyond:
-        # From a patch release, that range starts on the main branch before the commit that was picked.
-        landed = commits.history.describe(flip.commit).picked_from or flip.commit
-        spans.append((beyond, (beyond.after(landed) if landed in beyond.positions else beyond).entries))
-    for span, following in spans:
+    if isinstance(flip, GraftFlip):
+        return _graft_lasts(flip, commits)
+    for span, following in _later(flip, commits):
         rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
         if flip.method == "revert":
             # Undoing it on this wheel did flip the result. But that also works for a change that landed again.
@@ -269,6 +302,8 @@ def _is_no_carrier(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doub
     """A merge is the cause only if each branch that it joins still had the earlier result."""
     entry = commits.whole[commits.positions[flip.commit]]
     for parent in entry.merged:
+        if flip.method == "graft":
+            return Doubt(note("merge", commit=flip.commit), commits.through(entry, parent))
         wheels = [evidence.chosen(flip.edge.after).changing(commits.package), *commits.wheels[::-1]]
         point = commits.build(parent) if flip.method == "build" else commits.overlay(parent, wheels)
         runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
@@ -284,6 +319,16 @@ def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | No
     original = commits.history.describe(flip.commit).picked_from
     if flip.method == "build" or not original or not (parent := commits.history.parent(original)):
         return None
+    if isinstance(flip, GraftFlip):
+        suspect = flip.grafts.as_suspect(commits.history.step(parent, original), flip.suspect)
+        grafted = flip.grafts.flip(OLDER, suspect) and flip.grafts.flip(NEWER, suspect)
+        if (
+            not grafted
+            or _is_this_failure(grafted, commits, evidence)
+            or _did_the_work(grafted, commits, evidence)
+        ):
+            return None
+        return grafted
     for wheel in commits.wheels[::-1]:
         sides = commits.overlay(parent, [wheel]), commits.overlay(original, [wheel])
         if edge := flip_in_one_environment(*sides, commits.change, evidence):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, ConfigDict, ValidationError
 
 from torchbisect.errors import BadInput
 from torchbisect.profiles.build import BuildProfile, Needs
+from torchbisect.profiles.graft import GraftProfile
 from torchbisect.profiles.mistakes import mistakes
 from torchbisect.values import Value
 
@@ -63,6 +64,7 @@ class Profile(Value):
     inert_paths: tuple[str, ...] = ()
     pin_files: dict[str, str] = {}
     build: BuildProfile = BuildProfile()
+    graft: GraftProfile | None = None
 
     @property
     def import_names(self) -> tuple[str, ...]:

@@ -132,3 +132,28 @@ build:
   license_placeholders: true
   # In early 2025 the build clones NCCL unless this folder exists, even with NCCL off, and it has no network.
   folders: [third_party/nccl]
+graft:
+  module: torch/_C.*so
+  # Before 1.5, libtorch.so held what libtorch_cpu.so does now.
+  libraries: [torch/lib/libtorch_cpu.so, torch/lib/libtorch.so, torch/lib/libc10.so, torch/lib/libtorch_python.so]
+  sources: [aten/src/*.cpp, c10/*.cpp, torch/csrc/*.cpp]
+  out_of_reach: ["*/test/*", "*/templates/*", "*/cuda/*", "*/hip/*", "*/mps/*", "*/xpu/*", "*/vulkan/*", "*/metal/*"]
+  include:
+    aten/src: torch/include
+    .: torch/include
+    torch/csrc/api/include: torch/include/torch/csrc/api/include
+    aten/src/TH: torch/include/TH
+  # Old sources lean on headers that old compilers brought in unasked.
+  flags: [-O1, -DNDEBUG, -fopenmp, -fpermissive, -fno-math-errno, -fno-trapping-math, -includecstdint, -includelimits,
+          -includestdexcept]
+  reported:
+    - {file: torch/share/cmake/Torch/TorchConfig.cmake, pattern: 'CXX_STANDARD (1[4-9]|2\d)', flags: '-std=gnu++\1'}
+    - {file: torch/share/cmake/Torch/TorchConfig.cmake, pattern: '-D_GLIBCXX_USE_CXX11_ABI=\d'}
+    # The symbol table names each kernel's file after its CPU capability, and the dispatch stubs take one each.
+    - {file: torch/lib/libtorch*.so, pattern: '\.cpp\.(AVX|AVX2|AVX512)\.cpp\x00', flags: '-DHAVE_\1_CPU_DEFINITION'}
+  variant_sources: [aten/src/ATen/native/cpu/*, aten/src/ATen/native/quantized/cpu/kernels/*]
+  variants:
+    .DEFAULT.cpp: -DCPU_CAPABILITY=DEFAULT -DCPU_CAPABILITY_DEFAULT
+    .AVX.cpp: -DCPU_CAPABILITY=AVX -DCPU_CAPABILITY_AVX -mavx
+    .AVX2.cpp: -DCPU_CAPABILITY=AVX2 -DCPU_CAPABILITY_AVX2 -mavx2 -mfma -mf16c
+    .AVX512.cpp: -DCPU_CAPABILITY=AVX512 -DCPU_CAPABILITY_AVX512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c

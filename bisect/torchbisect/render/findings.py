@@ -12,6 +12,7 @@ _METHODS = {
     "overlay": "this commit and its parent were both run, by putting their Python files into the same wheel.",
     "function": "the functions below were put into each of the two wheels, as this commit and as its parent has them.",
     "build": "this commit and its parent were both compiled and run.",
+    "graft": "its C++ changes were recompiled into both wheels, and each was run with and without them.",
     None: "this commit and its parent were both run.",
 }
 _CHECKS: dict[Check, str] = {
@@ -117,7 +118,9 @@ def _facts(finding: Finding, verdict: Verdict) -> list[Line]:
 
 
 def _proved(finding: Finding, commit: str, verdict: Verdict) -> list[Line]:
-    if finding.evidence == "revert" or finding.proved_by == "revert":
+    if finding.proved_by == "graft":
+        name, evidence = "Commit", _METHODS["graft"]
+    elif finding.evidence == "revert" or finding.proved_by == "revert":
         name, evidence = "Commit", _undone(finding, verdict)
     else:
         name = "First fixed commit" if finding.change == "fixed" else "First bad commit"

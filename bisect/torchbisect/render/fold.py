@@ -177,13 +177,13 @@ class Fold:
                 if not commit.first_release and finding.releases:
                     commit = commit.but(first_release=finding.releases[1])
                 sides = [note("with-commit", commit=commit.hash), note("parent")]
-                if method == "revert":
+                if method in ("revert", "graft"):
                     wheel = {"version": counts[0].label}
                     sides = [note("wheel", **wheel), note("wheel-without", commit=commit.hash, **wheel)]
                 labels = sides if finding.change == "regression" else sides[::-1]
                 return {
                     "commit": commit.hash,
-                    "evidence": "revert" if method == "revert" else "parent",
+                    "evidence": "revert" if method in ("revert", "graft") else "parent",
                     "proved_by": method,
                     "commits": {commit.hash: commit},
                     "counts": tuple(
@@ -218,7 +218,10 @@ def _pins(requirements: Sequence[str]) -> dict[str, str]:
 
 def _packages(candidate: Candidate) -> dict[str, str]:
     """The versions that set a candidate apart: its sources, and what was swapped in."""
-    sources = {each.package: each.commit or each.python_from or each.version for each in candidate.sources}
+    sources = {
+        each.package: (each.graft or each).commit or each.python_from or each.version
+        for each in candidate.sources
+    }
     return sources | _pins(candidate.forced)
 
 
@@ -236,7 +239,13 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         reason, code = UNDECIDED, "undecided"
     return ProbeRecord(
         packages=_packages(candidate),
-        via="build" if "build" in ways else "wheel" if ways == {"wheel"} else "overlay",
+        via="build"
+        if "build" in ways
+        else "graft"
+        if "graft" in ways
+        else "wheel"
+        if ways == {"wheel"}
+        else "overlay",
         result="skip" if result == "again" else result,
         reason=reason,
         reason_code=code,

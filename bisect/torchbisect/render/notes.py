@@ -163,6 +163,14 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "builds-off": "Going further takes builds from source, which are switched off",
     "cherry-picked": "It reached the release branch as {commit:short}, which was also proved",
     "commits-untestable": "The {count:commits} inside this range could not be tested",
+    "control-differs": "Recompiled unchanged, {files:list} did not behave as in {version}, so changes there were skipped",
+    "control-untestable": "{files:list} could not be grafted onto {version}, even unchanged: {why}",
+    "graft-never-runs": "Grafted onto {version}, {files:list} never ran, so changes there were skipped",
+    "grafts-impossible": "Single C++ files could not be recompiled. {why}",
+    "grafts-in-vain": (
+        "No recompiled C++ file singled out a commit. Generated code, submodules and GPU sources cannot be "
+        "recompiled one file at a time"
+    ),
     "functions-alike": "Swapping the {count:functions} that ran and differ between the wheels changes nothing",
     "functions-flip": "Of {count:functions} that ran and differ, swapping those below flips the result on both wheels",
     "functions-flip-one-wheel": (
@@ -203,6 +211,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "undone-later": "The result also flips at {commit:short}, but is back as it was by {later:short}",
     # Progress, and the sides of a count.
     "building": "Building {name}, which takes about {seconds:time}",
+    "grafting": "grafting {files:list} onto {name}",
     "matching-frames": "matching a traceback against the releases of {package}",
     "parent": "its parent",
     "reading-history": "reading the history of {package}",

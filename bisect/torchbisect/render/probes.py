@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from torchbisect.render.summary import versions
 from torchbisect.verdict import ONLY_TRACED, UNDECIDED, ProbeRecord
 
-_WAYS = {"wheel": "", "overlay": "Python files only", "build": "built from source"}
+_WAYS = {
+    "wheel": "",
+    "overlay": "Python files only",
+    "build": "built from source",
+    "graft": "C++ files recompiled",
+}
 
 
 def is_judged(probe: ProbeRecord) -> bool:

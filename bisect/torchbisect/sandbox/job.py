@@ -34,6 +34,7 @@ RECORD_KINDS = (
     "covered",
     "starts",
     "operators",
+    "native",
 )
 REPLY_BYTES = 24 * 2**20
 GRACE_SECONDS = 30

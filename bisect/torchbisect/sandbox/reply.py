@@ -172,6 +172,7 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
         covered=records.read("covered", tuple[str, tuple[int, ...]], MOST_TRACED),
         starts=records.read("starts", tuple[str, int], MOST_TRACED),
         operators=records.read("operators", str, MOST_TRACED),
+        native=records.read("native", int, MOST_TRACED),
     )
     return run.but(
         caught=records.read("caught", Raised),

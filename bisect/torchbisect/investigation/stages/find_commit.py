@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, tee
 
+from torchbisect.errors import Unavailable
 from torchbisect.functions import compare
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.builds import search_builds
 from torchbisect.investigation.axes.commits import CommitRange, Flip, commit_ranges
 from torchbisect.investigation.axes.functions import FunctionRange, authors_of, by_function, suspicion
+from torchbisect.investigation.axes.grafts import Grafts, search_grafts
 from torchbisect.investigation.axes.overlays import NoFlip, search_overlays, wheels_differ_in_python
 from torchbisect.investigation.events import (
     Detail,
@@ -26,6 +28,7 @@ from torchbisect.investigation.points import Edge
 from torchbisect.investigation.proof import Proof, prove
 from torchbisect.investigation.stages.blame import Culprit
 from torchbisect.investigation.stages.isolate import clues_of, isolate
+from torchbisect.options import Compile
 from torchbisect.verdict import CodeChange
 
 SUSPECTS_SHOWN = 10
@@ -53,7 +56,7 @@ class Outcome:
         return bool(doubt and outer and doubt.instead is outer)
 
 
-def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, may_build: bool) -> Proof | None:
+def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, compiles: Compile) -> Proof | None:
     """`edge` is the narrowest boundary known, and the culprit's is the one that the finding began with."""
     releases, evidence, reported = culprit.edge, culprit.evidence, culprit.unrun_before
     evidence.emit(Doing(note("reading-history", package=edge.package)))
@@ -61,11 +64,11 @@ def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, may_bui
     outer = next(commit_ranges(releases, evidence), None) if is_narrower else None
     onward = reported and reported.package == edge.package and Edge(edge.change, releases.after, reported)
     beyond = next(commit_ranges(onward, evidence), None) if onward else None
-    outcome = _by_every_method(edge, outer, beyond, evidence, title, tell, may_build=may_build)
+    outcome = _by_every_method(edge, outer, beyond, evidence, title, tell, compiles=compiles)
     if outer and (not outcome or outcome.leaves_the_nightlies):
         tell(NarrowedToNightlies(None, evidence.counts(releases)))
         inner = outcome.commits.positions if outcome else {}
-        outcome = _by_every_method(releases, None, beyond, evidence, title, tell, may_build=may_build)
+        outcome = _by_every_method(releases, None, beyond, evidence, title, tell, compiles=compiles)
         if outcome and outcome.proof and outcome.proof.flip.commit in inner:
             tell(NarrowedToNightlies(edge, evidence.counts(edge)))
     if not outcome:
@@ -91,7 +94,7 @@ def _by_every_method(
     title: str,
     tell: Tell,
     *,
-    may_build: bool,
+    compiles: Compile,
 ) -> Outcome | None:
     """None if the history has no such range."""
 
@@ -123,7 +126,13 @@ def _by_every_method(
         outcome = _undo_suspects(outcome, evidence)
     if outcome.is_proved or outcome.leaves_the_nightlies or not whole.has_native:
         return outcome
-    if not may_build:
+    if compiles != "none" and (grafted := _by_grafting(whole, evidence, tell)):
+        # What the Python methods have shown stands, unless a graft does better.
+        if grafted.is_proved or (not outcome.proof and (grafted.proof or outcome.no_flip)):
+            outcome = grafted
+        if outcome.is_proved or outcome.leaves_the_nightlies:
+            return outcome
+    if compiles != "all":
         tell(note("builds-off"))
         return outcome
     evidence.emit(Entered("builds"))
@@ -208,6 +217,34 @@ def _undo_suspects(outcome: Outcome, evidence: Evidence) -> Outcome:
     # Of two changes that each suffice and are each needed, neither is the one.
     proved = [proof for proof in proofs if not proof.missing]
     return replace(outcome, proof=(proved or proofs)[0]) if proofs and len(proved) < 2 else outcome
+
+
+def _by_grafting(commits: CommitRange, evidence: Evidence, tell: Tell) -> Outcome | None:
+    """None where grafts cannot be made. With no flip, the commits that change what ran lead the suspects."""
+    if not evidence.profiles[commits.package].graft or commits.wheels[0] == commits.wheels[1]:
+        return None
+    evidence.emit(Entered("grafts"))
+    try:
+        ranked = (grafts := Grafts(commits, evidence)).suspects()
+    except Unavailable as error:
+        tell(note("grafts-impossible", why=str(error)))
+        return None
+    top = max(commits.scores.values(), default=0)
+    commits = replace(
+        commits, scores={**commits.scores, **{each.entry.hash: top + each.score for each in ranked}}
+    )
+    _show(outcome := Outcome(commits, no_flip=NoFlip.UNDECIDED), tell)
+    for flip in search_grafts(grafts, ranked):
+        found = Outcome(commits, proof := prove(flip, grafts.commits, evidence))
+        if proof.missing == "not-a-carrier" and proof.doubt and proof.doubt.instead:
+            inside = _by_grafting(proof.doubt.instead, evidence, tell)
+            found = inside if inside and inside.proof else found
+        if found.is_proved or found.leaves_the_nightlies:
+            return found
+        outcome = outcome if outcome.proof else found
+    for each in (*islice(grafts.faults.values(), 3), *(() if outcome.proof else [note("grafts-in-vain")])):
+        tell(each)
+    return outcome
 
 
 def _by_building(outcome: Outcome, ranges: Iterator[CommitRange], evidence: Evidence, tell: Tell) -> Outcome:

@@ -48,7 +48,7 @@ def find_range(
 
     def passing(change: Direction) -> list[Point]:
         said = [point for point in ways[change] if point in claimed]
-        return known_good(said, bad, hypothesis, views[change], may_build=not options.no_build)
+        return known_good(said, bad, hypothesis, views[change], may_build=options.compiles == "all")
 
     hypothesis.evidence.emit(Entered("releases"))
     # A wrong flag is refused before the search. A claim in the text waits until its side's turn.

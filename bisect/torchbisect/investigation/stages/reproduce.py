@@ -322,7 +322,7 @@ def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
             continue
         # A pass on one wheel's binaries says nothing of the other's.
         yield from (Start(point.only(candidate)) for candidate in point.choices)
-        if not request.options.no_build and (
+        if request.options.compiles == "all" and (
             compiled := built(point, candidates.environments, hypothesis.evidence.emit)
         ):
             yield Start(compiled)

@@ -7,7 +7,10 @@ read its source and its bytecode.
 
 import ast
 import atexit
+import os
 import sys
+
+WATCH_FOLDER = "torchbisect-watch/"
 
 
 def handler_lines(path):
@@ -31,6 +34,25 @@ def home_of(function):
     return next((each.__module__ for each in classes if function.__name__ in vars(each)), "")
 
 
+class NativeWatch:
+    """Has a graft's watcher record the C++ functions that are entered, in each library once it is loaded."""
+
+    def __init__(self, site, records):
+        import ctypes
+
+        self.site, self.output = site, records + "/native"
+        watcher = ctypes.CDLL(site + WATCH_FOLDER + "watch.so")
+        self.watch, self.stop = watcher.torchbisect_watch, watcher.torchbisect_stop
+        with open(site + WATCH_FOLDER + "libraries") as file:
+            self.waiting = dict(enumerate(file.read().splitlines()))
+
+    def begin(self):
+        for number, library in list(self.waiting.items()):
+            paths = self.site + library, self.site + WATCH_FOLDER + str(number), self.output
+            if self.watch(*[path.encode("utf-8", "surrogateescape") for path in paths]):
+                del self.waiting[number]
+
+
 class Tracer:
     MOST_CALLS_FOLLOWED = 1000
 
@@ -45,6 +67,8 @@ class Tracer:
         self.paused = False
         # Only its identity: holding the exception would keep the tensors in its frames alive.
         self.in_flight = None
+        grafted = self.tracing and os.path.isdir(self.site + WATCH_FOLDER)
+        self.native = NativeWatch(self.site, settings["records"]) if grafted else None
 
     def start(self):
         atexit.register(self.stop)
@@ -57,6 +81,8 @@ class Tracer:
         for file, lines in self.covered.items():
             self.record("covered", (file[len(self.site) :], sorted(lines)))
         sys.setprofile(None)
+        if self.native:
+            self.native.stop()
 
     def import_began(self):
         self.during_import = set()
@@ -71,6 +97,8 @@ class Tracer:
             self.note(*key)
         if self.paused:
             sys.settrace(self.on_call)
+        if self.native:
+            self.native.begin()
 
     def note(self, kind, value):
         if self.during_import is not None:

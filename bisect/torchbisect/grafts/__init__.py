@@ -1,0 +1,1 @@
+"""Single C++ files, recompiled against a wheel's headers and loaded ahead of its libraries."""

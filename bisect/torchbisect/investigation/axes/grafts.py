@@ -1,0 +1,285 @@
+"""Commits without a build: only their changes to the C++ files that the failure runs, grafted onto a wheel."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from torchbisect.errors import Unavailable
+from torchbisect.grafts.definitions import hunks
+from torchbisect.grafts.sources import encoded, read_blobs
+from torchbisect.grafts.suspects import Reach, Suspect, changed_places, reach, suspects, within
+from torchbisect.history import Entry
+from torchbisect.history.repository import ABSENT, Change
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.axes.commits import CommitRange, Flip
+from torchbisect.investigation.events import Doing, Note, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Point, fixed_point
+from torchbisect.probe import Edit, Graft, Source, Unit
+from torchbisect.values import Result
+from torchbisect.verdict import CodeChange
+
+OLDER, NEWER = 0, 1
+TRIED_ALONE_FIRST = 2
+MOST_GRAFTS = 40
+Way = Literal["hunks", "forced", "versions"]
+"""A commit's hunks on the wheel's files, the same overruling what conflicts, or the files as the commit had them."""
+WAYS: tuple[Way, ...] = ("hunks", "forced", "versions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraftFlip(Flip):
+    grafts: "Grafts"
+    suspect: Suspect
+    side: int
+    way: Way
+
+    @property
+    def is_controlled(self) -> bool:
+        """Whether both sides are grafts of the same files, and those behave as the wheel does when unchanged."""
+        one, other = (each.choices[0].source(each.package) for each in (self.edge.before, self.edge.after))
+        if not (one and one.graft and other and other.graft) or one.graft.units != other.graft.units:
+            return False
+        return all(
+            self.grafts.control_holds(self.side, each) for each in (one.graft, other.graft) if each.edits
+        )
+
+
+class Grafts:
+    """The grafts onto a range's two wheels. A side is `OLDER` or `NEWER`."""
+
+    def __init__(self, commits: CommitRange, evidence: Evidence) -> None:
+        self.commits, self.evidence, self._repository = commits, evidence, commits.history.repository
+        self._sources = []
+        for wheel, end in zip(commits.wheels, (commits.old, commits.commits[-1]), strict=True):
+            place = commits.environments.place(commits.package, wheel)
+            self._sources.append(
+                commits.environments.sources(commits.package, place.commit if place else end)
+            )
+        self._reached: Reach = defaultdict(dict)
+        self._ran: list[set[Unit]] = [set(), set()]
+        self.tried: set[Graft] = set()
+        self.faults: dict[tuple[int, tuple[Unit, ...]], Note] = {}
+        """Why grafts of these sources onto that side do not count."""
+
+    def suspects(self) -> list[Suspect]:
+        """The commits that change what either wheel runs, likeliest first. `Unavailable` if that is unknown."""
+        commits, profile = self.commits, self.evidence.profiles[self.commits.package].graft
+        assert profile
+        for side, sources in enumerate(self._sources):
+            watched = self._point(side, Graft(base=sources.commit))
+            if why := commits.environments.refusal(watched.choices[0]):
+                raise Unavailable(why)
+            run = self.evidence.traced(watched).run
+            if not run.trace:
+                raise Unavailable(run.detail)
+            entered = commits.environments.entered(commits.package, watched.choices[0], run.trace.native)
+            for place, units in reach(entered, sources, profile, run.trace.operators).items():
+                self._reached[place] |= units
+                self._ran[side].update(units)
+        top = max(commits.scores.values(), default=0) or 1
+        found = [
+            replace(each, score=each.score * (1 + 2 * commits.scores.get(each.entry.hash, 0) / top))
+            for each in suspects(commits.entries, self._reached, self._sources, self._repository)
+        ]
+        return sorted(found, key=lambda each: -each.score)
+
+    def flip(
+        self, side: int, suspect: Suspect, *, every_way: bool = False
+    ) -> GraftFlip | Literal[False] | None:
+        """False if the commit makes no difference on this wheel, and None if that cannot be told."""
+        commit, states, answer = suspect.entry.hash, self.commits.states, False
+        # The other ways would also flip for a commit that both wheels have, or neither.
+        held = [self.commits.history.is_ancestor(commit, each.commit) for each in self._sources]
+        for way in WAYS if held == [False, True] else WAYS[:1]:
+            if not (grafts := self._sides(side, suspect, way)):
+                continue
+            far = self.state(side, grafts[1 - side], states[1 - side])
+            near = self.state(side, grafts[side], states[side]) if far == states[1 - side] else far
+            if (far, near) == (states[1 - side], states[side]):
+                points = [self._point(side, each) for each in grafts]
+                if edge := confirm(points[0], points[1], self.commits.change, self.evidence):
+                    changes = self._changes(suspect, grafts)
+                    return GraftFlip(
+                        commit, "graft", edge, changes, grafts=self, suspect=suspect, side=side, way=way
+                    )
+            if near != "skip" and not every_way:
+                return False
+            answer = answer or near != "skip"
+        return False if answer else None
+
+    def undone(self, group: Sequence[Suspect]) -> tuple[Graft, list[Suspect]]:
+        """The newer wheel without as many of these commits as come off cleanly, and which those are."""
+        graft, taken = Graft(base=self._sources[NEWER].commit), list[Suspect]()
+        for suspect in sorted(group, key=lambda each: -self.commits.positions[each.entry.hash]):
+            edits = [*graft.edits, *_edits(suspect.changes, OLDER)]
+            more = self._graft(NEWER, [*graft.units, *suspect.units], edits)
+            if self._texts(NEWER, more):
+                graft, taken = more, [*taken, suspect]
+        return graft, taken
+
+    def state(self, side: int, graft: Graft, hoped: Result) -> Result:
+        """A skip unless the control holds. A graft that behaves as the wheel does is its own control."""
+        if not graft.units or (side, graft.units) in self.faults or self._texts(side, graft) is None:
+            return "skip"
+        if graft not in self.tried:
+            names = [unit.path.rpartition("/")[2] for unit in graft.units]
+            wheel = self.commits.wheels[side].version(self.commits.package)
+            self.evidence.emit(Doing(note("grafting", files=names, name=f"{self.commits.package} {wheel}")))
+            self.tried.add(graft)
+        state = self.evidence.check(point := self._point(side, graft), hoped)
+        if state == self.commits.states[side] and (not graft.commit or self.is_seen_to_run(point)):
+            return state
+        return state if self.control_holds(side, graft) else "skip"
+
+    def control_holds(self, side: int, graft: Graft) -> bool:
+        """Whether the same files, unchanged, behave as the wheel does and are seen to run."""
+        control = self._point(side, graft.but(edits=(), commit=None))
+        facts = {"files": [unit.path for unit in graft.units], "version": control.label}
+        state = self.evidence.check(control, self.commits.states[side])
+        if state == "skip":
+            why = self.evidence.why_skipped(control).reason
+            self.faults[side, graft.units] = note("control-untestable", why=why, **facts)
+        elif state != self.commits.states[side]:
+            self.faults[side, graft.units] = note("control-differs", **facts)
+        elif not self.is_seen_to_run(control) and not self.is_seen_to_run(self._point(side, graft)):
+            self.faults[side, graft.units] = note("graft-never-runs", **facts)
+        return (side, graft.units) not in self.faults
+
+    def is_seen_to_run(self, point: Point) -> bool:
+        trace = self.evidence.traced(point).run.trace
+        return bool(trace and trace.native)
+
+    def later_states(
+        self, flip: GraftFlip, span: CommitRange, following: Sequence[Entry]
+    ) -> Iterator[tuple[str, Result]]:
+        """The result after each later commit to the same code, newest first. After the last, it is the wheel's."""
+        grafts, suspect = self if span is self.commits else Grafts(span, self.evidence), flip.suspect
+        grafts._ran = self._ran
+        paths = [change.path for change in suspect.changes]
+        # Any way but the first also takes back what others have changed since.
+        places = suspect.places if flip.way == "hunks" else self._reached.keys()
+        entries = {each.hash: each for each in following if each.native}
+        pairs = [(each.hash, each.parent) for each in entries.values()]
+        steps = {commit: changes for commit, changes in self._repository.changes(pairs, paths) if changes}
+        rewrites = [
+            each.hash for each in span.history.rewriting(suspect.entry, [entries[each] for each in steps])
+        ]
+        changed = changed_places(steps, self._repository)
+        later = [commit for commit in steps if commit in rewrites or not changed[commit].isdisjoint(places)]
+        undone: list[Edit] = []
+        for commit, next_one in zip(later[-2::-1], later[::-1], strict=False):
+            undone += _edits(steps[next_one], OLDER, forced=True)
+            files = {path: file.blob for path, file in self._repository.files(commit, paths).items()}
+            ways = [(NEWER, undone), *((side, grafts._versions(side, files)) for side in (NEWER, OLDER))]
+            for side, edits in ways:
+                graft = grafts._graft(side, suspect.units, edits).but(commit=commit)
+                state = grafts.state(side, graft, span.states[1])
+                if state != "skip" and grafts.control_holds(side, graft):
+                    break
+            else:
+                state = "skip"
+            yield commit, state
+
+    def as_suspect(self, entry: Entry, like: Suspect) -> Suspect:
+        """Another commit's changes to the same sources."""
+        ((_, changes),) = self._repository.changes([(entry.hash, entry.parent)])
+        return replace(like, entry=entry, changes=within(changes, like.units, self._sources))
+
+    def _sides(self, side: int, suspect: Suspect, way: Way) -> tuple[Graft, Graft] | None:
+        """Without the commit and with it. None unless they differ, and by nothing but its changes."""
+        far = _edits(suspect.changes, 1 - side, forced=way == "forced")
+        if way == "versions":
+            blobs = {each.path: each.new if side == OLDER else each.old for each in suspect.changes}
+            far = self._versions(side, blobs)
+        away = self._graft(side, suspect.units, far).but(commit=suspect.entry.hash)
+        back = self._graft(side, suspect.units, [*far, *_edits(suspect.changes, side)])
+        near = away.but(edits=(), commit=None) if way == "hunks" else away.but(edits=back.edits)
+        one, other = self._texts(side, away), self._texts(side, near)
+        if not one or other is None or one == self._sources[side].read(one) | other:
+            return None
+        return (near, away) if side == OLDER else (away, near)
+
+    def _graft(self, side: int, units: Iterable[Unit], edits: Iterable[Edit]) -> Graft:
+        """Of a dispatched kernel, it takes the variant that this wheel runs."""
+        sources, chosen = self._sources[side], set[Unit]()
+        for unit in units:
+            if unit.path in sources.blobs:
+                chosen |= {each for each in self._ran[side] if each.path == unit.path} or {unit}
+        edits = list(edits)
+        present = sources.blobs.keys() | {edit.path for edit in edits if edit.old == ABSENT}
+        edits = [edit for edit in edits if edit.path in present and edit.new != ABSENT]
+        return Graft(
+            base=sources.commit,
+            units=tuple(sorted(chosen, key=lambda unit: (unit.path, unit.variant))),
+            headers=tuple(sorted({edit.path for edit in edits} - {unit.path for unit in chosen})),
+            edits=tuple(edits),
+        )
+
+    def _versions(self, side: int, blobs: dict[str, str]) -> list[Edit]:
+        own = self._sources[side].blobs
+        return [Edit(path=path, old=own.get(path, ABSENT), new=blob) for path, blob in blobs.items()]
+
+    def _texts(self, side: int, graft: Graft) -> dict[str, str] | None:
+        try:
+            return self._sources[side].edited(graft.edits)
+        except Unavailable:
+            return None
+
+    def _point(self, side: int, graft: Graft) -> Point:
+        package, wheel = self.commits.package, self.commits.wheels[side]
+        source = Source(package=package, version=wheel.version(package), via="graft", graft=graft)
+        return fixed_point(wheel.using(source), package)
+
+    def _changes(self, suspect: Suspect, grafts: Sequence[Graft]) -> tuple[CodeChange, ...]:
+        """The grafted hunks, those in code that ran first."""
+        paths = {edit.path for graft in grafts for edit in graft.edits}
+        found = []
+        for change in (each for each in suspect.changes if each.path in paths):
+            blobs = read_blobs(self._repository, (change.old, change.new))
+            old, new = (encoded(blobs[each]).decode(errors="replace") for each in (change.old, change.new))
+            found += [CodeChange(path=change.path, name=name, diff=diff) for name, diff in hunks(old, new)]
+        weights = {place: max(self._reached[place].values()) for place in suspect.places}
+        return tuple(sorted(found, key=lambda each: -weights.get((each.path, each.name), 0)))
+
+
+def search_grafts(grafts: Grafts, ranked: Sequence[Suspect]) -> Iterator[GraftFlip]:
+    """Each commit whose change flips a wheel. One compile can clear all the commits to a file."""
+    by_file = defaultdict(list)
+    for suspect in ranked[TRIED_ALONE_FIRST:]:
+        by_file[suspect.units[0].path].append(suspect)
+    groups = [*([each] for each in ranked[:TRIED_ALONE_FIRST]), *by_file.values()]
+    earlier = grafts.commits.states[0]
+    while groups and len(grafts.tried) < MOST_GRAFTS:
+        group = groups.pop(0)
+        if len(group) == 1:
+            if (flip := grafts.flip(NEWER, group[0])) is None:
+                flip = grafts.flip(OLDER, group[0])
+            if flip:
+                yield flip
+                # If it was not proved, only another change to the same code can be.
+                units = set(flip.suspect.units)
+                groups = [[each] for rest in groups for each in rest if units & set(each.units)]
+                groups.sort(key=lambda each: not each[0].places & flip.suspect.places)
+            continue
+        graft, taken = grafts.undone(group)
+        state = grafts.state(NEWER, graft, earlier) if len(taken) > 1 else "skip"
+        taken = [each for each in group if each in taken]
+        halves = [half for half in (taken[: len(taken) // 2], taken[len(taken) // 2 :]) if half]
+        groups += [[each] for each in group if each not in taken]
+        groups += halves if state == "skip" else []
+        if state == earlier:
+            groups = [
+                [replace(each, score=each.score + ranked[0].score) for each in half] for half in halves
+            ] + groups
+        groups.sort(key=lambda each: -each[0].score)
+
+
+def _edits(changes: Iterable[Change], toward: int, *, forced: bool = False) -> list[Edit]:
+    """Toward the older side they undo the changes, and toward the newer they make them."""
+    return [
+        Edit(path=each.path, old=ends[1 - toward], new=ends[toward], forced=forced)
+        for each in changes
+        for ends in [(each.old, each.new)]
+    ]
