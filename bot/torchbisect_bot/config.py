@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from torchbisect.errors import BadInput
 from torchbisect.options import Duration
+from torchbisect.profiles.mistakes import line_of
 from torchbisect.values import Value
 
 DEFAULT_PATH = ".github/bisect.yml"
@@ -114,12 +115,12 @@ def parse_config(content: bytes, name: str = DEFAULT_PATH) -> Config:
     except ValidationError as error:
         # A list with a wrong item is also said to be too short, which would only mislead.
         wrong = [each for each in error.errors() if each["type"] != "too_short" or not each["input"]]
-        wrong.sort(key=lambda each: _line(tree, each["loc"]))
+        wrong.sort(key=lambda each: line_of(tree, each["loc"]))
         raise BadInput(" ".join(_complaint(each, tree, name) for each in wrong)) from None
 
 
 def _complaint(error: ErrorDetails, tree: yaml.Node | None, name: str) -> str:
-    where, key = f"{name}, line {_line(tree, error['loc'])}", ".".join(map(str, error["loc"]))
+    where, key = f"{name}, line {line_of(tree, error['loc'])}", ".".join(map(str, error["loc"]))
     if error["type"] in ("extra_forbidden", "invalid_key"):
         known = _keys(error["loc"][:-1])
         close = difflib.get_close_matches(str(error["loc"][-1]), known, 1)
@@ -135,18 +136,6 @@ def _keys(path: Sequence[str | int]) -> list[str]:
     for name in path:
         section = getattr(section, str(name).replace("-", "_"))
     return list(section.model_dump(by_alias=True))
-
-
-def _line(node: yaml.Node | None, path: Sequence[str | int]) -> int:
-    line = 0
-    for step in path:
-        if isinstance(node, yaml.MappingNode):
-            key, node = next(((k, v) for k, v in node.value if k.value == str(step)), (None, None))
-            line = key.start_mark.line if key else line
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            item: yaml.Node = node.value[step]
-            node, line = item, item.start_mark.line
-    return line + 1
 
 
 def _refuse_repeats(node: yaml.Node | None, name: str, depth: int = 2) -> None:
