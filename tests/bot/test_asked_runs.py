@@ -92,7 +92,7 @@ def test_commands_need_the_role(github, job, role, config, allowed):
         ("god=1.0", "did you mean `good=1.0`"),
         ("sandbox=none", "cannot be set in a comment"),
         ("bad=7.7.7", "7.7.7"),
-        ("good=1.3 bad=1.1 runs=2", "are good and bad swapped?"),
+        ("good=1.3 bad=1.1 runs=2", "good and bad are not swapped"),
         ("resume", "no run to resume"),
         ("cancel", "No `/bisect` is in progress"),
         ("@everyone", "`@everyone` is not"),

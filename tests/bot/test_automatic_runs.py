@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def test_a_new_issue_ends_in_one_correct_comment(github, job):
     culprit = job.library.commits[13]
     assert "Still fails on toylib 1.4.0" in comment.splitlines()[0]
     assert f"broke between 1.1.0 and 1.2.0, at `{culprit[:7]}`" in comment.splitlines()[0]
-    assert "@" not in comment
+    assert "@" not in re.sub(r"(?s)```diff.*?```", "", comment)
     assert len(github.bodies) == 1
     assert (done.code, done.outputs["status"], done.outputs["commit"]) == (0, "found", culprit)
     assert json.loads(Path(done.outputs["verdict"]).read_text())["findings"][0]["commit"] == culprit

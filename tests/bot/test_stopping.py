@@ -66,8 +66,9 @@ def test_sigterm_posts_the_range_and_another_runner_resumes(github, job, tmp_pat
     done = job(github.comment("/bisect resume", "maintainer"), cache_dir=tmp_path / "another-runner")
     assert done.outputs["commit"] == job.library.commits[13]
     assert "Read as `/bisect good=1.0.0`" in github.said()[1]
-    releases = {"0", "10", "19", "30", "39"}
-    assert releases & set(before)
+    # The count of 1.2.0 is also that of a later commit, which the proof runs.
+    releases = {"0", "10", "39"}
+    assert releases <= set(before)
     assert not releases & set(runs(tmp_path)[len(before) :])
 
 
@@ -85,7 +86,8 @@ def test_a_killed_job_leaves_its_runs_in_the_progress_comment(github, job, tmp_p
     before = runs(tmp_path)
     job(github.comment("/bisect resume until=releases", "maintainer"), cache_dir=tmp_path / "another-runner")
     assert "broke between 1.1.0 and 1.2.0" in github.said()[-1]
-    assert runs(tmp_path) == before
+    # Only the release that the first job had not reached.
+    assert runs(tmp_path) == [*before, "30"]
 
 
 def test_a_crash_keeps_the_finished_runs(github, job, tmp_path, monkeypatch):

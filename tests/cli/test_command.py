@@ -57,7 +57,7 @@ def test_json_goes_to_standard_output_and_progress_to_standard_error(world, bise
         >= {"packages": {"toylib": "1.2.0"}, "via": "wheel", "result": "bad"}.items()
     )
     assert "toylib 1.1.0" in err
-    assert sum(line.startswith(("good ", "bad ", "skip ")) for line in err.splitlines()) == len(
+    assert sum(line.startswith(("good ", "bad ", "skip ", "ran ")) for line in err.splitlines()) == len(
         verdict["probes"]
     )
     assert Verdict.model_validate_json(out).to_json() == out.strip()

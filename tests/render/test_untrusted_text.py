@@ -12,7 +12,7 @@ from rich.console import Console
 from support.verdicts import BROKE, CULPRIT, FOUND, OTHER, mark, probe
 from torchbisect.render import headline, markdown, plain, terminal
 from torchbisect.values import Hardware
-from torchbisect.verdict import Commit, Tally
+from torchbisect.verdict import CodeChange, Commit, Tally
 
 PIECES = [
     *("@name", "#12", "GH-12", "a/b#3", "https://example.invalid/x", "www.example.invalid", ":tada:", "$x$"),
@@ -47,7 +47,10 @@ PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 def saying(text):
     text = f"{text}\na {text}"
-    commit = Commit.model_construct(hash=CULPRIT, subject=text, author=text, date=text, first_release=text)
+    commit = Commit(hash=CULPRIT, subject="").but(
+        subject=text, author=text, date=text, first_release=text, approvers=(text, text)
+    )
+    change = CodeChange(path="", name="", diff="").but(path=text, name=text, diff=text)
     tally = Tally(label="", failures=1, runs=1).but(label=text)
     finding = BROKE.but(
         package=text,
@@ -57,10 +60,11 @@ def saying(text):
         counts=(tally, tally),
         held={text: text},
         notes=(text,),
+        changes=(change,),
         repository=f"https://github.com/{text}",
     )
     tried = mark("1", "bad").but(package=text, version=text)
-    run = probe("1", "skip").but(packages={text: text}, reason=text, stage=text)
+    run = probe("1", "skip").but(packages={text: text}, reason=text, stage=text, functions=(text,))
     return FOUND.but(
         status="inconclusive",
         findings=(finding, finding.but(commit=None, likely=CULPRIT, change="fixed")),

@@ -143,6 +143,8 @@ def _sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None
             find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
         except Unavailable as error:
             tell(note("no-history", why=str(error)))
+            if cloned and edge.package not in cloned:
+                tell(note("other-clones-only", packages=cloned))
             evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
             isolate(edge, evidence, request.report.title, tell)
     # A flaky repro can pass many times by luck, and show that only in the runs since.

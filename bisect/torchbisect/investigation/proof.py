@@ -208,8 +208,8 @@ def _graft_is_enough(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
     if there := flip.grafts.flip(1 - flip.side, flip.suspect, every_way=flip.side == NEWER):
         return None
     versions = [wheel.version(commits.package) for wheel in commits.wheels]
-    code = "other-wheel-untestable" if there is None else "not-enough"
-    return Doubt(note(code, commit=flip.commit, here=versions[flip.side], there=versions[1 - flip.side]))
+    facts = {"commit": flip.commit, "here": versions[flip.side], "there": versions[1 - flip.side]}
+    return Doubt(note("other-wheel-untestable", **facts) if there is None else note("not-enough", **facts))
 
 
 def _later(flip: Flip, commits: CommitRange) -> list[tuple[CommitRange, Sequence[Entry]]]:

@@ -9,7 +9,7 @@ from torchbisect.investigation.events import Detail, Event, Note, note
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
-from torchbisect.probe import Candidate
+from torchbisect.probe import Candidate, Source
 from torchbisect.profiles import Profiles
 from torchbisect.render.differences import differences
 from torchbisect.render.notes import phrase, sentence
@@ -225,27 +225,23 @@ def _packages(candidate: Candidate) -> dict[str, str]:
     return sources | _pins(candidate.forced)
 
 
+def _way(source: Source) -> str:
+    """A graft of no files only watches the wheel."""
+    return "wheel" if source.graft and not source.graft.units else source.via
+
+
 def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
     trial, candidate = tested.trial, tested.trial.candidate
-    ways, result, reason, code = (
-        {each.via for each in candidate.sources},
-        judgement.result,
-        judgement.reason,
-        str(judgement.code),
-    )
+    result, reason, code = judgement.result, judgement.reason, str(judgement.code)
+    changed = [each for each in candidate.sources if _way(each) != "wheel"]
+    ways = {_way(each) for each in changed}
     if trial.trace and trial.experiment.exclusive:
         result, reason, code = "skip", ONLY_TRACED, "only-traced"
     elif result == "again":
         reason, code = UNDECIDED, "undecided"
     return ProbeRecord(
         packages=_packages(candidate),
-        via="build"
-        if "build" in ways
-        else "graft"
-        if "graft" in ways
-        else "wheel"
-        if ways == {"wheel"}
-        else "overlay",
+        via="build" if "build" in ways else "graft" if "graft" in ways else "overlay" if ways else "wheel",
         result="skip" if result == "again" else result,
         reason=reason,
         reason_code=code,
@@ -255,7 +251,7 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         reverted="revert" in ways,
         applied="apply" in ways,
         functions=tuple(symbol.name for each in candidate.sources for symbol in each.swapped),
-        wheels={each.package: each.version for each in candidate.sources if each.via != "wheel"},
+        wheels={each.package: each.version for each in changed},
         as_of=candidate.as_of.isoformat(),
         pins=_pins(candidate.requirements),
         variant=candidate.variant,

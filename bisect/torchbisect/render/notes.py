@@ -179,6 +179,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "functions-undecided": "Of {count:functions} that ran and differ, none that could be swapped flips the result",
     "history-lacks-wheels": "The history has no commits that can be placed between {before} and {after}",
     "no-history": "{why}",
+    "other-clones-only": "--repo names only {packages:list}.",
     "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
     "relative": _relative,
     # Why a commit is only likely.

@@ -9,7 +9,7 @@ _WAYS = {
     "wheel": "",
     "overlay": "Python files only",
     "build": "built from source",
-    "graft": "C++ files recompiled",
+    "graft": "only this commit's C++ edits made or undone",
 }
 
 
@@ -39,6 +39,8 @@ def _varying(group: Sequence[ProbeRecord]) -> list[str]:
 def _label(probe: ProbeRecord, varying: Sequence[str]) -> str:
     # The way is always named, because a commit that was undone must never read as that commit itself.
     way = "commit undone" if probe.reverted else "commit applied" if probe.applied else _WAYS[probe.via]
+    if probe.via == "graft" and probe.wheels.items() <= probe.packages.items():
+        way = "C++ files recompiled, as a control"
     if names := probe.functions:
         way = f"{way}: " * (probe.reverted or probe.applied) + (
             f"only {', '.join(names)}"

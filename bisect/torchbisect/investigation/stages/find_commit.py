@@ -44,6 +44,8 @@ class Outcome:
     commits: CommitRange
     proof: Proof | None = None
     no_flip: NoFlip | None = None
+    looks_native: bool = False
+    """No executed Python function explains the change."""
 
     @property
     def is_proved(self) -> bool:
@@ -122,22 +124,29 @@ def _by_every_method(
     if not whole.native_only and (not outcome.proof or outcome.proof.missing == "enough"):
         others = map(ranked, islice(for_functions, 3 * (outcome.commits is whole)))
         outcome = _by_function(outcome, others, edge, evidence, title, tell)
-    if not outcome.proof and not whole.native_only:
-        outcome = _undo_suspects(outcome, evidence)
-    if outcome.is_proved or outcome.leaves_the_nightlies or not whole.has_native:
-        return outcome
-    if compiles != "none" and (grafted := _by_grafting(whole, evidence, tell)):
-        # What the Python methods have shown stands, unless a graft does better.
-        if grafted.is_proved or (not outcome.proof and (grafted.proof or outcome.no_flip)):
-            outcome = grafted
+    python = outcome
+    for method in ("graft", "undo") if outcome.looks_native else ("undo", "graft"):
         if outcome.is_proved or outcome.leaves_the_nightlies:
             return outcome
+        if method == "undo" and not outcome.proof and not whole.native_only:
+            outcome = undone if (undone := _undo_suspects(python, evidence)).proof else outcome
+        if method == "graft" and compiles != "none" and whole.has_native:
+            outcome = _better(outcome, _by_grafting(whole, evidence, tell))
+    if outcome.is_proved or outcome.leaves_the_nightlies or not whole.has_native:
+        return outcome
     if compiles != "all":
         tell(note("builds-off"))
         return outcome
     evidence.emit(Entered("builds"))
     widest = (ranked(each) for each in for_builds if len(each.entries) > len(whole.entries))
     return _by_building(outcome, chain([whole], islice(widest, 1)), evidence, tell)
+
+
+def _better(python: Outcome, grafted: Outcome | None) -> Outcome:
+    """What the Python methods have shown stands, unless a graft does better."""
+    if grafted and (grafted.is_proved or (not python.proof and (grafted.proof or python.no_flip))):
+        return grafted
+    return python
 
 
 def _search(search: Search, commits: CommitRange, evidence: Evidence, tell: Tell) -> Outcome:
@@ -174,7 +183,8 @@ def _by_function(
         scores = {
             each: commits.scores.get(each, 0) / best + authors.get(each, 0) / most for each in commits.commits
         }
-        return replace(outcome, commits=replace(commits, executed=found.executed, scores=scores))
+        commits = replace(commits, executed=found.executed, scores=scores)
+        return replace(outcome, commits=commits, looks_native=found.is_alike)
     for commits in chain([outcome.commits], others):
         versions = by_function(replace(commits, executed=found.executed), found.swapped, found.brought)
         searched = _search(search_overlays, versions, evidence, tell)

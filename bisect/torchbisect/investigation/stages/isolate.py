@@ -33,6 +33,8 @@ class Isolation:
     """What they call that only one of the wheels has, as after a renaming."""
     open_lines: Mapping[str, set[bytes]] = field(default_factory=dict)
     """If none were found: by path, the changed lines of the likeliest functions that could not be swapped."""
+    is_alike: bool = False
+    """Every executed function is the same in both wheels, or was swapped to no effect."""
 
 
 class _TooManyGroups(Exception):
@@ -126,7 +128,7 @@ def isolate(
     changed = compare.differing(executed, old.code, new.code)
     helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
     if not (symbols := [each for each in changed if each not in helpers]):
-        return Isolation(executed)
+        return Isolation(executed, is_alike=True)
     if len(symbols) > FEW and (ordinary := evidence.experiment.ordinary()):
         for end, version in zip(ends, (old, new), strict=True):
             version.ordinary = evidence.of(ordinary).traced(end.only(evidence.chosen(end))).run.trace
@@ -157,7 +159,7 @@ def isolate(
             lines[symbol.path].update(
                 map(bytes.strip, ranking.telling_lines(symbol, old, new)[0].encode().splitlines())
             )
-        return Isolation(executed, open_lines=lines)
+        return Isolation(executed, open_lines=lines, is_alike=is_alike)
     end, group = best
     along = {*needs(group, old.code, new.code), *needs(group, new.code, old.code)} & set(changed)
     brought = tuple(sorted(along.union(*(swaps.brought(each, group) for each in ends)) - set(group)))
