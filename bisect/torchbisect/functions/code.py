@@ -28,6 +28,9 @@ class Code:
             self._modules[path] = None if source is None else read_module(source)
         return self._modules[path]
 
+    def is_unparsable(self, path: str) -> bool:
+        return not self.module(path) and self._read(path) is not None
+
     def get(self, symbol: Symbol) -> Definition | None:
         module = self.module(symbol.path)
         return module.definitions.get(symbol.name) if module else None

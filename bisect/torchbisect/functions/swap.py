@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from torchbisect.errors import Unavailable
 from torchbisect.functions.code import Code
 from torchbisect.functions.definitions import Definition, Module
 from torchbisect.probe import Symbol
@@ -35,6 +36,8 @@ def needs(symbols: Iterable[Symbol], donor: Code, base: Code) -> list[Symbol]:
 
 def swap(swapped: Sequence[Symbol], brought: Sequence[Symbol], donor: Code, base: Code) -> dict[str, bytes]:
     """The files that change. One of `swapped` that the donor lacks is taken out, and one of `brought` is left."""
+    if broken := next((each.path for each in swapped if donor.is_unparsable(each.path)), None):
+        raise Unavailable(f"That version of {broken} is not valid Python.")
     taken = [*swapped, *(each for each in brought if donor.get(each))]
     names = defaultdict(set)
     for symbol in (*taken, *needs(taken, donor, base)):

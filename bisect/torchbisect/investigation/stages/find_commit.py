@@ -189,8 +189,10 @@ def _by_function(
         versions = by_function(replace(commits, executed=found.executed), found.swapped, found.brought)
         searched = _search(search_overlays, versions, evidence, tell)
         # It may complete what overlays left unproved, but where the two disagree neither is named.
-        if searched.proof and (not outcome.proof or outcome.proof.flip.commit == searched.proof.flip.commit):
+        if searched.proof and not outcome.proof:
             return searched
+        if searched.proof and outcome.proof and outcome.proof.flip.commit == searched.proof.flip.commit:
+            return searched if searched.is_proved else outcome
         if searched.no_flip != NoFlip.ALIKE:
             # Its suspects are the better ones, but a range of them has passed none of the checks.
             is_better = outcome.no_flip and not outcome.proof
