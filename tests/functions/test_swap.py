@@ -184,3 +184,13 @@ def test_a_renamed_function_is_shown_as_one_diff_with_the_lines_of_its_file():
     (change,) = compare.changes([Symbol(CORE, "f"), Symbol(CORE, "g")], old, new)
     assert change.name == "g" and change.diff.startswith("@@ -1,5 +4,5 @@\n")
     assert change.diff.endswith("-    return a\n+    return b\n")
+
+
+@pytest.mark.parametrize(
+    ("body", "brought"), [("inner = 1; return inner", ()), ("return x.inner", ("A.inner",))]
+)
+def test_a_member_comes_along_only_when_it_is_used_as_one(body, brought):
+    text = f"class A:\n    inner: int\ndef f(x):\n    {body}\n"
+    code = Code({"m.py": text.encode()}.get)
+    found = compare.mentioned([Symbol("m.py", "f")], {Symbol("m.py", "A.inner")}, code)
+    assert tuple(each.name for each in found) == brought

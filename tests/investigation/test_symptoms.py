@@ -80,7 +80,7 @@ def test_output_that_never_changes_and_nobody_quoted_is_not_never_worked(world):
     verdict = run(world, SCRIPT, "The results are wrong.")
     assert (verdict.status, verdict.findings) == ("inconclusive", ())
     assert (verdict.reproduced, verdict.only_a_change) == (False, False)
-    assert headline(verdict) == "Inconclusive: no version that could be tested passes."
+    assert headline(verdict) == "Inconclusive: No version that could be tested passes."
 
 
 def test_a_slowdown_by_the_scripts_own_time(world):

@@ -37,3 +37,8 @@ def test_what_cannot_run_is_set_aside(blames):
 
 def test_no_cause_gives_no_group():
     assert search(20, {99}) == (None, 1, [])
+
+
+def test_where_most_items_break_a_run_each_costs_little_more_than_one_test():
+    found, tests, _ = search(100, {40}, set(range(100)) - set(range(0, 100, 4)), blames=False)
+    assert found == [40] and tests <= 52

@@ -74,7 +74,7 @@ def helpers(changed: Sequence[Symbol], side: Version, other: Version) -> set[Sym
     for symbol, each in ours.items():
         if each.owner:
             in_new_class = not other.code.get(symbol._replace(name=each.owner))
-            follows = in_new_class or (each.short_name in named and each.short_name not in inherited)
+            follows = in_new_class or (each.handle in named and each.short_name not in inherited)
         else:
             follows = each.short_name in named or not each.is_decorated
         if follows and not other.code.get(symbol):
@@ -87,7 +87,8 @@ def mentioned(symbols: Sequence[Symbol], among: set[Symbol], code: Code) -> tupl
     found, names = set[Symbol](), set[str]()
     while symbols:
         names.update(*(each.mentions for each in map(code.get, symbols) if each))
-        found.update(symbols := [each for each in among - found if each.name.rpartition(".")[2] in names])
+        symbols = [each for each in among - found if (held := code.get(each)) and held.handle in names]
+        found.update(symbols)
     return tuple(sorted(found))
 
 

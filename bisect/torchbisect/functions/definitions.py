@@ -33,6 +33,10 @@ class Definition:
         return self.name.rpartition(".")[2]
 
     @property
+    def handle(self) -> str:
+        return "." * bool(self.owner) + self.short_name
+
+    @property
     def owner(self) -> str:
         return self.name.rpartition(".")[0]
 
@@ -61,7 +65,10 @@ class Definition:
 
     @cached_property
     def mentions(self) -> set[str]:
-        return self.names | {attribute for _, attribute in self.attributes}
+        """The `handle` of everything that it may use. A bare name never reaches another class's member."""
+        attributes = {attribute for _, attribute in self.attributes}
+        members = attributes | (self.names if self.owner and self.kind == "value" else set())
+        return self.names | attributes | {f".{each}" for each in members}
 
     @cached_property
     def parameters(self) -> list[str]:

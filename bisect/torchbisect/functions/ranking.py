@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from torchbisect.functions.code import Code
@@ -53,6 +53,17 @@ def telling_lines(symbol: Symbol, old: Version, new: Version) -> tuple[str, floa
     if definition and definition.kind == "value":
         return "".join(every), ORDINARY_LINES
     return "".join(particular or ran or every), 1 if particular else ORDINARY_LINES if ran else UNRUN_LINES
+
+
+def weighted_lines(ranked: Sequence[Symbol], old: Version, new: Version) -> dict[str, dict[bytes, float]]:
+    """By path, their telling lines. A definition's lines share its weight, so that a long one cannot outvote the rest."""
+    found = defaultdict[str, dict[bytes, float]](dict)
+    for place, symbol in enumerate(ranked):
+        text, share = telling_lines(symbol, old, new)
+        lines = {line.strip() for line in text.encode().splitlines() if re.search(rb"\w.*\W\w", line)}
+        for line in lines:
+            found[symbol.path].setdefault(line, share / len(lines) / math.sqrt(1 + place))
+    return found
 
 
 def _shared_words(texts: Mapping[Symbol, str], words: Mapping[str, float]) -> dict[Symbol, float]:

@@ -22,7 +22,7 @@ def flipping_groups(
     ranked: Sequence[Item], test: Callable[[Sequence[Item]], bool | Broken[Item]], untested: list[Item]
 ) -> Iterator[list[Item]]:
     """Minimal groups for which `test` is true. Items that only ever broke a run are added to `untested`."""
-    waiting, harmless = _chunks(ranked), list[Item]()
+    waiting, harmless, set_aside = _chunks(ranked), list[Item](), len(untested)
     while waiting:
         chunk = waiting.pop(0)
         # The harmless ones stay in, as it may take one of them and one of this chunk together.
@@ -35,7 +35,10 @@ def flipping_groups(
             yield (found := fewest(group, lambda each: test(each) is True))
             done = [each for each in found if each in chunk] or chunk
         elif not (done := [each for each in result.blamed if each in chunk][:1]) and len(chunk) > 1:
-            waiting[:0] = chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]
+            # Where a third of the items break a run, halving costs more than trying each alone.
+            mostly_break = len(untested) - set_aside >= max(3, len(harmless) / 2)
+            halves = [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+            waiting[:0] = [[each] for each in chunk] if mostly_break else halves
             continue
         else:
             untested += (done := done or chunk)

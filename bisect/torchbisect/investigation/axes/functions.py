@@ -80,10 +80,10 @@ def suspicion(commits: CommitRange, symbols: Collection[Symbol]) -> dict[Symbol,
     return found
 
 
-def authors_of(lines: Mapping[str, Collection[bytes]], commits: CommitRange) -> dict[str, float]:
+def authors_of(lines: Mapping[str, Mapping[bytes, float]], commits: CommitRange) -> dict[str, float]:
     """For each commit, how much of what it does to these files is adding or removing these lines."""
     entries = [entry for entry in commits.entries if entry.python and entry.paths & lines.keys()]
     found: dict[str, float] = defaultdict(float)
     for commit, path, edited in commits.history.edited_lines(entries, lines.keys()):
-        found[commit] += len(edited.intersection(lines[path])) / math.sqrt(len(edited))
+        found[commit] += sum(lines[path].get(each, 0) for each in edited) / math.sqrt(len(edited))
     return found

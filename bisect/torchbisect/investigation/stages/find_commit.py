@@ -181,7 +181,8 @@ def _by_function(
         authors, best = authors_of(found.open_lines, commits), max(commits.scores.values(), default=0) or 1
         most = max(authors.values(), default=0) or 1
         scores = {
-            each: commits.scores.get(each, 0) / best + authors.get(each, 0) / most for each in commits.commits
+            each: commits.scores.get(each, 0) / best / 4 + authors.get(each, 0) / most
+            for each in commits.commits
         }
         commits = replace(commits, executed=found.executed, scores=scores)
         return replace(outcome, commits=commits, looks_native=found.is_alike)

@@ -1,6 +1,5 @@
 """The fewest executed Python functions whose change between two wheels flips the result. It needs no history."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,7 +30,7 @@ class Isolation:
     """Empty if none were found."""
     brought: tuple[Symbol, ...] = ()
     """What they call that only one of the wheels has, as after a renaming."""
-    open_lines: Mapping[str, set[bytes]] = field(default_factory=dict)
+    open_lines: Mapping[str, Mapping[bytes, float]] = field(default_factory=dict)
     """If none were found: by path, the changed lines of the likeliest functions that could not be swapped."""
     is_alike: bool = False
     """Every executed function is the same in both wheels, or was swapped to no effect."""
@@ -154,11 +153,7 @@ def isolate(
                 else note("functions-undecided", count=count),
             )
         )
-        lines = defaultdict[str, set[bytes]](set)
-        for symbol in [each for each in ranked if each not in swaps.cleared][:FEW]:
-            lines[symbol.path].update(
-                map(bytes.strip, ranking.telling_lines(symbol, old, new)[0].encode().splitlines())
-            )
+        lines = ranking.weighted_lines([each for each in ranked if each not in swaps.cleared][:FEW], old, new)
         return Isolation(executed, open_lines=lines, is_alike=is_alike)
     end, group = best
     along = {*needs(group, old.code, new.code), *needs(group, new.code, old.code)} & set(changed)
