@@ -42,3 +42,10 @@ def test_no_cause_gives_no_group():
 def test_where_most_items_break_a_run_each_costs_little_more_than_one_test():
     found, tests, _ = search(100, {40}, set(range(100)) - set(range(0, 100, 4)), blames=False)
     assert found == [40] and tests <= 52
+
+
+def test_a_pair_that_only_runs_together_is_not_taken_for_a_cause():
+    def test(group):
+        return Broken() if (0 in group) != (5 in group) else 3 in group
+
+    assert next(flipping_groups(range(8), test, [])) == [3]

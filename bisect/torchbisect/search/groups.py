@@ -32,7 +32,7 @@ def flipping_groups(
             continue
         if result is True:
             group = chunk if test(chunk) is True else [*chunk, *harmless]
-            yield (found := fewest(group, lambda each: test(each) is True))
+            yield (found := fewest(group, test))
             done = [each for each in found if each in chunk] or chunk
         elif not (done := [each for each in result.blamed if each in chunk][:1]) and len(chunk) > 1:
             # Where a third of the items break a run, halving costs more than trying each alone.
@@ -45,8 +45,12 @@ def flipping_groups(
         waiting[:0] = filter(None, [[each for each in chunk if each not in done]])
 
 
-def fewest(group: Sequence[Item], flips: Callable[[Sequence[Item]], bool]) -> list[Item]:
+def fewest(group: Sequence[Item], test: Callable[[Sequence[Item]], bool | Broken[Item]]) -> list[Item]:
     """A part of `group` that flips and has nothing to spare, in about log n tests for each of its items."""
+
+    def flips(part: Sequence[Item]) -> bool:
+        return test(part) is True
+
     needed, rest = list[Item](), list(group)
     while rest and not (needed and flips(needed)):
         # The last item of the shortest beginning that flips is needed, and those after it are not.
@@ -57,7 +61,13 @@ def fewest(group: Sequence[Item], flips: Callable[[Sequence[Item]], bool]) -> li
     for item in needed[:-1]:
         if flips(without := [each for each in needed if each != item]):
             needed = without
-    return needed
+    # Some may only be there because they cannot run without each other.
+    core = [
+        item
+        for item in needed
+        if len(needed) > 2 and test([each for each in needed if each != item]) is False
+    ]
+    return core if core and core != needed and flips(core) else needed
 
 
 def _chunks(ranked: Sequence[Item]) -> list[list[Item]]:
