@@ -211,6 +211,11 @@ def _index(name: str, page: str, flag: str) -> Check:
     if not problem:
         return Check(name=name, ok=True, detail=f"{shown} lists {package}.")
     remedy = f"Check the network and proxy settings, or name a mirror with {flag}."
+    if problem.endswith("404"):
+        problem, remedy = (
+            f"has no page for {package}",
+            f"Name another index with {flag}, or another --package.",
+        )
     return Check(name=name, ok=False, detail=f"{shown} {problem}.", remedy=remedy)
 
 

@@ -159,6 +159,8 @@ class Trace(Value):
     """What the last step executed."""
 
     script_lines: tuple[int, ...] = ()
+    exit_lines: tuple[int, ...] = ()
+    """Those of them that never finished, because something that they called ended the program."""
     functions: tuple[tuple[str, str], ...] = ()
     """(path under site-packages, function name), module bodies left out."""
     covered: tuple[tuple[str, tuple[int, ...]], ...] = ()

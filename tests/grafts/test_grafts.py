@@ -65,6 +65,12 @@ def test_a_change_that_flips_only_one_wheel_is_only_likely(calc):
     assert finding.likely in (calc.commits["pair first"], calc.commits["pair second"])
 
 
+def test_moving_a_bug_from_another_file_is_not_blamed(calc):
+    (finding,) = calc.run("moved").findings
+    assert finding.commit is None
+    assert "surroundings-undo-it" in finding.note_codes
+
+
 @pytest.mark.parametrize("options", [{"compile": "none"}, {"compile": "all", "no_build": True}])
 def test_grafts_can_be_switched_off(calc, options):
     verdict = calc.run("limit", **options)

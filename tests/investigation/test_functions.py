@@ -1,5 +1,7 @@
 """Histories in which, as in torch's, no commit's Python files run in any wheel but its own."""
 
+import pytest
+
 from support.toy import FAILS, WORKS
 from torchbisect.render import markdown
 
@@ -93,3 +95,50 @@ def test_a_changed_default_in_another_module_is_found(world):
     )
     finding = finding_of(world, toy)
     assert (finding.commit, finding.changes[0].name) == (toy.commits[15], "strict")
+
+
+def two_places(first, second):
+    """`halve` fails if either of two helpers says so."""
+    return lambda commit: (
+        f"def first():\n    return {first(commit)}\n\ndef second():\n    return {second(commit)}\n\n"
+        f"def halve(number):\n    if any([first(), second()]):\n        {RAISES}\n    return number / 2\n"
+    )
+
+
+def gated(bug, gate):
+    return lambda commit: (
+        f"def bug():\n    return {bug(commit)}\n\ndef gate():\n    return {gate(commit)}\n\n"
+        f"def halve(number):\n    if all([bug(), gate()]):\n        {RAISES}\n    return number / 2\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("core", "culprit"),
+    [
+        pytest.param(
+            two_places(lambda at: 12 <= at < 18, lambda at: at >= 15), 12, id="copied, then removed"
+        ),
+        pytest.param(gated(lambda at: at >= 12, lambda at: not 14 <= at < 18), 18, id="mended for a while"),
+        pytest.param(gated(lambda at: at >= 14, lambda at: not 12 <= at < 18), 18, id="broken while unused"),
+    ],
+)
+def test_code_that_is_alike_in_both_wheels_may_have_mattered_in_between(world, core, culprit):
+    toy = library(world, core)
+    assert finding_of(world, toy).commit == toy.commits[culprit]
+
+
+def test_folding_a_module_level_statement_into_a_default_is_not_blamed(world):
+    def core(commit):
+        statement = "config.STRICT = True\n" * (13 <= commit < 17)
+        return f"from toylib import config\n{statement}def halve(number):\n    if config.STRICT:\n        {RAISES}\n"
+
+    toy = library(world, core, lambda commit: {"toylib/config.py": f"STRICT = {commit >= 17}\n"})
+    finding = finding_of(world, toy)
+    assert finding.commit is None
+    assert "set-elsewhere" in finding.note_codes
+
+
+def test_a_library_that_exits_before_the_failing_code_has_fixed_nothing(world):
+    gives_up = "def halve(number):\n    raise SystemExit(0)\n"
+    world.library(core=lambda commit: gives_up if commit >= 25 else FAILS if commit >= 13 else WORKS)
+    assert [each.change for each in world.run(until="releases").findings] == ["regression"]

@@ -20,7 +20,20 @@ graft:
   variant_sources: [src/kernels/*]
   variants: {.PLAIN.cpp: -DVARIANT=plain, .WIDE.cpp: -DVARIANT=wide}
 """
-NAMES = ("scale", "pad", "limit", "tuned", "sealed", "shift", "flicker", "pair", "fold", "merged", "guarded")
+NAMES = (
+    "scale",
+    "pad",
+    "limit",
+    "tuned",
+    "sealed",
+    "shift",
+    "flicker",
+    "pair",
+    "fold",
+    "merged",
+    "guarded",
+    "moved",
+)
 API = '#pragma once\n#define API __attribute__((visibility("default")))\n'
 MODULE = (
     "#include <Python.h>\n"
@@ -104,6 +117,8 @@ FIRST = {
     ),
     **kernel(0),
     **source("merged", "number += 0;"),
+    **source("moved", "number += helper(0);", before="long helper(long);"),
+    **source("helper", "number += 0;"),
     **source("guarded", "long slip = 0;", "", "number += slip;"),
 }
 HISTORY = {
@@ -124,6 +139,9 @@ HISTORY = {
     "flicker": source("flicker", "number += 1;"),
     "pair first": {"src/other.cpp": "long other() {\n  return 1;\n}\n"},
     "pair second": source("pair", "number += 1 * other();", before="long other();"),
+    "moved": source("helper", "number += 1;"),
+    "moved into the caller": source("moved", "helper(0); number += 1;", before="long helper(long);"),
+    "moved out of the helper": source("helper", "number += 0;"),
     "fold": kernel(1),
     "guarded first": source("guarded", "long slip = 1;", "", "number += slip;"),
     "guarded mended": source("guarded", "long slip = 1;", "slip = 0;", "number += slip;"),

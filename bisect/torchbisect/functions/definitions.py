@@ -105,6 +105,8 @@ class Module:
     lines: Sequence[bytes]
     definitions: dict[str, Definition]
     """In the file's order."""
+    statements: set[bytes]
+    """Those at its top level that bind no name, such as `config.strict = True`."""
 
     def at(self, line: int) -> Definition | None:
         """The definition that holds this line, counted from one."""
@@ -135,7 +137,8 @@ def read_module(source: bytes) -> Module | None:
                 earlier, kind=kind, spans=earlier.spans + each.spans, text=earlier.text + each.text
             )
         found[each.name] = each
-    return Module(lines, found)
+    loose = (node for node in tree.body if not _is_prose(node) and not any(_bound(node)))
+    return Module(lines, found, {ast.unparse(node).encode(errors="replace") for node in loose})
 
 
 def _parse(source: bytes) -> ast.Module | None:

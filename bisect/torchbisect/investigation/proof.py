@@ -11,6 +11,7 @@ from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
 from torchbisect.investigation.axes.functions import FunctionRange
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, GraftFlip
+from torchbisect.investigation.axes.surroundings import Surroundings
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
@@ -63,12 +64,13 @@ def prove(flip: Flip, commits: CommitRange, evidence: Evidence) -> Proof:
 
 
 def avoids_the_failure(edge: Edge, evidence: Evidence) -> bool:
-    """Whether the good side passes without running the script's lines that failed."""
+    """Whether the good side passes without running the script's lines that failed, or by an exit inside one."""
     script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
-    lines = _failing_lines(failure.run) if failure and _BRANCHES.search(script) else []
+    lines = _failing_lines(failure.run) if failure else []
     if not lines or not (trace := evidence.traced(edge.good).run.trace):
         return False
-    return not set(lines[:1] if _COMPILES.search(script) else lines) <= set(trace.script_lines)
+    due = set(lines[:1] if _COMPILES.search(script) else lines) if _BRANCHES.search(script) else set()
+    return lines[-1] in trace.exit_lines or not due <= set(trace.script_lines)
 
 
 def may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
@@ -94,12 +96,14 @@ def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
     adjacent = flip.method in ("revert", "graft") or edge.before.commit == entry.parent
     if isinstance(flip, GraftFlip) and not flip.is_controlled:
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
+    if isinstance(flip, GraftFlip) and not flip.grafts.flips_in_its_day(flip):
+        return Doubt(note("surroundings-undo-it", commit=flip.commit))
     if not (entry.python or entry.pin or flip.method in ("build", "graft")):
         return Doubt(note("changes-nothing", commit=flip.commit))
     if not (alike and adjacent and confirm(edge.before, edge.after, commits.change, evidence)):
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
     if isinstance(commits, FunctionRange) and flip.method == "function":
-        return _flips_whole(entry, commits, evidence)
+        return _flips_whole(entry, commits, evidence) or _flips_in_its_day(entry, commits, evidence)
     return None
 
 
@@ -116,6 +120,21 @@ def _flips_whole(part: Entry, commits: FunctionRange, evidence: Evidence) -> Dou
         if (result := _flips_between(before, after, commits, evidence)) is not None:
             return None if result else Doubt(note("rest-undoes-it", commit=part.hash), wider)
     return Doubt(note("rest-untestable", commit=part.hash))
+
+
+def _flips_in_its_day(entry: Entry, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
+    """The other executed code, as the commit and its parent have it, does not cancel the flip."""
+    around, sides = Surroundings(commits), commits.sides_of(entry.hash)
+    if any(map(around.is_set_elsewhere, sides)):
+        return Doubt(note("set-elsewhere", commit=entry.hash))
+    for more in around.widenings(sides):
+        wider = around.including([*more, *commits.rest_of(entry)])
+        for wheel in commits.wheels[::-1]:
+            before, after = (wider.overlay(each, [wheel]) for each in (entry.parent or "", entry.hash))
+            if (result := _flips_between(before, after, commits, evidence)) is not None:
+                why = note("surroundings-undo-it", commit=entry.hash)
+                return None if result else Doubt(why, commits.along_with(more))
+    return None
 
 
 def _flips_between(before: Point, after: Point, commits: CommitRange, evidence: Evidence) -> bool | None:
@@ -283,7 +302,24 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
                 return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
             if state == "skip" and following[at].hash in rewrites:
                 return Doubt(note("rewritten-later", commit=flip.commit, later=following[at].hash))
+    if isinstance(commits, FunctionRange) and flip.method == "function":
+        return _is_cancelled_nearby(flip, commits, evidence)
     return _is_worked_around(flip, commits, evidence) if flip.method == "build" else None
+
+
+def _is_cancelled_nearby(flip: Flip, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
+    """A later commit may bring the earlier result back for a while, from a function that was not swapped."""
+    around, (earlier, later) = Surroundings(commits), commits.states
+    following = {each.hash for each in commits.after(flip.commit).entries}
+    for commit in around.later([each for each in commits.plain.whole if each.hash in following]):
+        for more in around.widenings(commits.sides_of(commit)[1:]):
+            state = evidence.check(around.including(more).overlay(commit, commits.wheels[::-1]), later)
+            if state == earlier:
+                why = note("undone-later", commit=flip.commit, later=commit)
+                return Doubt(why, commits.along_with(more).after(commit))
+            if state == later:
+                break
+    return None
 
 
 def _is_worked_around(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:

@@ -180,6 +180,8 @@ class Fold:
                 if method in ("revert", "graft"):
                     wheel = {"version": counts[0].label}
                     sides = [note("wheel", **wheel), note("wheel-without", commit=commit.hash, **wheel)]
+                elif method == "function":
+                    sides[0] = note("code-of-commit", commit=commit.hash)
                 labels = sides if finding.change == "regression" else sides[::-1]
                 return {
                     "commit": commit.hash,

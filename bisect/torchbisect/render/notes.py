@@ -172,12 +172,15 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "recompiled one file at a time"
     ),
     "functions-alike": "Swapping the {count:functions} that ran and differ between the wheels changes nothing",
-    "functions-flip": "Of {count:functions} that ran and differ, swapping those below flips the result on both wheels",
+    "functions-flip": "Swapping the code below flips the result on both wheels, which differ in {count:functions} that ran",
     "functions-flip-one-wheel": (
         "Swapping the functions below flips the result on {name}, but was not seen to on the other wheel"
     ),
-    "functions-undecided": "Of {count:functions} that ran and differ, none that could be swapped flips the result",
-    "history-lacks-wheels": "The history has no commits that can be placed between {before} and {after}",
+    "functions-undecided": "The wheels differ in {count:functions} that ran, but no swap that could run flips the result",
+    "history-lacks-wheels": (
+        "The history has no commits that can be placed between {before} and {after}. "
+        "The clone may be shallow, or lack their branch"
+    ),
     "no-history": "{why}",
     "other-clones-only": "--repo names only {packages:list}.",
     "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
@@ -197,14 +200,15 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "rest-untestable": (
         "Part of {commit:short} flips the result, but the other functions that it changes could not be run with it"
     ),
+    "surroundings-undo-it": "The edits of {commit:short} flip the result, but not with the other code as it was then",
+    "set-elsewhere": "The edits of {commit:short} flip the result, but a module-level statement then set the same name",
     "native-may-take-over": "The result flips at {commit:short}, but a later native change may be what {version} shows",
-    "changes-nothing": "The result flips at {commit:short}, but that commit changes no file that was swapped",
+    "changes-nothing": "The result flips at {commit:short}, but it changes none of the code that was picked to swap",
     "merge": "{commit:short} is a merge, and the commit that it brought in could not be singled out",
-    "not-enough": "The result flips at {commit:short} on the binaries of {here}, but not on those of {there}",
+    "not-enough": "The result flips at {commit:short} in the wheel of {here}, but not in that of {there}",
     "other-failure-flips": "The failure that ends at {commit:short} has other numbers than the reported one",
     "other-wheel-untestable": (
-        "The result flips at {commit:short} on the binaries of {here}, but that could not be tried on "
-        "those of {there}"
+        "The result flips at {commit:short} in the wheel of {here}, but that could not be tried in that of {there}"
     ),
     "outside-the-wheels": "{commit:short} may not lie between the two wheels, and its change alone flips neither",
     "rewritten-later": "{later:short} changes the same lines as {commit:short} again, and could not be ruled out",
@@ -219,6 +223,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "running": "{names:list}",
     "wheel": "{version}",
     "wheel-without": "{version} without {commit:short}",
+    "code-of-commit": "that code as of {commit:short}",
     "with-commit": "{commit:short}",
 }
 _FORMS: dict[str, Callable[[Any], str]] = {

@@ -48,6 +48,9 @@ def _label(probe: ProbeRecord, varying: Sequence[str]) -> str:
             else f"only {names[0]} and {len(names) - 1} more functions"
         )
     settings = dict(_settings(probe))
+    if probe.functions:
+        # Otherwise one release's functions would read as that release.
+        varying = list(dict.fromkeys([*(f"wheel {package}" for package in probe.wheels), *varying]))
     unpinned = {
         name: f"{name.removeprefix('pin ')} not pinned" for name in varying if name.startswith("pin ")
     }

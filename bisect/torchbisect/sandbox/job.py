@@ -30,6 +30,7 @@ RECORD_KINDS = (
     "usage",
     "imported",
     "lines",
+    "exits",
     "functions",
     "covered",
     "starts",

@@ -168,6 +168,7 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
     imported = {file for files in records.read("imported", tuple[str, ...], MOST_TRACED) for file in files}
     trace = Trace(
         script_lines=tuple(sorted(records.read("lines", int, MOST_TRACED))),
+        exit_lines=records.read("exits", int, MOST_TRACED),
         functions=records.read("functions", tuple[str, str], MOST_TRACED),
         covered=records.read("covered", tuple[str, tuple[int, ...]], MOST_TRACED),
         starts=records.read("starts", tuple[str, int], MOST_TRACED),

@@ -23,6 +23,7 @@ from torchbisect.verdict import CodeChange
 OLDER, NEWER = 0, 1
 TRIED_ALONE_FIRST = 2
 MOST_GRAFTS = 40
+MOST_SURROUNDING = 2
 Way = Literal["hunks", "forced", "versions"]
 """A commit's hunks on the wheel's files, the same overruling what conflicts, or the files as the commit had them."""
 WAYS: tuple[Way, ...] = ("hunks", "forced", "versions")
@@ -108,6 +109,32 @@ class Grafts:
                 return False
             answer = answer or near != "skip"
         return False if answer else None
+
+    def flips_in_its_day(self, flip: GraftFlip) -> bool:
+        """False if it does not flip beside the code that ran, is alike in both wheels, and was otherwise then."""
+        older, newer = (each.blobs for each in self._sources)
+        paths = sorted({unit.path for unit in self._ran[flip.side]} & older.keys() & newer.keys())
+        then = self._repository.files(flip.suspect.entry.parent or flip.commit, paths)
+        steps: dict[str, list[Change]] = {"wheels": [], "parent": []}
+        for path in (each for each in then if then[each].blob not in (older[each], newer[each])):
+            steps["wheels"].append(Change(path, older[path], newer[path], ""))
+            steps["parent"].append(Change(path, older[path], then[path].blob, ""))
+        changed = changed_places(steps, self._repository)
+        passing = (changed["parent"] - changed["wheels"]) & self._reached.keys()
+        ranked = sorted(passing, key=lambda place: -max(self._reached[place].values()))
+        if not (files := list(dict.fromkeys(path for path, _ in ranked))[:MOST_SURROUNDING]):
+            return True
+        units = [*flip.suspect.units, *(each for each in self._ran[flip.side] if each.path in files)]
+        blobs = {path: then[path].blob for path in files} | {
+            each.path: each.old for each in flip.suspect.changes
+        }
+        without = self._versions(flip.side, blobs)
+        sides = without, [*without, *_edits(flip.suspect.changes, NEWER)]
+        return all(
+            self.state(flip.side, self._graft(flip.side, units, edits).but(commit=flip.commit), state)
+            in (state, "skip")
+            for edits, state in zip(sides, self.commits.states, strict=True)
+        )
 
     def undone(self, group: Sequence[Suspect]) -> tuple[Graft, list[Suspect]]:
         """The newer wheel without as many of these commits as come off cleanly, and which those are."""

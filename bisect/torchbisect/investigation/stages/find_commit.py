@@ -187,8 +187,11 @@ def _by_function(
         commits = replace(commits, executed=found.executed, scores=scores)
         return replace(outcome, commits=commits, looks_native=found.is_alike)
     for commits in chain([outcome.commits], others):
-        versions = by_function(replace(commits, executed=found.executed), found.swapped, found.brought)
-        searched = _search(search_overlays, versions, evidence, tell)
+        # What the functions call seldom matters, and each further definition can keep a version from running.
+        for brought in dict.fromkeys([(), found.brought]):
+            versions = by_function(replace(commits, executed=found.executed), found.swapped, brought)
+            if (searched := _search(search_overlays, versions, evidence, tell)).is_proved:
+                break
         # It may complete what overlays left unproved, but where the two disagree neither is named.
         if searched.proof and not outcome.proof:
             return searched
@@ -207,7 +210,9 @@ def _changes(flip: Flip, commits: CommitRange, evidence: Evidence) -> tuple[Code
         return flip.changes
     old, new = commits.sides_of(flip.commit)
     if isinstance(commits, FunctionRange):
-        return compare.changes([*commits.swapped, *commits.brought], old, new)
+        rest = set(commits.rest_of(commits.whole[commits.positions[flip.commit]]))
+        called = (each for code in (new, old) for each in compare.mentioned(commits.swapped, rest, code))
+        return compare.changes([*commits.swapped, *commits.brought, *called], old, new)
     if flip.method == "revert":
         paths = commits.whole[commits.positions[flip.commit]].paths
         return compare.changes(sorted(each for each in commits.executed if each.path in paths), old, new)

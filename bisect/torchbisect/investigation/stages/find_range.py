@@ -82,7 +82,7 @@ def find_range(
             yield from _explain_no_boundary(found, change, candidates, evidence, some_pass=bool(good))
             for each in notes:
                 evidence.emit(each)
-        elif avoids_the_failure(found, evidence) and change == "fixed":
+        elif change == "fixed" and avoids_the_failure(found, evidence):
             evidence.emit(Bracketed(None))
             evidence.emit(note("pass-is-no-fix", name=found.after.name))
         else:

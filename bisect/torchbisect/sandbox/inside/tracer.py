@@ -140,8 +140,12 @@ class Tracer:
 
     def on_own_line(self, frame, event, argument):
         path = self.own_path(frame.f_code.co_filename)
-        if event == "exception" and self.watching:
-            self.in_flight = id(argument[1])
+        if event == "exception":
+            kind, error, traceback = argument
+            if self.watching:
+                self.in_flight = id(error)
+            if self.tracing and path == self.script and kind is SystemExit and traceback.tb_next:
+                self.note("exits", frame.f_lineno)
         elif event == "line":
             if self.tracing and path == self.script:
                 self.note("lines", frame.f_lineno)
