@@ -52,6 +52,32 @@ def test_a_world_that_once_went_wrong(name):
     assert (counts["wrong"], counts["false fixes"]) == (0, 0)
 
 
+# The kinds that still get a wrong commit. docs/limits.md describes them.
+STILL_WRONG = {
+    "a Python cause begins before one in the binaries ends": World(
+        30, (0, 29), (Incident("generated", 23, 29), Incident("python", 25, style="fix")), 2, seed=13688
+    ),
+    "a release that cannot run hides the first landing": World(
+        30, (0, 6, 29), (Incident("broken", 5, 7), Incident("python", 5, 7, 9)), 6, seed=11651
+    ),
+    "builds pass over a short good stretch": World(
+        60,
+        (0, 59),
+        (Incident("native", 30, 32, 35, "workaround"),),
+        1,
+        nightly_every=3,
+        builds=True,
+        seed=12015,
+    ),
+}
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError)
+@pytest.mark.parametrize("name", STILL_WRONG)
+def test_a_world_that_still_goes_wrong(name):
+    assert not play(STILL_WRONG[name])["wrong"]
+
+
 def test_a_search_that_is_stopped_anywhere_has_the_culprit_in_its_range_and_no_suspect_outside():
     world = World(60, (0, 10, 50, 59), (Incident("python", 33),), 0)
     ranges = set()
