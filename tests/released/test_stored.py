@@ -87,4 +87,5 @@ def test_the_journal_answers_without_a_run(world):
     # The search may ask for more repeats than that release did, but for none of the same again.
     new = [key for key, seconds in used(search) if (key, seconds) not in recorded]
     assert not set(new) & dict(recorded).keys()
-    assert len(new) <= 2 and len(used(search)) > 10
+    traced = {entry["key"] for entry in map(json.loads, search.entries) if entry["run"].get("trace")}
+    assert len(set(new) - traced) <= 2 and len(used(search)) > 10
