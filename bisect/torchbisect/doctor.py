@@ -213,7 +213,7 @@ def _index(name: str, page: str, flag: str) -> Check:
     remedy = f"Check the network and proxy settings, or name a mirror with {flag}."
     if problem.endswith("404"):
         problem, remedy = (
-            f"has no page for {package}",
+            f"{problem} for {package}",
             f"Name another index with {flag}, or another --package.",
         )
     return Check(name=name, ok=False, detail=f"{shown} {problem}.", remedy=remedy)

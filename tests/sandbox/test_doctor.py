@@ -53,7 +53,7 @@ def test_each_fault_comes_with_its_remedy(examine, no_engine, program, index):
     assert {name: check.remedy.split()[:2] for name, check in found.items() if not check.ok} == {
         "engine": ["Start", "one,"],
         "disk": ["Raise", "--cache-size:"],
-        "nightly index": ["Check", "the"],
+        "nightly index": ["Name", "another"],
         "git": ["Install", "git"],
     }
     assert "404" in found["nightly index"].detail and "password" not in repr(found)

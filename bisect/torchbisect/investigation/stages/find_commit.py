@@ -1,7 +1,7 @@
 """From two wheels to one commit, cheapest evidence first: overlays, single functions, undoing, and builds."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, tee
 
@@ -46,6 +46,8 @@ class Outcome:
     no_flip: NoFlip | None = None
     looks_native: bool = False
     """No executed Python function explains the change."""
+    authors: Mapping[str, float] = field(default_factory=dict)
+    """Of the lines that could not be swapped. They are undone first, but no likelier than a native suspect."""
 
     @property
     def is_proved(self) -> bool:
@@ -177,15 +179,9 @@ def _by_function(
     evidence.emit(Entered("commits"))
     if not found.swapped:
         # A function that cannot be swapped whole can still have one commit's edits undone.
-        commits = outcome.commits
-        authors, best = authors_of(found.open_lines, commits), max(commits.scores.values(), default=0) or 1
-        most = max(authors.values(), default=0) or 1
-        scores = {
-            each: commits.scores.get(each, 0) / best / 4 + authors.get(each, 0) / most
-            for each in commits.commits
-        }
-        commits = replace(commits, executed=found.executed, scores=scores)
-        return replace(outcome, commits=commits, looks_native=found.is_alike)
+        commits = replace(outcome.commits, executed=found.executed)
+        authors = authors_of(found.open_lines, commits)
+        return replace(outcome, commits=commits, looks_native=found.is_alike, authors=authors)
     for commits in chain([outcome.commits], others):
         # What the functions call seldom matters, and each further definition can keep a version from running.
         for brought in dict.fromkeys([(), found.brought]):
@@ -226,7 +222,14 @@ def _changes(flip: Flip, commits: CommitRange, evidence: Evidence) -> tuple[Code
 def _undo_suspects(outcome: Outcome, evidence: Evidence) -> Outcome:
     """Where overlays cannot run, undo each suspect's Python changes on the newer wheel."""
     commits, proofs = outcome.commits, []
-    for entry in [entry for entry in commits.suspects() if entry.python][:MOST_UNDONE]:
+    best, most = (max(each.values(), default=0) or 1 for each in (commits.scores, outcome.authors))
+    scores = {
+        each: commits.scores.get(each, 0) / best / 4 + outcome.authors.get(each, 0) / most
+        for each in commits.commits
+    }
+    for entry in [entry for entry in replace(commits, scores=scores).suspects() if entry.python][
+        :MOST_UNDONE
+    ]:
         without, wheel = commits.undone(entry.hash)
         if evidence.settle(without) == commits.states[0] and (
             edge := confirm(without, wheel, commits.change, evidence)
