@@ -142,3 +142,18 @@ def test_a_library_that_exits_before_the_failing_code_has_fixed_nothing(world):
     gives_up = "def halve(number):\n    raise SystemExit(0)\n"
     world.library(core=lambda commit: gives_up if commit >= 25 else FAILS if commit >= 13 else WORKS)
     assert [each.change for each in world.run(until="releases").findings] == ["regression"]
+
+
+def test_functions_that_cannot_be_swapped_do_not_push_a_native_suspect_down(world):
+    def core(commit):
+        check = f"    assert AT == {commit}, 'wrong binaries'\n"
+        return f"from toylib.made import AT\ndef halve(number):\n{check}    if AT >= 15:\n        {RAISES}\n"
+
+    def native(commit):
+        return {
+            "csrc/halve.cpp": 'void halve() { fail("cannot split into equal parts"); }\n' * (commit >= 15)
+        }
+
+    toy = library(world, core, native)
+    finding = finding_of(world, toy)
+    assert (finding.commit, finding.suspects[0]) == (None, toy.commits[15])
