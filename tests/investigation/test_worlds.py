@@ -52,6 +52,14 @@ def test_a_world_that_once_went_wrong(name):
     assert (counts["wrong"], counts["false fixes"]) == (0, 0)
 
 
+def test_a_cherry_pick_that_was_found_by_function_is_traced_with_its_lines():
+    incidents = (Incident("python", 17, style="fix"), Incident("broken", 12, 17))
+    table = Table(World(30, (0, 2, 6, 13, 21, 28, 29), incidents, 10, picks=((3, 17),), seed=12540))
+    (finding,) = table.verdict().findings
+    assert (table.by_hash[finding.commit].name, finding.proved_by) == ("c17", "function")
+    assert [each.name for each in finding.changes] == ["slot"]
+
+
 # The kinds that still get a wrong commit. docs/limits.md describes them.
 STILL_WRONG = {
     "a Python cause begins before one in the binaries ends": World(

@@ -206,7 +206,7 @@ def _changes(flip: Flip, commits: CommitRange, evidence: Evidence) -> tuple[Code
         return flip.changes
     old, new = commits.sides_of(flip.commit)
     if isinstance(commits, FunctionRange):
-        rest = set(commits.rest_of(commits.whole[commits.positions[flip.commit]]))
+        rest = set(commits.rest_of(commits.history.step(flip.edge.before.commit or flip.commit, flip.commit)))
         called = (each for code in (new, old) for each in compare.mentioned(commits.swapped, rest, code))
         return compare.changes([*commits.swapped, *commits.brought, *called], old, new)
     if flip.method == "revert":
