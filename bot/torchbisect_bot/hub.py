@@ -49,6 +49,7 @@ class Issue(Authored):
     body: str | None = None
     state: str = "open"
     locked: bool = False
+    created_at: datetime | None = None
     labels: tuple[Label, ...] = ()
     pull_request: dict[str, Any] | None = None
     reactions: dict[str, Any] = {}

@@ -18,9 +18,9 @@ _EVIDENCE = re.compile(r"\bimport \w|Traceback|\wError\b|\b\d{1,4}\.\d{1,2}\.\d"
 
 
 def read_report(issue: Issue, comments: Sequence[Comment], login: str, profiles: Profiles) -> Report:
-    return read_thread(issue.title, _that_fit(issue.title, _posts(issue, comments, login)), profiles).but(
-        fetched=True
-    )
+    posts = _that_fit(issue.title, _posts(issue, comments, login))
+    day = issue.created_at and issue.created_at.date()
+    return read_thread(issue.title, posts, profiles, day=day).but(fetched=True)
 
 
 def notes_on_thread(issue: Issue, comments: Sequence[Comment], login: str) -> list[str]:

@@ -7,16 +7,22 @@ from torchbisect.judge.exceptions import summary
 from torchbisect.judge.handlers import as_pass, handled, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, OTHER_NUMBERS, Judgement, Signature, skip
 from torchbisect.judge.messages import name_replaced, only_numbers_differ, without_trailer
-from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.wording import ALIKE, RELATED, alike, likeness, same_failure
 from torchbisect.probe import SCRIPT, Ending, Run
-from torchbisect.values import Raised
+from torchbisect.values import Frame, Raised
 
 # One corruption of memory ends in any of these, from run to run.
 _CORRUPTION = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS"})
 CRASHES = _CORRUPTION | {"SIGFPE", "SIGILL", "SIGTRAP"}
 _NATIVE_MESSAGE = re.compile(
     r"^\s*what\(\):\s*(.*)|^(.*Assertion .* failed.*|LLVM ERROR.*|OMP: Error.*)", re.M
+)
+# These say that the call is broken or never got to its work, not that it checked its input.
+_NO_CHECK = re.compile(
+    r"^(?:Name|Attribute|Import|Syntax|UnboundLocal|Key|Assertion|NotImplemented|System|InternalTorchDynamo)Error"
+    r"|INTERNAL ASSERT|not (?:yet )?implemented|invalid combination of arguments|positional argument",
+    re.I,
 )
 
 
@@ -55,9 +61,13 @@ class Crashes(Signature):
     signal: str
     last_words: str = ""
     importing: bool = False
+    lines: tuple[int, ...] = ()
+    """The script's lines that led to it, outermost first."""
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
+        if self.lines and self.lines == refused_at(run):
+            return GOOD
         if not run.signal or not same_crash(self.signal, run.signal) or run.ending != "signal":
             return as_pass(self, run)
         if while_importing(run) != self.importing:
@@ -159,6 +169,20 @@ def same_warning(one: Raised, other: Raised, script: str) -> bool:
 
 def same_crash(one: str, other: str) -> bool:
     return one == other or {one, other} <= _CORRUPTION
+
+
+def refused_at(run: Run) -> tuple[int, ...]:
+    """The script's lines whose call a library turned down with a proper error, which is how most crashes are cured."""
+    if run.ending != "exit" or not run.raised or other_failure(run.raised).code != "other-failure":
+        return ()
+    raised = run.raised[0]
+    last = raised.frames[-1] if raised.frames else None
+    own = last and last.file == SCRIPT and last.source.startswith(("raise", "assert"))
+    return () if own or _NO_CHECK.search(f"{raised.type}: {raised.message}") else script_lines(raised.frames)
+
+
+def script_lines(frames: Sequence[Frame]) -> tuple[int, ...]:
+    return tuple(frame.line for frame in frames if frame.file == SCRIPT)
 
 
 def while_importing(run: Run) -> bool:

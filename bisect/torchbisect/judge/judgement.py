@@ -67,6 +67,8 @@ class Signature(Value):
     script: str = ""
     handled: tuple[Raised, ...] = ()
     """The exceptions, other than the failure, that the reproducing run caught or printed and went on from."""
+    described: bool = True
+    """False for a failure that is only taken to be the reported one because the script has no other."""
 
     @property
     def needs_comparison(self) -> bool:

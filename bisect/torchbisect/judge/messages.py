@@ -16,7 +16,7 @@ _NOISE = re.compile(
 _TRAILER = re.compile(
     r"\n\s*\n|\n(?:Exception raised from|frame #|Set TORCH|For debugging|Compile with|You can suppress"
     r"|from user code|CUDA kernel errors|Search for|\s*Hint:|\s*File \"|at \S+:\d+)"
-    r"|\bPlease (?:open|file|report|submit)\b"
+    r"|\bPlease (?:open|file|report|submit)\b|^from user code"
 )
 # Words that unrelated messages share.
 _FILLER = re.compile(

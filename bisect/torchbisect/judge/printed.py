@@ -11,6 +11,7 @@ from torchbisect.report.model import Stated
 
 ANOTHER_RESULT = "it prints neither the reported result nor the expected one"
 NO_OUTPUT = "it prints nothing to compare"
+_MOST_SIDE_BY_SIDE = 50
 
 
 class Prints(Signature):
@@ -138,6 +139,26 @@ def turns_on_dtype(actual: Sequence[Stated], expected: Sequence[Stated]) -> bool
 
 def shows(stated: Stated, output: str, dtypes: bool = False, *, tolerant: bool = True) -> bool:
     return bool(_places(stated, output, dtypes, tolerant))
+
+
+def now_agrees(actual: Sequence[Stated], output: str) -> bool:
+    """Whether the report sets results side by side, and the odd ones are now printed like the others."""
+    wanted, lines = (
+        [tokens for line in text.split("\n") if (tokens := tokenize(line))]
+        for text in ("\n".join(each.text for each in actual), output)
+    )
+    if len(wanted) != len(lines) or len(lines) > _MOST_SIDE_BY_SIDE:
+        return False
+    same = [all_equal(one, other, tolerant=True) for one, other in zip(wanted, lines, strict=True)]
+    kept = [line for line, is_same in zip(lines, same, strict=True) if is_same]
+    return not all(same) and all(any(all_equal(line, each, tolerant=True) for each in kept) for line in lines)
+
+
+def contradicts(shown: Sequence[Stated], unshown: Sequence[Stated], output: str) -> bool:
+    """Whether, beside the statements that the output bears out, it has other numbers for one that it does not."""
+    rest = "\n".join(line for line in output.split("\n") if not any(shows(each, line) for each in shown))
+    one_liners = all("\n" not in each.text for each in shown)
+    return one_liners and any(same_but_for_numbers(each, rest) for each in unshown)
 
 
 def shows_scattered(stated: Stated, output: str) -> bool:

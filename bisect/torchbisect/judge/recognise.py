@@ -1,7 +1,10 @@
 """Whether a run shows what the report describes. The first that does fixes the signature."""
 
+import ast
 import re
+from contextlib import suppress
 
+from torchbisect.judge.compared import Disagrees, compare
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
 from torchbisect.judge.failures import (
     CRASHES,
@@ -13,31 +16,39 @@ from torchbisect.judge.failures import (
     Warns,
     last_words,
     native_message,
+    refused_at,
     same_crash,
     same_warning,
+    script_lines,
     warnings_of,
     while_importing,
 )
 from torchbisect.judge.handlers import caught_something, handled, is_printed, newly_handled
-from torchbisect.judge.judgement import GOOD, Judgement, Signature, skip
+from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
+from torchbisect.judge.logged import in_logs
 from torchbisect.judge.measured import NO_NUMBER, Measures, looks_higher_is_better
-from torchbisect.judge.messages import numbers, numbers_identify, words
+from torchbisect.judge.messages import numbers, numbers_identify, without_trailer, words
 from torchbisect.judge.obstacles import is_out_of_memory, lacking, no_tests, obstacle
 from torchbisect.judge.printed import (
     ANOTHER_RESULT,
     NO_OUTPUT,
     Prints,
+    contradicts,
+    now_agrees,
     same_but_for_numbers,
     shows,
     shows_scattered,
     turns_on_dtype,
 )
+from torchbisect.judge.quoting import is_quoted_in, shares_a_name
 from torchbisect.judge.wording import alike, as_reported
 from torchbisect.probe import SCRIPT, Run
 from torchbisect.report.model import Symptom
+from torchbisect.report.script.observing import REFERENCE_MARK
 from torchbisect.values import Raised, Value
 
 _RANDOM = re.compile(r"rand|\.sample\(|normal_|uniform_|\bnn\.[A-Z]|dropout|\bempty")
+_CAUGHT = " (which the script catches)"
 
 
 class Claim(Value):
@@ -78,14 +89,23 @@ def _recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
             judgement.absent and matches.but(handled=handled(run)).judge([run]).result == "bad"
         )
         return matches if is_bad else judgement
+    symptom = claim.symptom
     found = _measurement(claim, run) if claim.is_measured else _failure(claim, run)
+    found = found or (None if claim.metric else _quoted(claim, run))
+    logged = symptom.logged and in_logs(symptom.logged, symptom.names, run, claim.script)
+    if not found and isinstance(logged, Signature):
+        return logged
+    if not found and symptom.signal and _refuses_the_last_call(run, claim.script):
+        return GOOD
     if isinstance(found, Exits) and (lack := _caught_a_lack(run)):
         return lack
-    if answer := found or obstacle(run):
+    if answer := found or obstacle(run) or logged:
         return answer
+    if REFERENCE_MARK in claim.script:
+        disagrees = Disagrees(description="results that differ from those of the reference run")
+        return disagrees if (compared := compare(run)) == BAD else compared
     if claim.is_measured:
         return skip("no-number", "nothing that it printed matches --metric" if claim.metric else NO_NUMBER)
-    symptom = claim.symptom
     if not symptom.raised and (symptom.kind == "wrong-result" or (symptom.kind == "none" and claim.has_good)):
         printed = _printed(claim, run, seed)
         if isinstance(printed, Prints):
@@ -142,6 +162,7 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
                 signal=run.signal,
                 last_words=native_message(run),
                 importing=while_importing(run),
+                lines=script_lines(run.stack),
             )
         return None
     if run.ending != "exit":
@@ -153,7 +174,10 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
     if no_tests(run):
         return None
     if run.raised and run.exit_code and _could_be_meant(claim, run.raised):
-        return _raises(run.raised)
+        return _raises(run.raised).but(described=_is_described(claim, run.raised))
+    for each in run.caught if symptom.kind == "exception" and not run.raised else ():
+        if is_printed(each, run) and _could_be_meant(claim, (each,)) and _is_described(claim, (each,)):
+            return Raises(description=summary(each, 400) + _CAUGHT, chain=(each,))
     blocked = obstacle(run)
     by_status_alone = blocked and blocked.code == "other-failure" and not run.raised
     if by_status_alone and 0 < (run.exit_code or 0) < 126 and (unspecific or symptom.kind == "wrong-result"):
@@ -161,6 +185,33 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
             description=f"exit status {run.exit_code}", code=run.exit_code or 0, last_words=last_words(run)
         )
     return None
+
+
+def _quoted(claim: Claim, run: Run) -> Signature | None:
+    """An exception that the report complains of, whatever kind of failure its words were taken for."""
+    chain, symptom = run.raised, claim.symptom
+    if run.ending != "exit" or not run.exit_code or not chain or lacking(chain) or absent_api(chain[0]):
+        return None
+    return _raises(chain) if is_quoted_in(chain, symptom.complaint) else None
+
+
+def _is_described(claim: Claim, chain: tuple[Raised, ...]) -> bool:
+    """Whether anything ties an exception to the report: it is the script's own check, or names what the words do."""
+    frames, messages = chain[0].frames, [f"{each.type} {without_trailer(each.message)}" for each in chain]
+    own = any(each.file == SCRIPT and re.search(r"assert|^raise\b", each.source) for each in frames[-1:])
+    checked = own or (chain[0].type == "AssertionError" and "assert" in claim.script)
+    return (
+        checked
+        or is_quoted_in(chain, claim.symptom.complaint)
+        or shares_a_name(messages, claim.symptom.names)
+    )
+
+
+def _refuses_the_last_call(run: Run, script: str) -> bool:
+    """With no crash to compare with, only the script's last statement is sure to be the one that crashed."""
+    with suppress(SyntaxError, ValueError, IndexError):
+        return refused_at(run)[0] >= ast.parse(script).body[-1].lineno and len(refused_at(run)) == 1
+    return False
 
 
 def _stated_exception(stated: Raised, run: Run, script: str) -> Signature | None:
@@ -171,7 +222,7 @@ def _stated_exception(stated: Raised, run: Run, script: str) -> Signature | None
         lack = lacking(chain)
         if (no_tests(run) or (lack and lack.code == "missing-file")) and not _is_quoted(stated, raised):
             continue
-        note = "" if chain is run.raised else " (which the script catches)"
+        note = "" if chain is run.raised else _CAUGHT
         return Raises(
             description=summary(chain[0], 400) + note,
             chain=chain,
@@ -249,12 +300,20 @@ def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     ):
         return GOOD
     actual = exact or tuple(stated for stated in symptom.actual if shows(stated, output, dtypes))
+    unshown = [each for each in symptom.actual if not shows(each, output, dtypes)]
+    if unshown and not _RANDOM.search(claim.script):
+        # A report also quotes the lines that are right, and those are printed with or without the fault.
+        if now_agrees(symptom.actual, output):
+            return GOOD
+        if actual and contradicts(actual, unshown, output):
+            actual = ()
     seen = " ".join((actual[0].text if actual else output).split())
     prints = Prints(
         description=f"the output {seen[:300]}",
         reference=output,
         actual=actual,
         expected=symptom.expected,
+        described=bool(actual),
         seed=None if actual and symptom.expected else seed,
     )
     if actual or any(shows_scattered(stated, output) for stated in symptom.actual):

@@ -33,7 +33,7 @@ def unwrapped(chain: tuple[Raised, ...]) -> list[Raised]:
 def as_reported(stated: Raised, chain: tuple[Raised, ...], script: str = "") -> Raised | None:
     """The exception in `chain` that the report shows, perhaps cut short or from another version."""
     for raised in unwrapped(chain):
-        if _names_differ(stated, raised, script):
+        if _names_differ(stated, raised, script) or _raised_elsewhere(stated, raised):
             continue
         score = likeness(stated.message, raised.message)
         quoted = words(stated.message) <= words(raised.message)
@@ -68,7 +68,7 @@ def same_failure(
 
 
 def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
-    if _names_differ(reference, raised, script):
+    if _names_differ(reference, raised, script) or _raised_elsewhere(reference, raised):
         return False
     score = likeness(reference.message, raised.message)
     if reference.type != raised.type:
@@ -85,6 +85,18 @@ def _names_differ(one: Raised, other: Raised, script: str) -> bool:
     if missing_name(one) != missing_name(other) and (missing_name(other) or one.type != other.type):
         return True
     return name_replaced(one.message, other.message, script)
+
+
+def _raised_elsewhere(one: Raised, other: Raised) -> bool:
+    """A library's bare `assert` has no message, so only its place tells it from the next one."""
+    if words(one.message) or not one.frames or not other.frames or other.frames[-1] == script_frame(other):
+        return False
+    first, second = one.frames[-1], other.frames[-1]
+    return (
+        first.source.startswith("assert")
+        and first.function != second.function
+        and first.source != second.source
+    )
 
 
 def _file_name(raised: Raised) -> str | None:

@@ -114,6 +114,8 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "traceback-fits": "It was run with {name}, which its traceback fits",
     "unsupported": "{name} requires {needs}, so running it with {other} is unsupported",
     "version-found": "The report names no version that fails, and {version} was found to",
+    "version-of-the-day": "The report names no version that fails, so {version}, a release of its time, was used",
+    "version-on-other-side": "It fails on {version}, which the report names but was not read as calling bad",
     "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
     # Releases and nightlies.
     "api-appeared": "{api} appeared in {version}, and it already fails there",

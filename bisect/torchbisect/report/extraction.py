@@ -18,6 +18,8 @@ def extract_json(report: Report) -> dict[str, Any]:
         "links": list(report.links),
         "bad": report.bad,
         "good": report.good,
+        "named": {name: list(versions) for name, versions in report.named.items()},
+        "day": report.day and report.day.isoformat(),
         "built_from": report.built_from,
         "pins": report.pins,
         "python": report.python,
@@ -30,6 +32,7 @@ def extract_json(report: Report) -> dict[str, Any]:
         "signal": symptom.signal,
         "actual": [each.model_dump() for each in symptom.actual],
         "expected": [each.model_dump() for each in symptom.expected],
+        "logged": symptom.logged and symptom.logged.model_dump(mode="json"),
         "intermittent": symptom.intermittent,
         "factor": symptom.factor,
     }

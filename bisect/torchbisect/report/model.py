@@ -1,5 +1,6 @@
 """What a report says."""
 
+from datetime import date
 from typing import Literal
 
 from torchbisect.probe import SCRIPT
@@ -30,6 +31,14 @@ class Stated(Value):
     """`last` for "the last number should be ...", and likewise `first`."""
 
 
+class Logged(Value):
+    """What `TORCH_LOGS` shows of the failure."""
+
+    artifact: str
+    lines: tuple[str, ...] = ()
+    """Empty when the report only says it in words."""
+
+
 class Symptom(Value):
     kind: SymptomKind = "none"
     raised: Raised | None = None
@@ -42,6 +51,11 @@ class Symptom(Value):
     intermittent: bool = False
     factor: float | None = None
     """How many times slower or larger the reporter says it became."""
+    logged: Logged | None = None
+    complaint: str = ""
+    """The reporter's words and output, less what they call right. An error that is quoted here is the failure."""
+    names: tuple[str, ...] = ()
+    """The title's words and the identifiers in the prose, in lower case. They tie an unquoted error to the report."""
 
 
 class Sighting(Value):
@@ -71,6 +85,10 @@ class Report(Value):
     good: dict[str, str] = {}
     """`bad` and `good` hold the packages that have a profile, and any other package that the script
     imports and of which the report says that a version fails or works."""
+    named: dict[str, tuple[str, ...]] = {}
+    """Every version of those packages that the report names, on either side or on none."""
+    day: date | None = None
+    """When it was written, if that is known."""
     installed: dict[str, str] = {}
     """The versions of `bad`'s packages that the reporter had together, where the report lists them.
     `bad` holds each package's earliest failing version, and those need not make a pair."""

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
+from torchbisect.report.prose.complaint import with_complaint
+from torchbisect.report.prose.logged import with_logged
 from torchbisect.report.prose.mentions import Names
-from torchbisect.report.prose.quoted_values import Wording
+from torchbisect.report.prose.quoted_values import VALUES, Wording
 from torchbisect.report.prose.stated_output import StatedReader
 from torchbisect.report.prose.symptom import is_request, read_symptom
 from torchbisect.report.prose.versions import Versions, read_versions
-from torchbisect.report.script import completion, modules
+from torchbisect.report.script import completion, modules, observing
 from torchbisect.report.script.analysis import Code
 from torchbisect.report.script.candidates import Scripts, find_scripts
 from torchbisect.report.script.device import device_in_words, device_of_script, had_cuda
-from torchbisect.report.sources.thread import Post, split_thread, without_quoted_mail
+from torchbisect.report.sources.saved import Thread, thread_of
+from torchbisect.report.sources.thread import Post, without_quoted_mail
 from torchbisect.report.structure.hardware import read_hardware, read_variant
 from torchbisect.report.structure.pieces import Message, pieces_of
 from torchbisect.report.text import clean, refuse_if_large
@@ -28,18 +32,19 @@ _LINK = re.compile(
 
 
 def read_text(text: str, profiles: Profiles | None = None) -> Report:
-    """A saved report or thread."""
+    """A saved report, thread or notebook."""
     refuse_if_large(len(text.encode("utf-8", "replace")))
-    return _read(*split_thread(clean(text)), profiles or Profiles())
+    return _read(thread_of(text), profiles or Profiles())
 
 
-def read_thread(title: str, posts: Sequence[Post], profiles: Profiles | None = None) -> Report:
+def read_thread(
+    title: str, posts: Sequence[Post], profiles: Profiles | None = None, *, day: date | None = None
+) -> Report:
     """An issue and its comments; the first post is the opening one."""
     refuse_if_large(
         sum(len(text.encode("utf-8", "replace")) for text in (title, *(post.body for post in posts)))
     )
-    cleaned = [Post(post.author, clean(post.body)) for post in posts] or [Post("reporter", "")]
-    return _read(clean(title).strip(), cleaned, profiles or Profiles())
+    return _read(Thread(title, list(posts) or [Post("reporter", "")], day), profiles or Profiles())
 
 
 def read_script(text: str, profiles: Profiles | None = None) -> Repro:
@@ -62,10 +67,13 @@ def with_script(report: Report, text: str, profiles: Profiles | None = None) -> 
     repro = read_script(text, profiles)
     known = True if report.device == "cuda" else None
     device = device_of_script(repro.script, report.hardware, report.variant, had_cuda=known)
+    if report.symptom.logged:
+        repro = observing.with_logging(repro, report.symptom.logged)
     return report.but(repros=(repro,), missing=(), awaiting_files=(), device=device)
 
 
-def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
+def _read(thread: Thread, profiles: Profiles) -> Report:
+    title, posts = clean(thread.title).strip(), [Post(each.author, clean(each.body)) for each in thread.posts]
     messages = [
         Message(
             post.author,
@@ -79,9 +87,12 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
     names = Names(profiles, _imported(messages, profiles))
     silent = symptom.kind in ("crash", "hang") or (symptom.kind == "wrong-result" and not symptom.raised)
     versions = read_versions(title, messages, names, raising_is_good=silent)
-    symptom = _with_stated(symptom, title, messages, versions)
+    wording = Wording(versions.good.values(), versions.bad.values())
+    symptom = _with_stated(symptom, title, messages, wording)
     # The code in a feature request or a question shows no failure, so it is not taken as a repro.
     wish = symptom.kind == "none" and is_request(title, messages[0])
+    if not wish:
+        symptom = with_complaint(with_logged(symptom, title, messages[0]), title, own, wording)
     scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles)
     described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")
     hardware = read_hardware(f"{described}\n{title}")
@@ -99,6 +110,8 @@ def _read(title: str, posts: list[Post], profiles: Profiles) -> Report:
         links=links,
         bad=versions.bad,
         good=versions.good,
+        named=versions.named,
+        day=thread.day or versions.day,
         installed=versions.installed,
         built_from=_in_full(versions.built_from, described),
         pins=versions.pins,
@@ -122,16 +135,18 @@ def _imported(messages: list[Message], profiles: Profiles) -> list[str]:
     ]
 
 
-def _with_stated(symptom: Symptom, title: str, messages: list[Message], versions: Versions) -> Symptom:
+def _with_stated(symptom: Symptom, title: str, messages: list[Message], wording: Wording) -> Symptom:
     own = [message for message in messages if message.by_reporter]
-    actual, expected = StatedReader(Wording(versions.good.values(), versions.bad.values())).read(own)
-    has_code = any(message.of("code") for message in own) or "`" in "".join(
-        p.text for p in messages[0].of("prose")
-    )
+    actual, expected = StatedReader(wording).read(own)
+    has_script = any(message.of("code") for message in own)
+    has_code = has_script or "`" in "".join(p.text for p in messages[0].of("prose"))
     if (expected or actual) and symptom.kind in ("none", "exception") and not symptom.raised:
-        symptom = read_symptom(
-            title, messages, compared=bool(expected) or (symptom.kind == "none" and has_code)
+        # An "error" that is shown as the values that the script prints is a wrong value.
+        as_values = has_script and any(
+            VALUES.fullmatch(line) for each in actual for line in each.text.split("\n")
         )
+        compared = bool(expected) or (symptom.kind == "none" and has_code) or as_values
+        symptom = read_symptom(title, messages, compared=compared)
     if symptom.kind in ("wrong-result", "slow", "memory"):
         return symptom.but(actual=actual, expected=expected)
     return symptom if symptom.kind == "none" else symptom.but(expected=expected)

@@ -5,17 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from torchbisect.catalog.release import Release
 from torchbisect.errors import Unavailable
 from torchbisect.investigation.axes.releases import newest_of, release_line
-from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import (
     Concluded,
     Entered,
     Inconclusive,
     Matched,
     Newest,
-    Note,
     Prepared,
     Probed,
     Rejected,
@@ -25,22 +22,17 @@ from torchbisect.investigation.events import (
 )
 from torchbisect.investigation.evidence import Sample, mark_of
 from torchbisect.investigation.locate import (
-    at_commit,
-    built,
-    find_release,
     locate,
-    nearest_releases,
-    release_or_nearest,
 )
-from torchbisect.investigation.points import Point, Series
+from torchbisect.investigation.points import Point
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
-from torchbisect.investigation.stages.known_good import likely_next, paired_with
-from torchbisect.judge.judgement import Judgement, Signature
+from torchbisect.investigation.stages.known_good import likely_next
+from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
+from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
 from torchbisect.report.model import Report
-from torchbisect.search import outward
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
 PATIENCE = (20, 90.0)
@@ -59,15 +51,6 @@ REMEDIES = {
     **dict.fromkeys(("needs-compiler", "missing-program"), "--base-image=IMAGE"),
     **dict.fromkeys(("absent-api", "unavailable"), "--bad=VERSION"),
 }
-
-
-@dataclass(frozen=True)
-class Start:
-    """A version on which to try the report. `why` explains one that the report does not name."""
-
-    point: Point
-    as_reported: bool = True
-    why: Note | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +112,7 @@ def _attempts(
 ) -> Iterator[Attempt]:
     """Every way of trying the report once, and then more runs of those that passed."""
     for hypothesis in hypotheses:
-        for start in _starts(hypothesis, request, fitted):
+        for start in starts(hypothesis, request, fitted):
             for candidate in start.point.choices:
                 if not (attempt := Attempt(hypothesis, start, candidate)).samples:
                     made.append(attempt)
@@ -140,6 +123,10 @@ def _attempts(
         passed = next((each for each in made if each.hypothesis is hypothesis and each.passed), None)
         while passed and _worth_another_run(passed, request):
             yield passed
+    # A pass on these says nothing about the report, so they do not count among the misses.
+    for start in also_named(hypotheses[0], request.report):
+        if not (attempt := Attempt(hypotheses[0], start, start.point.choices[0])).samples:
+            yield attempt
 
 
 def _run(attempt: Attempt) -> Signature | None:
@@ -148,6 +135,10 @@ def _run(attempt: Attempt) -> Signature | None:
     hypothesis.evidence.run([attempt.candidate], likely_next(hypothesis, point), here=True)
     last = attempt.samples[-1]
     found = recognise(hypothesis.evidence.claim, last.run, last.tested.trial.seed)
+    if isinstance(found, Signature) and attempt.start.is_a_guess and not found.described:
+        last.judgement = skip("other-failure", f"the report does not describe {found.description}")
+        hypothesis.evidence.emit(Probed(last.tested, last.judgement))
+        return None
     return found if isinstance(found, Signature) else None
 
 
@@ -167,7 +158,7 @@ def _accept(attempt: Attempt, signature: Signature) -> Point:
     if point.commit and not subject.bad[0].flagged:
         # The search goes on from the release under the reporter's own commit, if that fails too.
         release = hypothesis.candidates.find(point.package, candidate.version(point.package))
-        if release and evidence.settle(plain := _as_reported(hypothesis.candidates, release)) == "bad":
+        if release and evidence.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
             return plain.only(evidence.chosen(plain))
     return point
 
@@ -279,97 +270,3 @@ def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
                     f"--bad={mark.package}=={mark.version}" if point.beside else f"--bad={mark.version}"
                 )
             )
-
-
-def _starts(hypothesis: Hypothesis, request: Request, fitted: dict[str, str]) -> Iterator[Start]:
-    subject, candidates = hypothesis.subject, hypothesis.candidates
-    package, series = subject.package, candidates.series(subject.package)
-    if subject.bad and subject.bad[0].flagged:
-        yield from _flagged(hypothesis, request)
-        return
-    for named in subject.bad:
-        yield from _stated(candidates, package, named.text, request.report.built_from.get(package))
-    companion = candidates.catalog.profiles[package].companion or ""
-    # People name the companion that they meant to install, and the traceback shows the one that ran.
-    if (
-        companion in fitted
-        and subject.bad
-        and (release := release_or_nearest(candidates, package, subject.bad[0].text))
-    ):
-        why = note("traceback-fits", name=f"{companion} {fitted[companion]}")
-        yield Start(_as_reported(candidates, release, fitted[companion]), False, why)
-    paired = None if subject.bad else paired_with(candidates, package, (subject.pins | fitted).get(companion))
-    if paired:
-        why = note("version-paired", package=package, version=paired.version, other=companion)
-        yield Start(_as_reported(candidates, paired), why=why)
-    if package in fitted and (release := candidates.find(package, fitted[package])):
-        yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
-    elif not subject.bad and not paired:
-        if not (releases := candidates.releases(package)):
-            raise Inconclusive(note("no-wheel", name=package))
-        for release in (releases[-1 - back] for back in (0, *outward(len(releases) - 1))):
-            yield Start(series.point(release), why=note("version-found", version=release.version))
-
-
-def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
-    candidates, python = hypothesis.candidates, request.options.python
-    for named in hypothesis.subject.bad:
-        point = locate(candidates, hypothesis.subject.package, named.text)
-        if point.release and not point.commit:
-            if python and python not in point.release.pythons:
-                raise Rejected(note("no-wheel-for-python", name=point.name, python=python))
-            yield Start(_as_reported(candidates, point.release))
-            continue
-        # A pass on one wheel's binaries says nothing of the other's.
-        yield from (Start(point.only(candidate)) for candidate in point.choices)
-        if request.options.compiles == "all" and (
-            compiled := built(point, candidates.environments, hypothesis.evidence.emit)
-        ):
-            yield Start(compiled)
-
-
-def _stated(candidates: Candidates, package: str, text: str, ref: str | None) -> Iterator[Start]:
-    release, name = find_release(candidates, package, text), f"{package} {text}"
-    if release and release.pythons:
-        yield Start(_as_reported(candidates, release))
-        return
-    lacking = note("no-wheel", name=name) if release else note("not-on-index", name=name)
-    if not (nearest := nearest_releases(candidates, package, text)):
-        raise Inconclusive(lacking)
-    if ref:
-        point = None
-        with suppress(Unavailable):
-            point = at_commit(
-                candidates,
-                Series(package, lambda base: _as_reported(candidates, base).choices),
-                ref,
-                nearest[:1],
-            )
-        if point:
-            yield Start(point, False, note("source-build", name=name, commit=ref, version=nearest[0].version))
-        else:
-            lacking = note("source-build-unavailable", name=name, commit=ref)
-    for each in nearest:
-        yield Start(
-            _as_reported(candidates, each), False, note("substitute", lacking=lacking, version=each.version)
-        )
-
-
-def _as_reported(candidates: Candidates, release: Release, companion: str | None = None) -> Point:
-    """The reporter's own environment, even where its packages' metadata forbids it."""
-    name = candidates.catalog.profiles[release.package].companion
-    stated = (
-        None if name in set(map(name_of, candidates.held)) else companion or candidates.pins.get(name or "")
-    )
-    beside = find_release(candidates, name, stated) if name and stated else None
-    if beside and not set(beside.pythons) & set(release.pythons):
-        beside = None
-    pinned = candidates.candidate(release, pinned=True, beside=beside)
-    pins = {
-        name: version
-        for name, version in candidates.pins.items()
-        if f"{name}=={version}" in pinned.requirements
-    }
-    dated = candidates.candidate(release, pinned=False, beside=beside)
-    choices = [pinned, forcing(pinned, pins), dated, *candidates.choices(release)]
-    return Point(release.package, release.version, lambda: choices, release)

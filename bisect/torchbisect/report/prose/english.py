@@ -32,7 +32,8 @@ _BAD = (
     r"|problems?|issues?|trouble|complain\w*|differs?|rejects|refuses|chokes|explodes|stalls?|kills?"
     r"|killed|corrupt\w*|mismatch\w*|triggers?|triggered|exhibits?|culprit|reproduc(?:es?|ed|ible)"
     r"|repros?|happen(?:s|ed|ing)?|occur(?:s|red|ring)?|affected|persists?|present|warn(?:s|ings?)?|nans?"
-    r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|silently|shows up|appears|ran into"
+    r"|oom|stuck|freez\w+|deadlock\w*|blows up|garbage|silently|shows? up"
+    r"|(?<=n't )(?:show|appear)|(?<=not )(?:show|appear)|appears|ran into"
     r"|(?:prints?|shows?|see|seen|seeing|saw|get|getting|hit|hitting|does|do|did|has|have|had) (?:this|it"
     r"|that)\b(?! right)|seen|observed|noticed|confirmed|exists"
     r"|(?:(?<=is )|(?<=not )|(?<=still ))there\b(?! (?:is|are|an?|any))"
@@ -78,6 +79,13 @@ def side_of(text: str) -> Side | None:
     found = cues(SPAN.sub("it", text))
     sides = {cue.side for cue in [cue for cue in found if cue.is_fix] or found}
     return sides.pop() if len(sides) == 1 else None
+
+
+def names_reference(caption: str) -> bool:
+    """Whether a caption is only the name of what results are usually checked against, such as "Eager:"."""
+    return bool(
+        re.fullmatch(r"(?i)\W*(?:(?:on|in|with) )?(?:eager|numpy)(?: mode| output| result)?\W*", caption)
+    )
 
 
 def side_of_caption(text: str) -> Side | None:

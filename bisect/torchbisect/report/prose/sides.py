@@ -34,6 +34,7 @@ _UNTESTED = _words(
 )
 _HEARSAY = _words(
     r"\b(?:supposed(?:ly)?|hope\w*|will (?:\w+ ){0,2}(?:fix|land)\w*|know (?:if|whether)|any chance)\b"
+    r"|\b(?:can|could|will|happy to) (?:send|submit|open|contribute)\b"
     r"|^(?:is|does|did|will|has|was|can|could|would|should)\b.*\?$"
 )
 _MODEL = _words(

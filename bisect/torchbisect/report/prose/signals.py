@@ -27,4 +27,5 @@ ANY = "|".join(_SIGNALS.values())
 
 def signal_in(text: str) -> str | None:
     """The signal's name, "" for a crash that names none, or None."""
+    text = re.sub(r"\b[\w-]{1,80}\.py\b", "", text)  # People name a script after what it once did.
     return next((name for name, pattern in _PATTERNS.items() if pattern.search(text)), None)

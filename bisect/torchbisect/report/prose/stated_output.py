@@ -28,6 +28,8 @@ class StatedReader:
     def __init__(self, wording: Wording) -> None:
         self.wording = wording
         self.found: dict[Which, list[tuple[Stated, bool]]] = {"actual": [], "expected": []}
+        self.session: tuple[int, Which, int] | None = None
+        """Where the output of the session that is being read was last put."""
 
     def read(self, messages: list[Message]) -> tuple[tuple[Stated, ...], tuple[Stated, ...]]:
         """The actual and the expected."""
@@ -76,7 +78,7 @@ class StatedReader:
         # "Instead of a matrix I get" introduces what happened; "instead of" alone, what should have.
         if SHOWS.search(re.split(r"(?i)instead of|rather than", words)[-1]):
             words = re.sub(r"(?i)(?:instead of|rather than)(?: the (?:expected|correct))?", "", words)
-        worked = english.side_of(words) == "good" and len(words) < 60
+        worked = english.names_reference(words) or (english.side_of(words) == "good" and len(words) < 60)
         return self.wording.which(words) or ("expected" if worked else None)
 
     def _block(self, piece: Piece, previous: Piece | None) -> None:
@@ -110,7 +112,14 @@ class StatedReader:
                 lines.append(line[: remark.start()] if remark else line)
                 if remark:
                     self._sentence(remark[1])
-        self._add(which, "\n".join(syntax.dedent(lines) if lines else lines))
+        text = "\n".join(syntax.dedent(lines) if lines else lines)
+        # A session leads up to its failure by way of lines that are right, so only the whole of it counts.
+        if piece.echo_of and self.session == (piece.block, which, len(self.found[which])):
+            text = f"{self.found[which].pop()[0].text}\n{text}"
+        self._add(which, text)
+        self.session = (
+            (piece.block, which, len(self.found[which])) if piece.echo_of and text.strip() else None
+        )
 
     def _comments(self, piece: Piece) -> None:
         comments: list[tuple[str, bool]] = []
@@ -118,7 +127,8 @@ class StatedReader:
         for line in piece.text.split("\n"):
             comment = syntax.comment_of(line) if "#" in line else ""
             if not line.lstrip().startswith("#"):
-                shows, unclosed = bool(line) and not _SHOWS_NOTHING.match(line[:200]), 0
+                shows = bool(line) and not _SHOWS_NOTHING.match(line[:200])
+                shows, unclosed = shows or _ARROW.sub("", comment).startswith("tensor("), 0
             if comment and unclosed > 0 and len(comments[-1][0]) < 1000:
                 comments[-1] = (f"{comments[-1][0]}\n{comment}", comments[-1][1])
             elif comment:

@@ -4,6 +4,7 @@ import re
 
 from torchbisect.report.model import Symptom, SymptomKind
 from torchbisect.report.prose import english, keywords, measurements, severity, signals
+from torchbisect.report.prose.complaint import SIDE_EXPERIMENT
 from torchbisect.report.structure import syntax, tracebacks
 from torchbisect.report.structure.pieces import Message
 from torchbisect.values import Raised
@@ -20,12 +21,6 @@ _REQUEST = re.compile(
     r"|^how (?:do|can|to|should)\b|\[question\]|^question\b|^is (?:there|it possible)\b"
     r"|^(?:please )?(?:add|support|allow|expose) ",
     re.I | re.M,
-)
-_SIDE_EXPERIMENT = re.compile(
-    r"work-? ?around|I (?:also|then) tried|if I .{0,80}instead|unrelated"
-    r"|(?:different|another) (?:error|exception)|as (?:expected|it should)|correctly|properly"
-    r"|for comparison",
-    re.I,
 )
 _LAUNCHERS = ("ChildFailedError", "ProcessExitedException")
 
@@ -75,6 +70,9 @@ class _Evidence:
         )
         for kind, weight in measurements.weigh(run, "\n".join([self.title, *told])).items():
             scores[kind] += weight
+        # A script that catches an exception only to print it is there to show that exception.
+        if re.search(r"except \w*Exception as \w+:\s+print\(", self.code) and not self.output:
+            scores["exception"] += 1
         return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
     def symptom(self, compared: bool) -> Symptom:
@@ -174,7 +172,7 @@ class _Evidence:
         errors = [each for each in errors if not re.match(r"(?i)expected", each.heading)] or [
             each for each in errors if each.log.stacks and self.said in (None, "exception")
         ]
-        main = [each for each in errors if not _SIDE_EXPERIMENT.search(english.last_sentence(each.before))]
+        main = [each for each in errors if not SIDE_EXPERIMENT.search(english.last_sentence(each.before))]
         main = main or (errors[:1] if self.said in (None, "exception") else [])
         if raised := tracebacks.last_raised([each for piece in main for each in piece.log.exceptions]):
             return raised

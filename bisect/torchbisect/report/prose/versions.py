@@ -1,7 +1,9 @@
 """All that is said of versions, settled into good, bad and pinned."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from functools import lru_cache
 
 from packaging.version import Version
@@ -15,6 +17,7 @@ _PYTHON_IN_PASSING = re.compile(
     r"[/\\](?:python(\d)\.(\d{1,2})|Python(\d)(\d{1,2})(?:-32)?)[/\\]"
     r"|torch\w{0,10} {1,40}\d\S{2,40} {1,40}py(\d)\.?(\d{1,2})|-cp(\d)(\d{1,2})-cp"
 )
+_NIGHTLY_DAY = re.compile(r"(?i)(?:nightly|\.dev)\W{0,3}(20\d\d-?\d\d-?\d\d)")
 _MOST_PER_PACKAGE = 200
 
 
@@ -23,6 +26,9 @@ class Versions:
     bad: dict[str, str] = field(default_factory=dict)
     good: dict[str, str] = field(default_factory=dict)
     installed: dict[str, str] = field(default_factory=dict)
+    named: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    day: date | None = None
+    """Of the newest nightly that the opening post names."""
     pins: dict[str, str] = field(default_factory=dict)
     built_from: dict[str, str] = field(default_factory=dict)
     python: str | None = None
@@ -54,6 +60,11 @@ def read_versions(title: str, messages: list[Message], names: Names, *, raising_
             result.bad = {name: v for name, v in own.bad.items() if result.good.get(name) != v}
         fitting = {name: v for name, v in own.good.items() if not _same(result.bad.get(name, ""), v)}
         result.good = fitting | result.good
+    for name in result.bad | result.good:
+        result.named[name] = tuple(dict.fromkeys(each.version for each in everyone if each.package == name))
+    with suppress(ValueError):
+        days = (day for piece in messages[0].pieces for day in _NIGHTLY_DAY.findall(piece.text))
+        result.day = max(map(date.fromisoformat, days))
     result.python = _python(reporter, messages)
     return result
 

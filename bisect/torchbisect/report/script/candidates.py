@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Repro, Symptom
-from torchbisect.report.script import completion, modules
+from torchbisect.report.script import completion, modules, observing, tests
 from torchbisect.report.script.analysis import Code
 from torchbisect.report.script.chains import Chain, Chainer
 from torchbisect.report.script.datafiles import missing_file
@@ -53,7 +53,28 @@ def find_scripts(title: str, messages: list[Message], symptom: Symptom, profiles
                 if chain[-1].role == "failing":
                     finder.offer(chain, message)
         found.lacks = lacks  # Code in a sentence that cannot run was never meant to.
+    if symptom.logged:
+        found.repros = [observing.with_logging(each, symptom.logged) for each in found.repros]
+    elif symptom.kind == "wrong-result" and not symptom.raised:
+        found.repros = _with_comparison(found.repros, title, messages[0], symptom)
     return found
+
+
+def _with_comparison(repros: list[Repro], title: str, opening: Message, symptom: Symptom) -> list[Repro]:
+    """With one more script, which sets its own output beside that of eager mode or of the CPU."""
+    words = "\n".join(
+        [title, *(piece.text for piece in opening.of("prose") if "ersion" not in piece.heading)]
+    )
+    against_cpu = all(re.search(rf"(?i)\b(?:{device})\b", words) for device in ("cpu", "gpu|cuda"))
+    on_gpu = [each for each in repros if against_cpu and "cuda" in each.script]
+    first = next(iter(on_gpu or repros), None)
+    if not first or not (compared := observing.beside_reference(first, against_cpu=against_cpu)):
+        return repros
+    if on_gpu and len(repros) > 1:
+        return [compared]  # Each of the two alone prints what the report quotes for it, right or wrong.
+    if symptom.actual and not observing.has_random_input(first):
+        return [first, compared, *repros[1:]]
+    return [compared, *repros]
 
 
 class _Finder:
@@ -116,9 +137,12 @@ class _Finder:
         code = chain[0].code if text == chain[0].code.text else Code.of(text)
         if code is None or any(each.broken for each in chain):
             return None, []
-        code, echoed = completion.with_echo(code) if self.symptom.kind == "wrong-result" else (code, [])
+        code, wrapped = tests.in_a_test_case(code)
+        code, echoed = (
+            observing.with_echo(code, self.symptom) if self.symptom.kind == "wrong-result" else (code, [])
+        )
         code, added = completion.with_imports(code, self.imports)
-        return code, edits + echoed + added
+        return code, edits + wrapped + echoed + added
 
     def _lack(self, code: Code) -> str | None:
         if code.undefined:
@@ -126,6 +150,8 @@ class _Finder:
                 " and more" if code.undefined[3:] else ""
             )
             return f"a complete script (the code uses {names} without a definition)"
+        if arguments := tests.missing_arguments(code):
+            return f"a complete script (nothing gives the test its argument {arguments[0][:40]})"
         if code.is_excerpt or "." in code.modules:
             return "a complete script (the code is an excerpt)"
         if not syntax.compiles(code.text):

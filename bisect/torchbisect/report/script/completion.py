@@ -13,7 +13,7 @@ from torchbisect.profiles import Profiles
 from torchbisect.report.model import Repro
 from torchbisect.report.script import modules
 from torchbisect.report.script.analysis import Code
-from torchbisect.report.structure import syntax, transcripts
+from torchbisect.report.structure import syntax
 from torchbisect.report.structure.shell import Launch
 
 _PYTEST = ("python", "-m", "pytest", "-q", "-s", SCRIPT)
@@ -39,7 +39,7 @@ def usual_import(name: str, code: Code, seen: Mapping[str, str]) -> str | None:
 
 
 _AMBIGUOUS = frozenset(
-    {"models", "datasets", "transforms", "dist", "time", "optim", "v2", "fx", "th", "mp", "io", "re"}
+    {"models", "datasets", "transforms", "dist", "time", "optim", "v2", "fx", "th", "mp", "io", "re", "types"}
 )
 
 
@@ -54,25 +54,6 @@ def with_imports(code: Code, seen: Mapping[str, str]) -> tuple[Code, list[str]]:
     lines = code.text.split("\n")
     whole = Code.of("\n".join([*lines[:at], *added, *lines[at:]]))
     return (whole, [f"added {statement}" for statement in added]) if whole else (code, [])
-
-
-def with_echo(code: Code) -> tuple[Code, list[str]]:
-    """Code from a notebook shows its values by naming them. As a script it would show nothing."""
-    if any(name in ("print", "displayhook") or "assert" in name for name, _ in code.calls):
-        return code, []
-    if any(isinstance(node, ast.Assert | ast.Raise) for node in code.nodes):
-        return code, []
-    lines = [*code.text.split("\n"), ""]
-    shown = [
-        each
-        for each in code.tree.body
-        if each is code.tree.body[-1]
-        or syntax.comment_of(lines[(each.end_lineno or 1) - 1])
-        or lines[each.end_lineno or 1].startswith("#")
-        or not isinstance(getattr(each, "value", None), ast.Call)
-    ]
-    echoed = Code.of(transcripts.echo(code.text, shown))
-    return (echoed, [transcripts.ECHO_EDIT]) if echoed and echoed.text != code.text else (code, [])
 
 
 def entry_call(code: Code) -> tuple[str, str] | None:
@@ -115,6 +96,8 @@ def finish(code: Code, edits: list[str], launch: Launch | None, profiles: Profil
     names += [canonicalize_name(each.name) for each in requirements]
     names += ["pytest"] if "pytest" in command else []
     names += ["torch"] if any(word.startswith("torch.") for word in command) else []
+    if re.search(r"torch\.testing\._internal|torch\._\w+\.test_case", text):
+        names += profiles["torch"].test_needs
     names += [companion for name in names if (companion := profiles[name].companion)]
     return Repro(
         script=text,

@@ -38,7 +38,7 @@ _WHOLE = (
     "random copy pickle io gc re json itertools functools collections contextlib tempfile warnings "
     "unittest typing "
     "threading multiprocessing operator logging timeit argparse dataclasses traceback psutil resource "
-    "weakref PIL"
+    "weakref inspect enum types PIL"
 )
 _FROM = {
     "torch": "nn optim autograd Tensor fx",
@@ -46,6 +46,8 @@ _FROM = {
     "torch.autograd": "Variable gradcheck",
     "torch.utils.data": "DataLoader Dataset TensorDataset IterableDataset",
     "torch.testing": "assert_close",
+    "torch._dynamo.testing": "CompileCounter CompileCounterWithBackend",
+    "contextlib": "contextmanager",
     "torchvision": "transforms models datasets tv_tensors",
     "torchvision.transforms": "v2",
     "PIL": "Image",
@@ -80,7 +82,7 @@ _LOCAL = re.compile(
     r"(?:models?|utils?|configs?|cfg|data|dataset|data_?loaders?|src|libs?|train(?:er)?|nets?|networks?"
     r"|common|core|helpers?|layers|loss(?:es)?|modules?|main|app|settings|tools|options|backbones?|project"
     r"|tests?|common_utils|(?:my|our|your|custom)_?(?:model|module|net|project|data|code|utils|ops?|ext)\w*"
-    r"|(?:our|your)_\w+|\w+_(?:utils|model|config|dataset))"
+    r"|(?:our|your)_\w+|\w+_(?:utils|model|config|dataset)|(?:other|another|second)_(?:file|module))"
 )
 
 

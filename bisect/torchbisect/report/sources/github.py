@@ -11,6 +11,7 @@ import requests
 from github import Auth, Github, GithubException, RateLimitExceededException
 
 from torchbisect.errors import BadInput, Fault
+from torchbisect.report.sources.saved import Thread
 from torchbisect.report.sources.thread import Post
 from torchbisect.report.text import MAX_BYTES, decode
 
@@ -50,7 +51,7 @@ def api_for(host: str, *, upstream: bool) -> tuple[str, str | None]:
     return PUBLIC_API, os.environ.get("GITHUB_TOKEN") if is_own else None
 
 
-def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> tuple[str, list[Post]]:
+def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> Thread:
     """The title and the posts, less those of bots, and less late comments that would make it too large."""
     api, token = api_for(host, upstream=upstream)
     name = f"{repository}#{number}"
@@ -60,7 +61,7 @@ def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> t
             base_url=api, auth=auth, retry=None, per_page=100, seconds_between_requests=None, lazy=True
         ) as client:
             issue = client.get_repo(repository).get_issue(number)
-            title = issue.title or ""
+            title, day = issue.title or "", issue.created_at and issue.created_at.date()
             posts = [Post(issue.user.login if issue.user else "ghost", issue.body or "")]
             room = MAX_BYTES - len(f"{title}{posts[0].body}".encode("utf-8", "replace"))
             for comment in islice(issue.get_comments(), _MOST_COMMENTS):
@@ -89,7 +90,7 @@ def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> t
     except (AssertionError, RuntimeError, ValueError, TypeError):
         # PyGithub's ways of rejecting an answer that is not the API's, or that points to another host.
         raise Fault(f"{api} did not answer as GitHub's API does when asked for {name}.") from None
-    return title, posts
+    return Thread(title, posts, day)
 
 
 def fetch_scripts(link: str, *, upstream: bool) -> list[str]:

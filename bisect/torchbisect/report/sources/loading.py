@@ -26,10 +26,10 @@ def read_source(source: str, profiles: Profiles, *, upstream: bool, network: boo
             github,
         )  # PyGithub takes longer to import than a report to read.
 
-        title, posts = github.fetch_issue(
+        title, posts, day = github.fetch_issue(
             issue["host"], issue["repository"], int(issue["number"]), upstream=upstream
         )
-        report = read_thread(title, posts, profiles).but(fetched=True)
+        report = read_thread(title, posts, profiles, day=day).but(fetched=True)
     elif re.match(r"https?://", source):
         raise BadInput(
             f"{source} is not the address of an issue, such as https://github.com/OWNER/REPO/issues/1."

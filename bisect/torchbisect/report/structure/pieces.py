@@ -85,10 +85,22 @@ class Message:
 def pieces_of(body: str, *, opening: bool) -> list[Piece]:
     pieces: list[Piece] = []
     for number, region in enumerate(regions(body, keep_quotes=opening), 1):
-        if region.language not in _OTHER_LANGUAGES or any(map(_betrays_python, region.lines)):
+        if added := _added_test(region):
+            found = _Scanner(Region(added, fenced=True), number).scan()
+            for piece in found:
+                piece.edits.append("took the lines that a diff adds")
+            pieces += found
+        elif region.language not in _OTHER_LANGUAGES or any(map(_betrays_python, region.lines)):
             pieces += _Scanner(region, number if region.fenced else 0).scan()
+    _find_printed_code(pieces)
     _give_context(pieces)
     return pieces
+
+
+def _added_test(region: Region) -> list[str]:
+    """PyTorch's developers often give a repro as a patch to their test suite."""
+    added = [line[1:] for line in region.lines if line.startswith("+") and not line.startswith("+++")]
+    return added if region.fenced and any(re.match(r" *def test", line) for line in added) else []
 
 
 def _betrays_python(line: str) -> bool:
@@ -96,6 +108,17 @@ def _betrays_python(line: str) -> bool:
     return bool(
         re.match(r"import torch\S*$|Traceback \(|PyTorch version|\w+Error: |Segmentation|torch==", line)
     )
+
+
+def _find_printed_code(pieces: list[Piece]) -> None:
+    """A line such as `loss = 1` parses, but it is output if an earlier script has a string that begins it."""
+    labels: set[str] = set()
+    for piece in (each for each in pieces if each.kind == "code"):
+        starts = [re.match(r"(\w+) ?[=:]", line) for line in piece.text.split("\n") if line]
+        if all(start and start[1] in labels for start in starts):
+            piece.kind = "output"
+        else:
+            labels.update(re.findall(r"""(?:["']|\\n)\{?(\w{1,60}) ?[=:]""", piece.text))
 
 
 def _give_context(pieces: list[Piece]) -> None:

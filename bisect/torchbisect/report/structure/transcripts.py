@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchbisect.report.structure import syntax, tracebacks
@@ -68,7 +69,7 @@ def script_of(session: list[Entry]) -> tuple[str, list[str]]:
             edits.append("left out a statement that failed earlier in the session")
             continue
         if tree and tree.body and entry.output and not entry.failed and "__version__" not in source:
-            shown = echo(source, tree.body[-1:])
+            shown = echo(source, [each for each in tree.body[-1:] if isinstance(each, ast.Expr)])
             edits += [ECHO_EDIT] if shown != source else []
             source = shown
         if source and source not in ("exit()", "quit()", "exit"):
@@ -81,10 +82,16 @@ def without_magic(line: str) -> str | None:
     return None if re.match(r"%%?[a-z]|![a-z]|[\w.]+\?\??$", line) else line
 
 
-def echo(source: str, statements: list[ast.stmt]) -> str:
-    """Pass these expressions to `displayhook`, which is what the prompt does: `None` prints nothing."""
+def echo(source: str, statements: Sequence[ast.stmt]) -> str:
+    """Pass these expressions to `displayhook`, which is what the prompt does: `None` prints nothing.
+
+    An assignment to a name is followed by that name's value.
+    """
     lines = [line.encode() for line in source.split("\n")]
     for each in reversed(statements):
+        if isinstance(each, ast.Assign) and isinstance(name := each.targets[0], ast.Name) and each.end_lineno:
+            line, end = lines[each.end_lineno - 1], each.end_col_offset
+            lines[each.end_lineno - 1] = line[:end] + f"; displayhook({name.id})".encode() + line[end:]
         if not isinstance(each, ast.Expr) or each.end_lineno is None or isinstance(each.value, ast.Constant):
             continue
         if isinstance(each.value, ast.Call) and syntax.dotted(each.value.func) in ("print", "displayhook"):

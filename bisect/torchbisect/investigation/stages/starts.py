@@ -1,0 +1,175 @@
+"""The versions on which a report is tried, likeliest first."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+
+from torchbisect.catalog.release import Release
+from torchbisect.errors import Unavailable
+from torchbisect.investigation.candidates import Candidates, forcing, name_of
+from torchbisect.investigation.events import (
+    Inconclusive,
+    Note,
+    Rejected,
+    note,
+)
+from torchbisect.investigation.locate import (
+    at_commit,
+    built,
+    find_release,
+    locate,
+    nearest_releases,
+    release_or_nearest,
+)
+from torchbisect.investigation.points import Point, Series
+from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
+from torchbisect.investigation.stages.known_good import paired_with
+from torchbisect.report.model import Report
+from torchbisect.search import outward
+
+MOST_NAMED, MOST_UNNAMED = 3, 12
+
+
+@dataclass(frozen=True)
+class Start:
+    """A version on which to try the report. `why` explains one that the report does not name."""
+
+    point: Point
+    as_reported: bool = True
+    why: Note | None = None
+    is_a_guess: bool = False
+    """Most scripts fail somehow on some version, so here only a failure that the report describes counts."""
+
+
+def starts(hypothesis: Hypothesis, request: Request, fitted: dict[str, str]) -> Iterator[Start]:
+    subject, candidates = hypothesis.subject, hypothesis.candidates
+    package, series = subject.package, candidates.series(subject.package)
+    if subject.bad and subject.bad[0].flagged:
+        yield from _flagged(hypothesis, request)
+        return
+    for named in subject.bad:
+        yield from _stated(candidates, package, named.text, request.report.built_from.get(package))
+    companion = candidates.catalog.profiles[package].companion or ""
+    # People name the companion that they meant to install, and the traceback shows the one that ran.
+    if (
+        companion in fitted
+        and subject.bad
+        and (release := release_or_nearest(candidates, package, subject.bad[0].text))
+    ):
+        why = note("traceback-fits", name=f"{companion} {fitted[companion]}")
+        yield Start(as_reported(candidates, release, fitted[companion]), False, why)
+    paired = None if subject.bad else paired_with(candidates, package, (subject.pins | fitted).get(companion))
+    if paired:
+        why = note("version-paired", package=package, version=paired.version, other=companion)
+        yield Start(as_reported(candidates, paired), why=why)
+    if package in fitted and (release := candidates.find(package, fitted[package])):
+        yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
+    elif not subject.bad and not paired:
+        yield from _unnamed(hypothesis, request.report.day)
+
+
+def also_named(hypothesis: Hypothesis, report: Report) -> Iterator[Start]:
+    """The report's other versions, since its words may have been read the wrong way round."""
+    subject, candidates = hypothesis.subject, hypothesis.candidates
+    if any(each.flagged for each in (*subject.bad, *subject.good)):
+        return
+    for text in report.named.get(subject.package, ())[:MOST_NAMED]:
+        if (release := release_or_nearest(candidates, subject.package, text)) and release.pythons:
+            why = note("version-on-other-side", version=release.version)
+            yield Start(candidates.series(subject.package).point(release), why=why, is_a_guess=True)
+
+
+def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
+    """The releases around the report's day, then back from the newest by growing steps, then in the gaps."""
+    candidates, evidence, package = hypothesis.candidates, hypothesis.evidence, hypothesis.subject.package
+    if not (releases := candidates.releases(package)):
+        raise Inconclusive(note("no-wheel", name=package))
+    series, last = candidates.series(package), len(releases) - 1
+    by_then = [at for at, each in enumerate(releases) if day and each.day and each.day <= day][-1:]
+    # Many reporters run a nightly, which is most like the next minor release.
+    firsts = [at for at, each in enumerate(releases) if not each.number.micro]
+    of_the_day = [*by_then, *[at for at in firsts if by_then and at > by_then[0]][:1]]
+    queue = [*of_the_day, *(last - back for back in (0, *outward(last)))]
+    tried: list[int] = []
+    floor, ran = -1, -1
+    while len(tried) < MOST_UNNAMED:
+        queue = [at for at in queue if at not in tried and at > floor]
+        gaps = [[at for at in firsts if max(low, floor) < at < high] for low, high in pairwise(sorted(tried))]
+        if not queue and not any(gaps):
+            return
+        widest = max(reversed(gaps), key=len, default=[])
+        tried.append(at := queue[0] if queue else widest[len(widest) // 2])
+        why = note(
+            "version-of-the-day" if at in of_the_day else "version-found", version=releases[at].version
+        )
+        yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
+        if evidence.state(point) != "skip" or not evidence.why_skipped(point).absent:
+            ran = max(ran, at)
+        elif at < ran:
+            floor = at  # What the script uses had not been written yet.
+
+
+def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
+    candidates, python = hypothesis.candidates, request.options.python
+    for named in hypothesis.subject.bad:
+        point = locate(candidates, hypothesis.subject.package, named.text)
+        if point.release and not point.commit:
+            if python and python not in point.release.pythons:
+                raise Rejected(note("no-wheel-for-python", name=point.name, python=python))
+            yield Start(as_reported(candidates, point.release))
+            continue
+        # A pass on one wheel's binaries says nothing of the other's.
+        yield from (Start(point.only(candidate)) for candidate in point.choices)
+        if request.options.compiles == "all" and (
+            compiled := built(point, candidates.environments, hypothesis.evidence.emit)
+        ):
+            yield Start(compiled)
+
+
+def _stated(candidates: Candidates, package: str, text: str, ref: str | None) -> Iterator[Start]:
+    release, name = find_release(candidates, package, text), f"{package} {text}"
+    if release and release.pythons:
+        yield Start(as_reported(candidates, release))
+        return
+    lacking = note("no-wheel", name=name) if release else note("not-on-index", name=name)
+    if not (nearest := nearest_releases(candidates, package, text)):
+        raise Inconclusive(lacking)
+    if ref:
+        point = None
+        with suppress(Unavailable):
+            point = at_commit(
+                candidates,
+                Series(package, lambda base: as_reported(candidates, base).choices),
+                ref,
+                nearest[:1],
+            )
+        if point:
+            yield Start(point, False, note("source-build", name=name, commit=ref, version=nearest[0].version))
+        else:
+            lacking = note("source-build-unavailable", name=name, commit=ref)
+    for each in nearest:
+        yield Start(
+            as_reported(candidates, each), False, note("substitute", lacking=lacking, version=each.version)
+        )
+
+
+def as_reported(candidates: Candidates, release: Release, companion: str | None = None) -> Point:
+    """The reporter's own environment, even where its packages' metadata forbids it."""
+    name = candidates.catalog.profiles[release.package].companion
+    stated = (
+        None if name in set(map(name_of, candidates.held)) else companion or candidates.pins.get(name or "")
+    )
+    beside = find_release(candidates, name, stated) if name and stated else None
+    if beside and not set(beside.pythons) & set(release.pythons):
+        beside = None
+    pinned = candidates.candidate(release, pinned=True, beside=beside)
+    pins = {
+        name: version
+        for name, version in candidates.pins.items()
+        if f"{name}=={version}" in pinned.requirements
+    }
+    dated = candidates.candidate(release, pinned=False, beside=beside)
+    choices = [pinned, forcing(pinned, pins), dated, *candidates.choices(release)]
+    return Point(release.package, release.version, lambda: choices, release)

@@ -1,0 +1,101 @@
+"""Signatures of failures that only show in the compiler's logs."""
+
+import re
+from collections.abc import Sequence
+
+from torchbisect.judge.handlers import as_pass
+from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
+from torchbisect.judge.messages import name_replaced, words
+from torchbisect.judge.quoting import shares_a_name
+from torchbisect.judge.wording import ALIKE, likeness
+from torchbisect.probe import SCRIPT, Run
+from torchbisect.report.model import Logged
+from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
+
+# These lines are the same whatever the cause.
+_FORMALITY = re.compile(
+    r"(?:Graph break\W+(?:skip\W+)?(?:from|in) user code|User code traceback|Recompiling function"
+    r"|triggered by|File \"|Traceback|Hint:|TRACED GRAPH|=====)",
+    re.I,
+)
+_SCRIPT_LINE = re.compile(rf'{re.escape(SCRIPT)}(?:", line |:)(\d+)')
+_MOST_LINES = 2000
+
+
+class Logs(Signature):
+    artifact: str
+    lines: tuple[str, ...]
+    places: frozenset[str] = frozenset()
+    """The script's lines that the records name."""
+    count: int | None = None
+
+    def judge(self, runs: Sequence[Run]) -> Judgement:
+        run = runs[-1]
+        logged, count = _logged(run, self.artifact), _count(run)
+        fewer = count is not None and self.count is not None and count < self.count
+        # The wording changes between releases. As many complaints about the same lines are the same failure.
+        if _most_of(self.lines, logged, self.script) or (self.places & _places(logged) and not fewer):
+            return BAD
+        if (passed := as_pass(self, run)) != GOOD or fewer:
+            return passed
+        if self.count is None and (logged or self.artifact in COUNTERS):
+            return GOOD
+        return skip("other-failure", f"its {self.artifact} log lacks the lines, but may only have changed")
+
+
+def in_logs(stated: Logged, names: Sequence[str], run: Run, script: str) -> Logs | Judgement | None:
+    """The signature if the run logs what the report says, a skip if that cannot be told, and None for a pass."""
+    logged = _logged(run, stated.artifact)
+    if quoted := _telling(stated.lines):
+        found = _most_of(quoted, logged, script)
+    else:
+        found = _telling(logged) if stated.artifact == "recompiles" or shares_a_name(logged, names) else []
+    if found:
+        return Logs(
+            description=f"the {stated.artifact} log line {found[0][:300]}",
+            artifact=stated.artifact,
+            lines=tuple(found[:20]),
+            places=_places(logged) if stated.artifact in COUNTERS else frozenset(),
+            count=_count(run),
+        )
+    if stated.artifact == "graph_breaks" and (logged or _count(run)):
+        return skip("other-failure", "it breaks the graph, but its log does not show the reported cause")
+    if stated.artifact == "recompiles" and logged:
+        return skip("other-failure", "it recompiles, but not for the reported reason")
+    return None
+
+
+def _most_of(wanted: Sequence[str], logged: Sequence[str], script: str) -> list[str]:
+    """The lines of the log that are among `wanted`, if at least half of those are there."""
+    found = [
+        line
+        for each in wanted
+        if (line := next((line for line in logged if _same_line(each, line, script)), None))
+    ]
+    return found if 2 * len(found) >= len(wanted) else []
+
+
+def _same_line(one: str, other: str, script: str) -> bool:
+    alike = words(one) == words(other) or (
+        len(words(one)) > 3 < len(words(other)) and likeness(one, other) >= ALIKE
+    )
+    return alike and not name_replaced(one, other, script)
+
+
+def _telling(lines: Sequence[str]) -> list[str]:
+    return [line for line in dict.fromkeys(lines) if words(line) and not _FORMALITY.match(line)]
+
+
+def _logged(run: Run, artifact: str) -> list[str]:
+    return records(run.stderr).get(artifact, [])[:_MOST_LINES]
+
+
+def _places(lines: Sequence[str]) -> frozenset[str]:
+    """The innermost line only, as every record of a compiled function begins at the same call."""
+    found = [place for line in lines for place in _SCRIPT_LINE.findall(line)]
+    return frozenset(found[-1:])
+
+
+def _count(run: Run) -> int | None:
+    found = re.search(rf"^{COUNT_MARK} (\d{{1,9}})$", run.stdout, re.M)
+    return int(found[1]) if found else None

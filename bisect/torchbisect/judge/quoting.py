@@ -1,0 +1,33 @@
+"""Looking in the report for what a run did."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from torchbisect.judge.messages import without_trailer, words
+from torchbisect.judge.wording import unwrapped
+from torchbisect.values import Raised
+
+# A report shares these with nearly any error, so they tie it to none.
+_COMMONPLACE = frozenset(
+    """torch pytorch compile compiled compiler dynamo _dynamo inductor eager aot_eager backend fullgraph graph
+    break breaks error errors raise raises raised fails fail failed failure function functions method call
+    calls called calling tensor tensors module model python object type value values true false none self
+    with when from that this does cannot support supported unsupported code user using used return returns
+    forward input inputs output argument arguments attribute trace tracing class issue wrong""".split()  # noqa: SIM905
+)
+_LEAST_WORDS, _ENOUGH_LETTERS = 4, 200
+
+
+def is_quoted_in(chain: tuple[Raised, ...], text: str) -> bool:
+    """Whether the root cause's message stands in the text, whatever became of its punctuation and numbers."""
+    message = without_trailer(unwrapped(chain)[-1].message) if chain else ""
+    return len(words(message)) >= _LEAST_WORDS and _letters(message)[:_ENOUGH_LETTERS] in _letters(text)
+
+
+def shares_a_name(texts: Iterable[str], names: Sequence[str]) -> bool:
+    used = set(re.findall(r"\w{4,}", " ".join(texts).lower()))
+    return bool(used & {name.rpartition(".")[2] for name in names} - _COMMONPLACE)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"0x[0-9a-f]+|[\W\d_]", "", text.lower())

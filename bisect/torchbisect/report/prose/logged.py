@@ -1,0 +1,53 @@
+"""Reports whose failure is something that the compiler logs, such as a graph break or a recompilation."""
+
+import re
+
+from torchbisect.report.model import Logged, Symptom
+from torchbisect.report.prose import english, keywords
+from torchbisect.report.structure import logs
+from torchbisect.report.structure.pieces import Message
+
+_IN_WORDS = {
+    "graph_breaks": re.compile(r"graph[- _]?break|breaks? the graph", re.I),
+    "recompiles": re.compile(r"re-?compil", re.I),
+}
+_MADE_AN_ERROR = re.compile(r"(?:fullgraph|nopython|error_on_recompile) ?= ?True")
+_MOST_LINES = 100
+
+
+def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
+    code = "\n".join(piece.text for piece in opening.of("code"))
+    # Logs are also pasted only to help with a failure of another kind.
+    if symptom.raised or symptom.signal or symptom.kind == "hang" or not re.search("compile|dynamo", code):
+        return symptom
+    checks = bool(re.search(r"\bassert", code))
+    if checks or ("print(" in code and keywords.mentions("wrong-result", title)):
+        return symptom
+    said = [
+        artifact
+        for artifact, pattern in _IN_WORDS.items()
+        if (found := pattern.search(title)) and not english.negated(title, found.start())
+    ]
+    if logged := _quoted(opening, said, prints="print(" in code):
+        return Symptom(kind="warning", logged=logged)
+    if not said or re.search(r"perf_counter|time\.time|timeit", code):
+        return symptom
+    if _MADE_AN_ERROR.search(code):
+        return Symptom(kind="exception")
+    return Symptom(kind="warning", logged=Logged(artifact=said[0]))
+
+
+def _quoted(opening: Message, said: list[str], *, prints: bool) -> Logged | None:
+    blocks = [logs.records(piece.text) for piece in opening.pieces]
+    names = list(dict.fromkeys(name for block in blocks for name in block))
+    complaints = [name for name in (*said, *names) if name in names and name in logs.COUNTERS]
+    if not (artifact := next(iter(complaints or ([] if prints else names)), None)):
+        return None
+    first, *others = (block[artifact] for block in blocks if artifact in block)
+    if complaints:
+        lines = [line for block in (first, *others) for line in block]
+    else:
+        # A second dump is there for comparison, so only what sets the first apart can be the failure.
+        shared = {line for block in others for line in block}
+        lines = [line for line in first if line not in shared]
+    return Logged(artifact=artifact, lines=tuple(lines[:_MOST_LINES]))
