@@ -64,7 +64,10 @@ def read_script(text: str, profiles: Profiles | None = None) -> Repro:
 
 def with_script(report: Report, text: str, profiles: Profiles | None = None) -> Report:
     """The report with this file in place of whatever script it had."""
-    repro = read_script(text, profiles)
+    return with_repro(report, read_script(text, profiles))
+
+
+def with_repro(report: Report, repro: Repro) -> Report:
     known = True if report.device == "cuda" else None
     device = device_of_script(repro.script, report.hardware, report.variant, had_cuda=known)
     if report.symptom.logged:

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchbisect.errors import BadInput
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
-from torchbisect.report.reader import read_text, read_thread, with_script
+from torchbisect.report.reader import read_text, read_thread, with_repro, with_script
 from torchbisect.report.text import MAX_BYTES, clean, decode
 
 _REPOSITORY = r"(?P<repository>[\w-][\w.-]*/[\w-][\w.-]*)"
@@ -59,7 +59,7 @@ def follow_links(report: Report, profiles: Profiles, *, upstream: bool) -> Repor
             if linked.repros:
                 repro = linked.repros[0]
                 repro = repro.but(edits=(f"took the script from {link}", *repro.edits))
-                return with_script(report, repro.script, profiles).but(repros=(repro,), fetched=True)
+                return with_repro(report, repro).but(fetched=True)
             failures += linked.missing
         failures.append(f"a Python script at {link}")
     return report.but(missing=tuple(failures[:1]))

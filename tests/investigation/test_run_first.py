@@ -1,0 +1,198 @@
+"""What the reader cannot know is settled by running: the version, and what the failure looks like."""
+
+import json
+
+import pytest
+
+from support.toy import FAILS, REPORT, WORKS, claims, day_of, report_of
+
+MANY = {f"1.{minor}.0": minor for minor in range(14)}
+# As much of Dynamo as a script sees: a compiler that can be turned off, a log and counters.
+DYNAMO = """\
+import os, sys
+from torch._dynamo.utils import counters
+
+class Error(Exception):
+    pass
+
+def compile(function, fullgraph=False, backend=None):
+    if os.environ.get("TORCHDYNAMO_DISABLE"):
+        return function
+    if BREAKS and fullgraph:
+        raise Error(BREAKS)
+    if BREAKS:
+        counters["graph_break"][BREAKS] += 1
+        if "graph_breaks" in os.environ.get("TORCH_LOGS", "") and LOGS:
+            print("V0101 10:00:00.000000 7 torch/_dynamo/a.py:1] [0/0] [__graph_breaks]", BREAKS, file=sys.stderr)
+    return lambda value: function(value) + ERROR
+"""
+COUNTERS = "import collections\ncounters = collections.defaultdict(collections.Counter)\n"
+COMPILED = "import torch\n\nprint(torch.compile(abs)(-7))\n"
+BREAK = "call_function BuiltinVariable(abs) is not supported on a constant"
+
+
+def toy_torch(world, *, breaks=lambda _: "", error=lambda _: 0, logs=lambda _: True):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library(
+        "torch",
+        core=lambda at: f"{DYNAMO}BREAKS, ERROR, LOGS = {breaks(at)!r}, {error(at)}, {logs(at)}\n",
+        more=lambda _: {"torch/_dynamo/__init__.py": "", "torch/_dynamo/utils.py": COUNTERS},
+    )
+
+
+def about_torch(title, script=COMPILED, more="", version="torch==1.2.0"):
+    return f"# {title}\n\n```python\n{script}```\n\n{more}\n\n{version}\n"
+
+
+def releases(world, text):
+    return world.run(text, until="releases")
+
+
+def test_versions_that_are_read_the_wrong_way_round_cost_a_probe(world):
+    world.library(broken=range(5, 15))
+    verdict = releases(world, report_of(versions="It fails with toylib 1.2.0. It worked with toylib 1.1.0."))
+    assert ("toylib", "fixed", "1.1.0", "1.2.0") in claims(verdict)
+    assert "version-on-other-side" in verdict.note_codes
+
+
+def test_another_version_that_fails_in_a_way_of_its_own_is_no_reproduction(world):
+    world.library(core=lambda at: FAILS.replace("cannot split", "licence lost for") if at < 15 else WORKS)
+    said = "It fails with toylib 1.2.0. It worked with toylib 1.1.0."
+    verdict = releases(world, report_of(outcome="It raises an error.", versions=said))
+    assert (verdict.status, verdict.reproduced) == ("not-reproduced", False)
+
+
+def test_with_no_version_the_release_of_the_day_comes_first(world):
+    world.library(broken={3, 12, 13}, releases=MANY)
+    issue = {"title": "Halving", "body": report_of(versions=""), "createdAt": f"{day_of(3)}T12:00:00Z"}
+    verdict = releases(world, json.dumps(issue))
+    assert (verdict.reported, "version-of-the-day" in verdict.note_codes) == ({"toylib": "1.3.0"}, True)
+
+
+def test_with_no_version_and_no_day_a_short_bad_stretch_is_found(world):
+    world.library(broken={7}, releases=MANY)
+    assert releases(world, report_of(versions="")).reported == {"toylib": "1.7.0"}
+
+
+def test_with_no_version_an_old_release_that_fails_otherwise_is_no_reproduction(world):
+    world.library(core=lambda at: FAILS.replace("cannot split", "licence lost for") if at < 15 else WORKS)
+    assert not releases(world, report_of(outcome="It raises an error.", versions="")).reproduced
+
+
+def test_an_error_that_the_words_quote_is_the_failure_whatever_they_are_taken_for(world):
+    world.library(broken=range(13, 40))
+    verdict = releases(world, report_of(outcome="The result is wrong: cannot split 7 into equal parts."))
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert verdict.matched.startswith("ValueError")
+
+
+def test_an_error_that_the_report_calls_right_is_not_the_failure(world):
+    world.library(broken=range(13, 40))
+    words = "The result is wrong. For comparison, NumPy correctly says cannot split 7 into equal parts."
+    assert not releases(world, report_of(outcome=words)).reproduced
+
+
+@pytest.mark.parametrize(
+    ("cure", "fixed"),
+    [
+        ("raise ValueError('the number must be even')", True),
+        ("raise RuntimeError('n INTERNAL ASSERT FAILED at a.cpp:1')", False),
+        ("return number.no_such_thing", False),
+    ],
+)
+def test_a_clean_error_from_the_same_call_cures_a_crash(world, cure, fixed):
+    body = "import os\ndef halve(number):\n    {}\n".format
+    world.library(core=lambda at: body("os.kill(os.getpid(), 8)" if at < 25 else cure))
+    verdict = releases(world, report_of(outcome="```\nFloating point exception (core dumped)\n```"))
+    assert verdict.reproduced
+    assert (("toylib", "fixed", "1.2.0", "1.3.0") in claims(verdict)) == fixed
+
+
+def test_a_clean_error_from_an_earlier_call_cures_nothing(world):
+    body = "import os\ndef halve(number):\n    {}\n".format
+    crashes = body("return number == 7 and os.kill(os.getpid(), 8)")
+    world.library(core=lambda at: crashes if at < 25 else body("raise ValueError('too small')"))
+    script = "import toylib\ntoylib.halve(2)\ntoylib.halve(7)\n"
+    verdict = releases(world, report_of(script, "```\nFloating point exception (core dumped)\n```"))
+    assert (verdict.reproduced, verdict.newest[0].result) == (True, "skip")
+
+
+@pytest.mark.parametrize(("third", "status"), [("4", "not-reproduced"), ("9", "found")])
+def test_the_lines_of_a_session_that_are_right_do_not_reproduce_it(world, third, status):
+    world.library(
+        core=lambda at: f"def halve(number):\n    return {third} if number == 9 and {at} > 13 else 4\n"
+    )
+    session = ">>> import toylib\n>>> toylib.halve(8)\n4\n>>> toylib.halve(8.0)\n4\n>>> toylib.halve(9)\n9\n"
+    assert releases(world, report_of(session, "The last result is wrong.")).status == status
+
+
+def test_values_that_are_only_in_comments_are_compared(world):
+    world.library(core=lambda at: f"def halve(number):\n    return {3.5 if at < 13 else 3.25}\n")
+    script = (
+        "import toylib\nwant = 7 / 2  # expected result: 3.5\ngot = toylib.halve(7)  # actual result: 3.25\n"
+    )
+    assert claims(releases(world, report_of(script, "It is incorrect."))) == {
+        ("toylib", "regression", "1.1.0", "1.2.0")
+    }
+
+
+@pytest.mark.parametrize("quoted", ["", f"```\n[0/0] [__graph_breaks] {BREAK}\n```"])
+def test_a_graph_break_is_looked_for_in_the_log(world, quoted):
+    toy_torch(world, breaks=lambda at: BREAK if 13 <= at < 35 else "")
+    verdict = releases(world, about_torch("Graph break on `BuiltinVariable`", more=quoted))
+    assert claims(verdict) == {
+        ("torch", "regression", "1.1.0", "1.2.0"),
+        ("torch", "fixed", "1.3.0", "1.4.0"),
+    }
+    assert "set TORCH_LOGS=graph_breaks" in verdict.edits
+
+
+def test_a_graph_break_that_is_no_longer_logged_is_not_fixed(world):
+    toy_torch(world, breaks=lambda _: BREAK, logs=lambda at: at < 35)
+    verdict = releases(world, about_torch("Graph break on `BuiltinVariable`"))
+    assert (verdict.reproduced, verdict.newest[0].result) == (True, "skip")
+
+
+def test_a_graph_break_for_another_cause_is_no_reproduction(world):
+    toy_torch(world, breaks=lambda _: "the generator cannot be inlined")
+    verdict = releases(world, about_torch("Graph break on `BuiltinVariable`"))
+    assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
+
+
+@pytest.mark.parametrize(
+    ("error", "found"), [(1, {("torch", "regression", "1.1.0", "1.2.0")}), (1e-6, set())]
+)
+def test_compiled_results_are_compared_with_eager_ones(world, error, found):
+    toy_torch(world, error=lambda at: error if at >= 13 else 0)
+    verdict = releases(world, about_torch("torch.compile gives a wrong result"))
+    assert (claims(verdict), verdict.reproduced) == (found, bool(found))
+
+
+def test_a_bare_assert_elsewhere_in_the_library_is_another_failure(world):
+    body = "def halve(number):\n    return {0}(number)\ndef {0}(number):\n    assert {1}\n".format
+    world.library(core=lambda _: body("licence", "not number"))
+    trace = (
+        'Traceback (most recent call last):\n  File "/v/site-packages/toylib/core.py", line 4, in split\n'
+        "    assert number % 2 == 0\nAssertionError"
+    )
+    assert not releases(world, report_of(outcome=f"```\n{trace}\n```")).reproduced
+
+
+def test_a_notebook_is_bisected(world):
+    world.library(broken=range(13, 40))
+    error = {"output_type": "error", "ename": "", "evalue": "", "traceback": [REPORT.split("```")[3].strip()]}
+    cells = [
+        {"cell_type": "code", "source": source, "outputs": outputs, "metadata": {}, "execution_count": 1}
+        for source, outputs in [
+            ("!pip install toylib==1.2.0", []),
+            ("import toylib", []),
+            ("toylib.halve(7)", [error]),
+        ]
+    ]
+    notebook = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+    verdict = releases(world, notebook)
+    assert (verdict.reported, claims(verdict)) == (
+        {"toylib": "1.2.0"},
+        {("toylib", "regression", "1.1.0", "1.2.0")},
+    )

@@ -1,0 +1,113 @@
+"""Reports as Jupyter, `gh` and a browser save them, and scripts that need an edit to show anything."""
+
+import json
+
+import nbformat
+import pytest
+from nbformat import v4
+
+from torchbisect.errors import BadInput
+from torchbisect.report import read_text
+
+BODY = "```python\nimport torch\ntorch.ones(1).a()\n```\n\n```\nRuntimeError: no a here\n```"
+COMMENT = "I have torch 2.4.1."
+
+
+def essence(report):
+    return report.title, report.repros[0].script, report.symptom.raised.message, report.bad
+
+
+PLAIN = essence(read_text(f"# It fails\n\n{BODY}\n\n{COMMENT}\n"))
+GH_JSON = json.dumps(
+    {
+        "author": {"login": "reporter"},
+        "body": BODY,
+        "comments": [{"author": {"login": "reporter"}, "body": COMMENT}],
+        "createdAt": "2024-09-10T08:00:00Z",
+        "title": "It fails",
+    }
+)
+GH_TEXT = (
+    f"title:\tIt fails\nstate:\tOPEN\nauthor:\treporter\nlabels:\t\ncomments:\t1\nnumber:\t7\n--\n{BODY}\n"
+    f"author:\treporter\nassociation:\tnone\nedited:\tfalse\nstatus:\tnone\n--\n{COMMENT}\n--\n"
+)
+
+
+@pytest.mark.parametrize("text", [GH_JSON, GH_TEXT, "\ufeff" + GH_JSON, GH_TEXT.replace("\n", "\r\n")])
+def test_what_gh_prints_reads_like_the_issue(text):
+    assert essence(read_text(text)) == PLAIN
+
+
+def test_gh_gives_the_day():
+    assert str(read_text(GH_JSON).day) == "2024-09-10"
+
+
+def test_a_notebook_gives_its_code_and_its_coloured_error():
+    error = v4.new_output(
+        "error",
+        ename="RuntimeError",
+        evalue="no a here",
+        traceback=["\x1b[0;31mRuntimeError\x1b[0m: no a here"],
+    )
+    cells = [
+        v4.new_markdown_cell("# It fails"),
+        v4.new_code_cell("%pip install torch==2.4.1"),
+        v4.new_code_cell("%%bash\nnvidia-smi"),
+        v4.new_code_cell("import torch\n\nx = torch.ones(1)"),
+        v4.new_code_cell("x.a()", outputs=[error]),
+    ]
+    title, script, message, bad = essence(read_text(nbformat.writes(v4.new_notebook(cells=cells))))
+    assert (title, message, bad) == ("It fails", "no a here", {"torch": "2.4.1"})
+    assert script.split() == ["import", "torch", "x", "=", "torch.ones(1)", "x.a()"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<!DOCTYPE html>\n<html><body>It fails</body></html>", "saved web page"),
+        ('{"cells": [{"cell_type": "code", "sou', "damaged or cut short"),
+        ('{"number": 7}', "not that of `gh issue view"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read_text(text)
+
+
+def repro_of(title, code, fence="python"):
+    return read_text(f"# {title}\n\n```{fence}\n{code}```\n\ntorch 2.4.1\n").repros[0]
+
+
+METHOD = "def test_sum(self, device):\n    self.assertEqual(torch.ones(2, device=device).sum(), 2)\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["@unittest.expectedFailure\n" + METHOD, "".join(f"+    {line}\n" for line in METHOD.splitlines())],
+)
+def test_a_bare_test_method_gets_its_class(code):
+    repro = repro_of("sum fails", code)
+    assert 'class Repro(TestCase):\n    def test_sum(self, device="cpu"):' in repro.script
+    assert "put the test method into PyTorch's TestCase" in repro.edits
+    assert "expectedFailure" not in repro.script
+
+
+def test_a_test_whose_arguments_come_from_its_suite_cannot_run():
+    report = read_text(f"# sum fails\n\n```python\n{METHOD.replace('self, device', 'self, device, op')}```\n")
+    assert "nothing gives the test its argument" in report.missing[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "compared"),
+    [("x + 1", True), ("x + torch.rand(2)", False), ("x.half() / 3", False), ("torch.empty(2)", False)],
+)
+def test_only_what_ought_to_agree_is_compared_with_eager_mode(body, compared):
+    code = f"import torch\n@torch.compile\ndef f(x):\n    return {body}\nprint(f(torch.ones(2)))\n"
+    assert ("TORCHDYNAMO_DISABLE" in repro_of("Wrong result when compiled", code).script) == compared
+
+
+def test_a_gpu_result_is_compared_with_the_cpu():
+    repro = repro_of(
+        "Wrong sum on the GPU, unlike the CPU", "import torch\nprint(torch.ones(2).cuda().sum())\n"
+    )
+    assert "ran it a second time on the CPU, to compare what it prints" in repro.edits
