@@ -16,7 +16,17 @@ inputs:
   issue:
     description: The issue's number, for an event that names none. Defaults to the dispatch input `issue`.
   arguments:
-    description: With `issue`, what would follow /bisect. Defaults to the dispatch input `arguments`.
+    description: With `issue` or `cmd`, what would follow /bisect. Defaults to the dispatch input `arguments`.
+  cmd:
+    description: A test command of the checkout's, to bisect in place of an issue. The verdict goes to the job summary.
+  project:
+    description: With `cmd`, the checkout's folder. Defaults to the workspace.
+  data:
+    description: With `cmd`, files or folders that git ignores and the test reads, one a line.
+  good-lock:
+    description: With `cmd`, a lock file with which the test passes.
+  bad-lock:
+    description: With `cmd`, a lock file with which it fails.
   time-limit:
     description: When to stop and post the range so far. Keep it ten minutes or more below the job's timeout.
     default: 5h45m
@@ -107,6 +117,11 @@ runs:
         BISECT_BOT_CONFIG: ${{ inputs.config }}
         BISECT_BOT_ISSUE: ${{ inputs.issue }}
         BISECT_BOT_ARGUMENTS: ${{ inputs.arguments }}
+        BISECT_BOT_CMD: ${{ inputs.cmd }}
+        BISECT_BOT_PROJECT: ${{ inputs.project }}
+        BISECT_BOT_DATA: ${{ inputs.data }}
+        BISECT_BOT_GOOD_LOCK: ${{ inputs.good-lock }}
+        BISECT_BOT_BAD_LOCK: ${{ inputs.bad-lock }}
         BISECT_BOT_TIME_LIMIT: ${{ inputs.time-limit }}
         BISECT_BOT_HAND_OVER: ${{ inputs.hand-over }}
         BISECT_BOT_SANDBOX: ${{ inputs.sandbox }}

@@ -8,6 +8,7 @@ from pathlib import Path
 from torchbisect.cache import Cache
 from torchbisect.errors import BadInput, Unavailable
 from torchbisect.history import History, open_history
+from torchbisect.history.changes import Proposal, proposal_of, uncommitted
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 
@@ -41,6 +42,20 @@ class Histories:
         if isinstance(history := self._opened[package], Unavailable):
             raise history
         return history
+
+    def proposal(self, package: str, fix: str | Path) -> Proposal:
+        if isinstance(fix, Path):
+            self.given[package] = str(fix)
+            self._opened.pop(package, None)
+            return uncommitted(self.open(package).repository, fix.expanduser().resolve())
+        history, where = self.open(package), self.given.get(package, "")
+        clone = [str(Path(where).expanduser().resolve())] * (bool(where) and ":" not in where)
+        origin = (
+            ["origin"]
+            if history.repository.can_fetch
+            else [history.origin] * (self._upstream or ":" not in history.origin)
+        )
+        return proposal_of(history.repository, history.tip, fix, [*clone, *origin])
 
 
 def last_on_main(history: History, start: str, day: date) -> str:

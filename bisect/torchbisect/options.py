@@ -70,6 +70,14 @@ Point = Annotated[
     _shaped(r"(?:\w[\w.-]*==)?\w[\w.+!-]*", "give a release, nightly, date or commit, or NAME==VERSION"),
 ]
 
+Host = Annotated[
+    str,
+    _shaped(
+        r"(?:https?://)?(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::\d+)?",
+        "give a host such as huggingface.co or *.hf.co",
+    ),
+]
+
 
 Compile = Literal["none", "files", "all"]
 
@@ -110,6 +118,12 @@ class Options(Value):
     cache_size: Size | None = None
     memory: Size | None = None
     base_image: str | None = None
+    project: Path | None = None
+    data: tuple[Path, ...] = ()
+    good_lock: Path | None = None
+    bad_lock: Path | None = None
+    download_host: tuple[Host, ...] = ()
+    """In place of the default ones."""
     before: Path | None = None
     before_on: tuple[Spec, ...] = ()
     no_upstream: bool = False
@@ -144,6 +158,10 @@ def parse_options(values: dict[str, Any]) -> Options:
             raise BadInput(f"{' and '.join(given)} cannot be used together.")
     if bool(options.before) != bool(options.before_on):
         raise BadInput("--before and --before-on go together: name the file and the versions it runs on.")
+    if bool(options.good_lock) != bool(options.bad_lock):
+        raise BadInput(
+            "--good-lock and --bad-lock go together: name the lock file that works and the one that fails."
+        )
     return options
 
 
@@ -158,12 +176,30 @@ def with_environment(options: Options) -> Options:
     return parse_options(values)
 
 
+def shell_line(source: str, options: Options) -> str:
+    """A `bisect shell` for the same repro, which lacks only its versions."""
+    searching = (
+        "good",
+        "bad",
+        "until",
+        "only_range",
+        "runs",
+        "budget",
+        "fresh",
+        "package",
+        "python",
+        "compile",
+        "no_build",
+    )
+    return command_line(["shell", source], Options.model_validate(options.model_dump(exclude=set(searching))))
+
+
 def command_line(words: list[str], options: Options) -> str:
     """The command that repeats a run anywhere: without passwords, or what only suits this machine."""
     local = {"cache_dir", "cache_size", "base_image", "allow_package", "ray", "jobs"}
-    flags = []
+    flags, words = [], [word or "REPORT" * (not options.cmd or not options.project) for word in words]
     for field, value in options.model_dump(exclude_defaults=True, exclude=local).items():
         for each in value if isinstance(value, tuple) else [value]:
             shown = f"{each:.10g}s" if field in ("timeout", "budget") else each
             flags.append(flag_of(field) if each is True else f"{flag_of(field)}={shown}")
-    return without_password(shlex.join(["bisect", *(word or "REPORT" for word in words), *flags]))
+    return without_password(shlex.join(["bisect", *filter(None, words), *flags]))

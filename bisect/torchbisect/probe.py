@@ -3,7 +3,7 @@
 import re
 from datetime import date
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from torchbisect.values import Device, Frame, Raised, Value
 
@@ -83,6 +83,8 @@ class Candidate(Value):
     forced: tuple[str, ...] = ()
     """Requirements that override the sources' metadata."""
     variant: str = "cpu"
+    locked: tuple[str, ...] = ()
+    """A lock file's exact pins. They are installed whatever others declare, unless `sources` or `forced` differ."""
 
     def source(self, package: str) -> Source | None:
         return next((source for source in self.sources if source.package == package), None)
@@ -134,11 +136,25 @@ class Step(Value):
     variables: dict[str, str] = {}
 
 
+class Input(Value):
+    """A file or folder of the user's, as the cache's `entry` holds it. The entry's name stands for its content."""
+
+    CONTENT: ClassVar[str] = "content"
+    entry: str
+    place: str
+    """Its path in the working folder."""
+    writable: bool = False
+    """Each run gets a copy of its own."""
+    import_from: tuple[str, ...] = ()
+    """Folders of the working folder that go on Python's path."""
+
+
 class Probe(Value):
-    """Steps that run in turn in one fresh working folder, which starts with `files`."""
+    """Steps that run in turn in one fresh working folder, which starts with `inputs` and `files`."""
 
     steps: tuple[Step, ...]
     files: dict[str, str]
+    inputs: tuple[Input, ...] = ()
     device: Device = "cpu"
     every_gpu: bool = False
     """The repro uses several GPUs, so it gets them all."""
@@ -208,5 +224,7 @@ class Run(Value):
     trace: Trace | None = None
     lean: bool = False
     """It ran without the packages that only a GPU needs, and showed no sign of missing them."""
+    downloads: tuple[str, ...] = ()
+    """The addresses on allowed hosts that it asked for."""
     imported: tuple[str, ...] = ()
     """Python files under site-packages that were imported. Untrusted, and not journalled."""

@@ -78,6 +78,8 @@ class Finding(Value):
     """The first check that `likely` did not pass. A note says why."""
     changes: tuple[CodeChange, ...] = ()
     """What `commit` or `likely` changes that flips the result. With neither, what differs between the wheels."""
+    shells: tuple[str, ...] = ()
+    """The commands that open a shell on the good side of `releases` or `between`, and on the bad."""
 
 
 class ProbeRecord(Value):
@@ -193,10 +195,18 @@ class Verdict(Value):
     stopped_code: str | None = None
     note_codes: tuple[str, ...] = ()
     """Stable names for `reason`, `stopped` and each of `notes`, for programs to read."""
+    shrunk: str | None = None
+    """A smaller script that fails in the same way."""
+    fix: str | None = None
+    """The change that `verify` was asked about."""
+    fixes: bool | None = None
+    """Whether the repro fails without `fix` and passes with it. None where that could not be told."""
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)
 
     @property
     def exit_code(self) -> int:
+        if self.fix:
+            return 0 if self.fixes else 1
         return 0 if self.status in ("found", "not-reproduced") else 1

@@ -15,6 +15,7 @@ from torchbisect.functions.code import Code
 from torchbisect.grafts.sources import Sources
 from torchbisect.grafts.symbols import Entered
 from torchbisect.history import History, Placement
+from torchbisect.history.changes import Proposal
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.tester import Host, JournalTester
@@ -59,6 +60,9 @@ class CachedEnvironments:
     def history(self, package: str) -> History:
         return self.services.histories.open(package)
 
+    def proposal(self, package: str, fix: str | Path) -> Proposal:
+        return self.services.histories.proposal(package, fix)
+
     def place(self, package: str, candidate: Candidate) -> Placement | None:
         return self.services.store.place(package, candidate)
 
@@ -99,8 +103,14 @@ def outside(services: Services, entries: Sequence[str], deadline: float | None) 
     def open_host(device: Device) -> Host:
         runner = _runner(services, device)
         tester = JournalTester(runner, environments, journal, options, services.stop)
+        shell = runner.shell if isinstance(runner, LocalRunner) else None
         return Host(
-            tester, runner.machine, runner.sandbox, runner.workers, lambda each: journal(each).candidates
+            tester,
+            runner.machine,
+            runner.sandbox,
+            runner.workers,
+            lambda each: journal(each).candidates,
+            shell,
         )
 
     return Outside(services.catalog, environments, services.machine, open_host)

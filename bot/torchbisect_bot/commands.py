@@ -10,7 +10,7 @@ from markdown_it.token import Token
 from torchbisect.errors import BadInput
 from torchbisect.values import Value
 
-Verb = Literal["run", "try", "help", "cancel", "resume"]
+Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # A request must fit in the state of the bot's comment, or it could not be resumed.
 LONGEST_LINE = 2_000

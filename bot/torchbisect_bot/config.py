@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from torchbisect.errors import BadInput
-from torchbisect.options import Duration
+from torchbisect.options import Duration, Host
 from torchbisect.profiles.mistakes import line_of
 from torchbisect.values import Value
 
@@ -77,6 +77,7 @@ class Config(Section):
         *("expecttest", "hypothesis", "torchaudio", "triton", "onnx", "onnxscript", "onnxruntime"),
         *("setuptools", "packaging", "typing-extensions", "sympy", "tqdm"),
     )
+    download_hosts: tuple[Host, ...] | None = None
     triggers: Triggers = Triggers()
     automatic: Automatic = Automatic()
     commands: Commands = Commands()
@@ -92,6 +93,10 @@ class Config(Section):
     @property
     def allowed_packages(self) -> tuple[str, ...]:
         return tuple(map(canonicalize_name, (*self.packages, *self.extra_packages)))
+
+    @property
+    def download_options(self) -> dict[str, tuple[str, ...]]:
+        return {} if self.download_hosts is None else {"download_host": self.download_hosts or ("none",)}
 
     def allows(self, package: str) -> bool:
         return any(fnmatchcase(canonicalize_name(package), pattern) for pattern in self.allowed_packages)

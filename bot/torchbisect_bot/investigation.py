@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from torchbisect.engine import Control, Outcome, investigate, try_on
+from torchbisect.engine import Control, Outcome, investigate, shrink, try_on, verify
 from torchbisect.errors import BadInput, Fault
 from torchbisect.options import Options, with_environment
 from torchbisect.probe import SCRIPT
@@ -134,7 +134,7 @@ class Investigation:
     def _with(self, entries: Sequence[str]) -> State:
         """A comment is public, and a secret in its compressed state could not be masked."""
         public = tuple(entry for entry in entries if self._job.settings.scrub(entry) == entry)
-        return self._state.but(entries=public if self._request.verb == "run" else ())
+        return self._state.but(entries=() if self._request.verb == "try" else public)
 
     def _work(self, control: Control) -> Outcome:
         job, request = self._job, self._request
@@ -150,6 +150,10 @@ class Investigation:
         source = f"{job.settings.repository}#{job.trigger.number}"
         if request.verb == "try":
             return try_on(report, options, request.versions_to_try, control, source)
+        if request.verb == "verify":
+            return verify(report, options, request.specs[0], control, source)
+        if request.verb == "shrink":
+            return shrink(report, options, control, source)
         return investigate(report, options, control, source)
 
     def _tick(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from packaging.requirements import Requirement
 
+from torchbisect.engine import SHRINK_BUDGET
 from torchbisect.errors import BadInput
 from torchbisect.options import Options, flag_of, parse_duration, parse_options
 from torchbisect.profiles import Profiles
@@ -46,14 +47,15 @@ Pair = tuple[str, str]
 class Request(Value):
     """What to investigate and how, in the form that is echoed, stored and resumed."""
 
-    verb: Literal["run", "try"] = "run"
+    verb: Literal["run", "try", "verify", "shrink"] = "run"
     specs: tuple[str, ...] = ()
+    """The versions to try, or the one change to verify."""
     keys: tuple[Pair, ...] = ()
     script: str | None = None
 
     @property
     def line(self) -> str:
-        verb = ["try", *self.specs] if self.verb == "try" else []
+        verb = [] if self.verb == "run" else [self.verb, *self.specs]
         return " ".join(["/bisect", *map(quoted, [*verb, *map(_word, self.keys)])])
 
     @property
@@ -85,11 +87,31 @@ def read_request(command: Command) -> Request:
     specs, keys = [], []
     words = iter(command.words)
     for word in words:
-        if command.verb == "try" and not word.startswith("-") and re.fullmatch(r"[^=]+(==[^=]+)?", word):
+        takes_specs = command.verb == "try" or (command.verb == "verify" and not specs)
+        if takes_specs and not word.startswith("-") and re.fullmatch(r"[^=]+(==[^=]+)?", word):
             specs.append(word)
         else:
             keys.append(_pair(word, words))
-    if command.verb == "try" and not specs:
+    if command.verb == "try":
+        specs = _versions(specs)
+    if command.verb == "verify" and not specs:
+        raise BadInput("Say what to verify: `/bisect verify #123`, a commit or a branch.")
+    keys = [(key, _release(value) if key in ("good", "bad") else value) for key, value in keys]
+    for key in {key for key, _ in keys} - set(_REPEATABLE):
+        if len({value for other, value in keys if other == key}) > 1:
+            raise BadInput(f"`{key}` is given twice.")
+    if command.script and any(key in ("cmd", "test") for key, _ in keys):
+        raise BadInput("A code block replaces the script, so it cannot go with `cmd` or `test`.")
+    return Request(
+        verb=command.verb if command.verb in ("try", "verify", "shrink") else "run",
+        specs=tuple(specs),
+        keys=tuple(dict.fromkeys(keys)),
+        script=command.script,
+    )
+
+
+def _versions(specs: Sequence[str]) -> list[str]:
+    if not specs:
         raise BadInput("Say what to try: `/bisect try nightly`, `latest`, a version, or `NAME==VERSION`.")
     for spec in specs:
         if (close := difflib.get_close_matches(spec, ("nightly", "latest"), 1, 0.7)) and close != [spec]:
@@ -98,34 +120,34 @@ def read_request(command: Command) -> Request:
             raise BadInput(
                 f"`{spec}` cannot be tried: give `nightly`, `latest`, a version or `NAME==VERSION`."
             )
-    keys = [(key, _release(value) if key in ("good", "bad") else value) for key, value in keys]
-    for key in {key for key, _ in keys} - set(_REPEATABLE):
-        if len({value for other, value in keys if other == key}) > 1:
-            raise BadInput(f"`{key}` is given twice.")
-    if command.script and any(key in ("cmd", "test") for key, _ in keys):
-        raise BadInput("A code block replaces the script, so it cannot go with `cmd` or `test`.")
-    return Request(
-        verb="try" if command.verb == "try" else "run",
-        specs=tuple(map(_release, specs)),
-        keys=tuple(dict.fromkeys(keys)),
-        script=command.script,
-    )
+    return list(map(_release, specs))
+
+
+def values_of(request: Request) -> dict[str, Any]:
+    """Its keys as the engine's options, unchecked."""
+    values: dict[str, Any] = {}
+    for key, value in request.keys:
+        field = "with_" if key == "with" else key.replace("-", "_")
+        value = _VARIANT.sub("", value) if key in ("good", "bad") else value
+        values[field] = [*values.get(field, []), value] if key in _REPEATABLE else value
+    return values
 
 
 def options_for(request: Request, config: Config, fixed: dict[str, Any], *, automatic: bool) -> Options:
     """`fixed` holds the workflow's own options, which no request can change."""
     policy = config.automatic if automatic else config.commands
-    values: dict[str, Any] = {"budget": policy.budget if automatic else config.command_budget}
-    for key, value in request.keys:
-        field = "with_" if key == "with" else key.replace("-", "_")
-        value = _VARIANT.sub("", value) if key in ("good", "bad") else value
-        values[field] = [*values.get(field, []), value] if key in _REPEATABLE else value
+    budget = policy.budget if automatic else config.command_budget
+    values = {"budget": min(budget, SHRINK_BUDGET) if request.verb == "shrink" else budget} | values_of(
+        request
+    )
     if not policy.build and not automatic:
         values["no_build"] = True
     elif not policy.build and values.get("compile", "all") == "all":
         values["compile"] = "files"
     try:
-        options = parse_options(values | fixed | {"allow_package": config.allowed_packages})
+        options = parse_options(
+            values | fixed | {"allow_package": config.allowed_packages} | config.download_options
+        )
     except BadInput as problem:
         raise BadInput(without_dashes(str(problem))) from None
     for key, most in config.limits:

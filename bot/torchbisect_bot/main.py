@@ -19,6 +19,7 @@ from torchbisect_bot.handlers import on_command, on_issue
 from torchbisect_bot.hub import Gone, Hub
 from torchbisect_bot.investigation import Job
 from torchbisect_bot.outputs import Outputs
+from torchbisect_bot.project import bisect_test
 from torchbisect_bot.settings import Settings, read_settings
 from torchbisect_bot.supervisor import let_engine_finish
 from torchbisect_bot.thread import Voice
@@ -78,6 +79,9 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
 
 def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event) -> None:
     deadline = time.monotonic() + settings.time_limit
+    if settings.test:
+        bisect_test(settings, outputs, signalled, deadline)
+        return
     trigger = read_trigger(settings)
     outputs.values["issue"] = str(trigger.number)
     hub = Hub(settings, trigger.number, signalled)

@@ -52,7 +52,7 @@ def next_command(verdict: Verdict, request: Request, flags: Sequence[str]) -> st
     if flags and not keys and not block:
         # Only a workflow or a terminal can give these flags.
         return command_with(verdict, flags)
-    if not block and (request.script or not keys) and request.verb == "run":
+    if not block and (request.script or not keys) and request.verb != "try":
         return Request(keys=tuple(keys)).line.replace("/bisect", "/bisect resume", 1)
     if request.script and not block:
         block = _SCRIPT_BLOCK
@@ -77,6 +77,8 @@ The bot runs this issue's script on releases, nightlies and commits to find wher
 | `/bisect` | Bisects what the issue says. A code block under the command replaces the script. |
 | `/bisect good=2.8 bad=2.9.1` | Starts from these versions. `bad=NAME==VERSION` also picks the package. |
 | `/bisect try nightly` | Runs once: on `nightly`, `latest`, a version, or `NAME==VERSION`. |
+| `/bisect verify #123` | Says whether the script fails without that pull request, commit or branch, and passes with it. |
+| `/bisect shrink` | Posts the smallest script that fails in the same way. |
 | `/bisect resume` | Goes on from the last run here. Further keys change it. |
 | `/bisect cancel` | Stops the runs on this issue, which then post what they have. |
 

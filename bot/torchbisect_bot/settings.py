@@ -44,6 +44,8 @@ class Settings(Value):
     login: str | None
     issue: str
     arguments: str
+    test: dict[str, Any]
+    """The options that give a project's own test to bisect, in place of an issue."""
     hand_over: bool
     time_limit: float
     engine: dict[str, Any]
@@ -111,6 +113,8 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         login=given("login") or None,
         issue=given("issue"),
         arguments=given("arguments"),
+        test={name: given(name) for name in ("cmd", "project", "good_lock", "bad_lock") if given(name)}
+        | ({"data": given("data").splitlines()} if given("data") else {}),
         hand_over=given("hand_over").lower() == "true",
         time_limit=time_limit,
         engine=engine,

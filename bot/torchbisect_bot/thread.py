@@ -8,6 +8,7 @@ from torchbisect.errors import Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import Post, read_thread
 from torchbisect.report.model import Report
+from torchbisect.report.sources.github import SWEEP_MARK
 from torchbisect.report.text import MAX_BYTES
 from torchbisect_bot import log, replies
 from torchbisect_bot.commands import find_command
@@ -40,6 +41,7 @@ def _posts(issue: Issue, comments: Sequence[Comment], login: str) -> list[Post]:
         if comment.body
         and comment.id not in own
         and comment.author.type != "Bot"
+        and SWEEP_MARK not in comment.body
         and not find_command(comment.body)
     ]
 

@@ -8,11 +8,33 @@ from typing import Any
 import click
 
 from torchbisect import __version__
-from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags
+from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags, only, without
 from torchbisect.errors import BisectError
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 as_markdown = click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown.")
+source_argument = click.argument("source", default="")
+more_specs = click.argument("more", nargs=-1, metavar="[SPEC]...")
+on_option = click.option(
+    "--on",
+    multiple=True,
+    required=True,
+    metavar="SPEC",
+    help="NAME==VERSION, a version, a commit, latest or nightly.",
+)
+VERSIONS = only(SEARCH, "--good", "--bad", "--runs")
+# These belong to one report.
+OWN_FLAGS = (
+    "--script",
+    "--cmd",
+    "--test",
+    "--match",
+    "--metric",
+    "--before",
+    "--before-on",
+    "--good-lock",
+    "--bad-lock",
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -21,12 +43,12 @@ def bisect() -> None:
     """From a bug report to the release and commit that caused or fixed it.
 
     SOURCE is a .py script, a saved report (any other file, or - for standard input), an issue's URL, or
-    OWNER/REPO#N.
+    OWNER/REPO#N. With --project and --cmd it can be left out.
     """
 
 
 @bisect.command(short_help="Find where a report's failure began or was fixed.")
-@click.argument("source")
+@source_argument
 @flags(SEARCH, PROBING, MACHINE, CACHE)
 @as_json
 @as_markdown
@@ -41,15 +63,9 @@ def run(source: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
 
 
 @bisect.command("try", short_help="Run the repro once on given versions.")
-@click.argument("source")
-@click.argument("more", nargs=-1, metavar="[SPEC]...")
-@click.option(
-    "--on",
-    multiple=True,
-    required=True,
-    metavar="SPEC",
-    help="NAME==VERSION, a version, a commit, latest or nightly.",
-)
+@source_argument
+@more_specs
+@on_option
 @flags(PROBING, MACHINE, CACHE)
 @as_json
 @as_markdown
@@ -59,7 +75,103 @@ def try_(
     """Run the repro once on given versions and show its output: the way to check a verdict."""
     from torchbisect.cli.running import run_investigation
 
-    return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown, on=(*on, *more))
+    source, specs = _apart(source, on, more)
+    return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown, on=specs)
+
+
+@bisect.command(short_help="Say whether a change fixes the repro.")
+@source_argument
+@click.option(
+    "--fix",
+    required=True,
+    metavar="REF",
+    help="A pull request, branch or commit, or a clone's path for its uncommitted work.",
+)
+@flags(VERSIONS, without(PROBING, "--good-lock", "--bad-lock"), MACHINE, CACHE)
+@as_json
+@as_markdown
+def verify(source: str, fix: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
+    """Say whether the repro fails without a change and passes with it.
+
+    Exits 0 if it does, 1 if it does not or that could not be told, and 2 on bad input.
+    """
+    from torchbisect.cli.running import run_investigation
+
+    if not fix.strip():
+        raise click.UsageError(
+            "--fix needs a pull request, branch, commit or path. In a shell, quote '#123'."
+        )
+    return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown, fix=fix.strip())
+
+
+@bisect.command(short_help="Print the smallest script with the same failure.")
+@click.argument("source")
+@flags(VERSIONS, PROBING, MACHINE, CACHE)
+@as_json
+def shrink(source: str, as_json: bool, **values: Any) -> int:
+    """Print the smallest script that fails in the same way, and still passes on a good version if one is known.
+
+    When the budget is spent, which is 10m unless given, it prints the best so far.
+    """
+    from torchbisect.cli.running import run_shrink
+
+    return run_shrink(source, values, as_json=as_json)
+
+
+@bisect.command(short_help="Open a shell where the repro runs.")
+@source_argument
+@more_specs
+@on_option
+@flags(PROBING, MACHINE, CACHE)
+def shell(source: str, more: tuple[str, ...], on: tuple[str, ...], **values: Any) -> int:
+    """Run the repro once on given versions, then open a shell in that environment and container."""
+    from torchbisect.cli.running import run_shell
+
+    source, specs = _apart(source, on, more)
+    return run_shell(source, values, specs)
+
+
+@bisect.command(short_help="Find which of many reports still fail.")
+@click.argument("place", metavar="FOLDER|OWNER/REPO")
+@click.option(
+    "--label", "labels", multiple=True, metavar="NAME", help="Only open issues with this label. Repeatable."
+)
+@click.option("--each", metavar="T", help="The limit for one report's runs together. Default: 10m.")
+@click.option(
+    "--comment",
+    "comments",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Comment on at most N newly fixed issues.",
+)
+@flags(only(SEARCH, "--until", "--runs", "--jobs", "--ray"), without(PROBING, *OWN_FLAGS), MACHINE, CACHE)
+@as_json
+@as_markdown
+def sweep(
+    place: str,
+    labels: tuple[str, ...],
+    each: str | None,
+    comments: int,
+    as_json: bool,
+    as_markdown: bool,
+    **values: Any,
+) -> int:
+    """Say of each report whether it still fails on the newest build, and if it was fixed, where.
+
+    Exits 0 when all are done, and 1 if some were cut short. The same command resumes.
+    """
+    from torchbisect.cli.sweeping import run_sweep
+
+    return run_sweep(
+        place, values, labels=labels, each=each, comments=comments, as_json=as_json, as_markdown=as_markdown
+    )
+
+
+def _apart(source: str, on: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """With a checkout there may be no SOURCE, and then the first argument is one more version."""
+    is_spec = "==" in source and not os.path.exists(source)
+    return ("", (*on, source, *more)) if is_spec else (source, (*on, *more))
 
 
 @bisect.command()

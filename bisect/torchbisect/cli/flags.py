@@ -36,6 +36,15 @@ PROBING: Flags = (
     ("--env", "NAME=VALUE...", "A variable for the repro."),
     ("--script", "FILE", "The repro, in place of what was read."),
     ("--cmd", "LINE", "A command line as the repro. Files that it names are copied in."),
+    ("--project", "DIR", "A checkout. The repro runs in a copy of it, with its declared dependencies."),
+    ("--good-lock", "FILE", "A lock file that works: requirements, uv.lock, pylock.toml or poetry.lock."),
+    ("--bad-lock", "FILE", "One that fails. The packages that differ between the two are searched."),
+    ("--data", "PATH...", "A file or folder that the repro reads."),
+    (
+        "--download-host",
+        "HOST...",
+        "Where weights may come from, or none. Default: PyTorch and Hugging Face.",
+    ),
     ("--test", "ID", "A test of the package's own as the repro: path/test_x.py::name."),
     ("--match", "REGEX", "Output that counts as the failure."),
     ("--metric", "REGEX", "A printed number to compare, for a slowdown or memory growth."),
@@ -59,6 +68,14 @@ CACHE: Flags = (
     ("--cache-dir", "DIR", "Where wheels, clones, builds and journals are kept."),
     ("--cache-size", "SIZE", "The cache's cap. Default: 40G."),
 )
+
+
+def only(group: Flags, *names: str) -> Flags:
+    return tuple(each for each in group if each[0] in names)
+
+
+def without(group: Flags, *names: str) -> Flags:
+    return tuple(each for each in group if each[0] not in names)
 
 
 def flags(*groups: Flags) -> Callable[[Command], Command]:

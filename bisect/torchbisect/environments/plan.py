@@ -72,10 +72,10 @@ class Planner:
     def _plan(self, candidate: Candidate) -> Plan:
         """The sources are picked here and not by uv, so they may come from any index and in any pair."""
         forced: dict[str, Requirement] = {
-            canonicalize_name(each.name): each for each in map(Requirement, candidate.forced)
+            canonicalize_name(each.name): each for each in map(Requirement, _overrides(candidate))
         }
         direct: dict[str, Wheel] = {}
-        needs = [Requirement(text) for text in candidate.requirements]
+        needs = [Requirement(text) for text in (*candidate.requirements, *candidate.locked)]
         owners: dict[str, Release] = {}
         for source in candidate.sources:
             release, direct[source.package] = self._wheel(source, candidate)
@@ -120,7 +120,7 @@ class Planner:
             list({str(need) for need in needs if canonicalize_name(need.name) not in direct}),
             python=candidate.python,
             as_of=candidate.as_of,
-            overrides=candidate.forced,
+            overrides=_overrides(candidate),
             excludes=direct,
         )
 
@@ -173,6 +173,12 @@ class Planner:
                 f"The index of {owner.package} {owner.version} has no {name} that fits its {candidate.variant} build."
             )
         return next(filter(accepts_owner, wheels), wheels[0])
+
+
+def _overrides(candidate: Candidate) -> tuple[str, ...]:
+    taken: set[str] = {canonicalize_name(Requirement(text).name) for text in candidate.forced}
+    taken.update(source.package for source in candidate.sources)
+    return (*candidate.forced, *(text for text in candidate.locked if text.partition("==")[0] not in taken))
 
 
 def _allowed(name: str, needs: Sequence[Requirement]) -> SpecifierSet:

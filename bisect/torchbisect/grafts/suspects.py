@@ -131,20 +131,20 @@ def changed_places(steps: Mapping[str, Sequence[Change]], repository: Repository
     return found
 
 
+def is_among(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch(path, pattern) for pattern in patterns)
+
+
 def _units(files: Collection[str], sources: Sources, profile: GraftProfile) -> dict[Unit, str]:
     """The sources that could have been compiled under these names. The symbol table has no folders."""
-
-    def matches(path: str, patterns: Iterable[str]) -> bool:
-        return any(fnmatch(path, pattern) for pattern in patterns)
-
     return {
         Unit(path=path, variant=variant): file
         for path in sources.blobs
         for variant in ("", *profile.variants)
         if (file := posixpath.basename(path) + variant) in files
-        and matches(path, profile.sources)
-        and not matches(path, profile.out_of_reach)
-        and matches(path, profile.variant_sources) == bool(variant)
+        and is_among(path, profile.sources)
+        and not is_among(path, profile.out_of_reach)
+        and is_among(path, profile.variant_sources) == bool(variant)
     }
 
 

@@ -21,8 +21,8 @@ from torchbisect.values import digest
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.IGNORECASE)
 # PyTorch has thousands of other branches and tags, made by its tools.
-_RELEASE_REF = re.compile(r"refs/(heads|tags)/(nightly$|release|[\w.-]*?v?\d+\.(\d|x))")
-_ANSWER_SECONDS = 45
+RELEASE_REF = re.compile(r"refs/(heads|tags)/(nightly$|release|[\w.-]*?v?\d+\.(\d|x))")
+ANSWER_SECONDS = 45
 _ABANDONED_SECONDS = 3600
 
 
@@ -159,12 +159,12 @@ def _create(folder: Path, *, promisor: str | None, borrow: Path | None = None) -
 def _refresh(repository: Repository, profile: Profile) -> None:
     _sweep(repository.git_dir / "objects/pack")
     remote = repository.remote
-    listed = remote.text("ls-remote", "--heads", "--tags", "--refs", "origin", timeout=_ANSWER_SECONDS)
+    listed = remote.text("ls-remote", "--heads", "--tags", "--refs", "origin", timeout=ANSWER_SECONDS)
     offered = {name: target for target, name in (line.split("\t") for line in listed.split("\n") if line)}
     main_lines = {f"refs/heads/{branch}" for branch in profile.branches}
-    refs = {name: offered[name] for name in offered if name in main_lines or _RELEASE_REF.match(name)}
+    refs = {name: offered[name] for name in offered if name in main_lines or RELEASE_REF.match(name)}
     head = next((refs[name] for name in sorted(main_lines) if name in refs), None)
-    if head := head or remote.text("ls-remote", "origin", "HEAD", timeout=_ANSWER_SECONDS)[:40]:
+    if head := head or remote.text("ls-remote", "origin", "HEAD", timeout=ANSWER_SECONDS)[:40]:
         refs[HEAD] = head
     had = set(repository.git.text("for-each-ref", "--format=%(objectname)").split())
     if new := set(refs.values()) - had:

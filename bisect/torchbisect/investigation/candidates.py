@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, nightly_day
-from torchbisect.catalog.tags import PYTHONS, minor_of
+from torchbisect.catalog.tags import PYTHONS, latest_patch, minor_of
 from torchbisect.errors import Unavailable
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.points import Point, Series
@@ -39,6 +39,8 @@ class Candidates:
     """The reporter's versions, the companion's included."""
     held: tuple[str, ...] = ()
     """`--with`, which holds in every probe."""
+    locked: tuple[str, ...] = ()
+    """A lock file's pins, which go with the reporter's."""
 
     @property
     def wanted_python(self) -> str:
@@ -119,6 +121,7 @@ class Candidates:
             requirements=(*(text for text in wanted if name_of(text) not in taken), *held),
             forced=tuple(text for text in held if Requirement(text).specifier),
             variant=self._variant_for(releases[-1]),
+            locked=self.locked if pinned else (),
         )
 
     def supported(self, release: Release) -> SpecifierSet | None:
@@ -126,7 +129,7 @@ class Candidates:
         if not (companion := self.catalog.profiles[release.package].companion):
             return None
         specifier = SpecifierSet()
-        for need in self._declared(release):
+        for need in self.declared(release):
             if canonicalize_name(need.name) == companion:
                 specifier &= need.specifier
         return SpecifierSet(",".join(str(each).partition("+")[0] for each in specifier), prereleases=True)
@@ -169,8 +172,11 @@ class Candidates:
             shared or releases[0].pythons or [wanted], key=lambda each: abs(minor_of(each) - minor_of(wanted))
         )
 
-    def holding_python(self, release: Release) -> "Candidates":
-        """With the Python that fits `release` and the most releases around it, if none was named."""
+    def holding_python(self, release: Release, allowed: str = "") -> "Candidates":
+        """With the Python that fits `release` and the most releases around it, if none was named.
+
+        It is one that the specifier `allowed` takes, where there is such a one.
+        """
         if self.python:
             return self
         leader = self.companion(release, self.pins) or release
@@ -180,12 +186,13 @@ class Candidates:
         fitting = [python for python in leader.pythons if python in release.pythons]
         host = sys.version_info.minor
 
-        def merit(python: str) -> tuple[int, int]:
-            return sum(python in each.pythons for each in around), -abs(minor_of(python) - host)
+        def merit(python: str) -> tuple[bool, int, int]:
+            is_allowed = latest_patch(python) in SpecifierSet(allowed)
+            return is_allowed, sum(python in each.pythons for each in around), -abs(minor_of(python) - host)
 
         return replace(self, python=max(fitting, key=merit, default=None))
 
-    def _declared(self, release: Release, python: str | None = None) -> list[Requirement]:
+    def declared(self, release: Release, python: str | None = None) -> list[Requirement]:
         python = python or self.python_for([release])
         try:
             wheel = release.wheel_for(python)
@@ -200,7 +207,7 @@ class Candidates:
             profile = self.catalog.profiles[release.package]
             concerned |= {*profile.swappable, *profile.undeclared}
             if not profile.swappable:
-                concerned |= {canonicalize_name(need.name) for need in self._declared(release, python)}
+                concerned |= {canonicalize_name(need.name) for need in self.declared(release, python)}
         return {name: version for name, version in self.pins.items() if name in concerned}
 
     def _variant_for(self, release: Release) -> str:

@@ -1,6 +1,7 @@
 """All that stages may ask about environments and histories. A table can answer in place of a machine."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 from torchbisect.catalog.release import Release
@@ -10,6 +11,7 @@ from torchbisect.functions.code import Code
 from torchbisect.grafts.sources import Sources
 from torchbisect.grafts.symbols import Entered
 from torchbisect.history import History, Placement
+from torchbisect.history.changes import Proposal
 from torchbisect.probe import Candidate
 from torchbisect.values import digest
 
@@ -34,6 +36,9 @@ class Environments(Protocol):
 
     def history(self, package: str) -> History:
         """The package's git history, or `Unavailable`."""
+
+    def proposal(self, package: str, fix: str | Path) -> Proposal:
+        """A change in that history. A path is a clone with uncommitted work, which then serves as the history."""
 
     def place(self, package: str, candidate: Candidate) -> Placement | None:
         """Where the candidate's wheel of `package` lies in that history."""

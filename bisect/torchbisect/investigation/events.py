@@ -131,6 +131,17 @@ class CompilerPass:
 
 
 @dataclass(frozen=True)
+class Shrunk:
+    script: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    fix: str
+    fixes: bool | None
+
+
+@dataclass(frozen=True)
 class Suggested:
     flag: str
 
@@ -169,6 +180,8 @@ class Found:
     counts: tuple[Tally, Tally]
     held: Mapping[str, str]
     leads: bool = False
+    sides: tuple[Candidate, ...] = ()
+    """The good one, then the bad."""
 
 
 @dataclass(frozen=True)
@@ -230,7 +243,17 @@ class About:
 
 Progressed = Entered | Doing | Building | Download | Probed | Tried
 Observed = (
-    Started | Prepared | NeedsDevice | Matched | OnlyAChange | Newest | Unsupported | Backend | CompilerPass
+    Started
+    | Prepared
+    | NeedsDevice
+    | Matched
+    | OnlyAChange
+    | Newest
+    | Unsupported
+    | Backend
+    | CompilerPass
+    | Shrunk
+    | Verified
 )
 Told = Note | Suggested | Concluded | Interrupted
 Bisected = Bracketed | NeverWorked | Found | Refuted | About

@@ -2,7 +2,7 @@
 
 import re
 
-from torchbisect.probe import SCRIPT, Candidate, Probe, Step
+from torchbisect.probe import SCRIPT, Candidate, Input, Probe, Step
 from torchbisect.report.model import Repro
 from torchbisect.values import Device, Raised, Value
 
@@ -56,8 +56,41 @@ class Passes(Value):
     first: int
 
 
+class Bundle(Value):
+    """The user's own files, and what they mean for the packages that a repro needs."""
+
+    inputs: tuple[Input, ...] = ()
+    files: dict[str, str] = {}
+    packages: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    local: frozenset[str] = frozenset()
+    """Packages that are not to be sought on an index, as a module of that name is among the files."""
+    shadowed: frozenset[str] = frozenset()
+    """Those of them that would be imported in place of an installed one."""
+    python: str = ""
+    """A specifier."""
+    renamed: dict[str, str] = {}
+    """The places of the data, by their paths on this machine."""
+
+    def supplying(self, repro: Repro) -> Repro:
+        script, command, edits = repro.script, list(repro.command), list(repro.edits)
+        for path, place in self.renamed.items():
+            whole = re.compile(rf"(?<![\w./-]){re.escape(path)}(?![\w.-])")
+            edits += [f"read {place} from the working folder"] * any(map(whole.search, (script, *command)))
+            script, *command = (place.join(whole.split(text)) for text in (script, *command))
+        packages = dict.fromkeys(name for name in (*repro.packages, *self.packages) if name not in self.local)
+        return repro.but(
+            script=script,
+            command=tuple(command),
+            edits=tuple(edits),
+            packages=tuple(packages),
+            requirements=(*repro.requirements, *self.requirements),
+        )
+
+
 class Experiment(Value):
     repro: Repro
+    inputs: tuple[Input, ...] = ()
     extra_files: dict[str, str] = {}
     before: Step | None = None
     device: Device = "cpu"
@@ -72,7 +105,10 @@ class Experiment(Value):
 
     @property
     def files(self) -> dict[str, str]:
-        return {SCRIPT: self.repro.script} | self.extra_files
+        # With no script, a checkout's own file of that name stays.
+        return (
+            {SCRIPT: self.repro.script} if self.repro.script or not self.inputs else {}
+        ) | self.extra_files
 
     def ordinary(self) -> "Experiment | None":
         """For a repro that compiles, a script that does only that. What it executes too is less suspect."""
@@ -101,6 +137,7 @@ class Experiment(Value):
         return Probe(
             steps=(self.before, step) if self.before else (step,),
             files=files,
+            inputs=self.inputs,
             device=self.device,
             every_gpu=self.device == "cuda" and bool(_SEVERAL_GPUS.search(self.repro.script)),
             seed=seed,

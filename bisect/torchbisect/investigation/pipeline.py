@@ -1,42 +1,38 @@
 """The order of the stages, which is that of what the reader needs: a budget may end it anywhere."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from torchbisect.catalog.indexes import Catalog
-from torchbisect.errors import Unavailable
-from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.releases import release_line
-from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
-    About,
-    BlameMoved,
     Concluded,
-    Detail,
     Emit,
     Entered,
-    Found,
-    NarrowedToNightlies,
-    Note,
-    Refuted,
-    Suggested,
+    Inconclusive,
+    Shrunk,
+    Verified,
     note,
 )
-from torchbisect.investigation.points import Edge
+from torchbisect.investigation.evidence import Sample
+from torchbisect.investigation.points import Point
 from torchbisect.investigation.stages.backends import name_backend
-from torchbisect.investigation.stages.blame import Culprit, blame
 from torchbisect.investigation.stages.calibrate import calibrate
-from torchbisect.investigation.stages.find_commit import find_commit
 from torchbisect.investigation.stages.find_range import find_range, try_newest
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hypotheses
-from torchbisect.investigation.stages.isolate import isolate
-from torchbisect.investigation.stages.known_good import claimed_good
-from torchbisect.investigation.stages.nightlies import search_nightlies
+from torchbisect.investigation.stages.known_good import claimed_good, known_good
+from torchbisect.investigation.stages.locks import blame_upgrades, reproduce_locked, upgrades_of, why_not_good
 from torchbisect.investigation.stages.passes import name_pass
 from torchbisect.investigation.stages.provenance import check_provenance
 from torchbisect.investigation.stages.reproduce import reproduce, try_version
+from torchbisect.investigation.stages.sharpen import report_culprit, sharpen
+from torchbisect.investigation.stages.shrink import shrink_if_time_is_left, shrink_script, why_unshrinkable
+from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
+from torchbisect.investigation.stages.verify import Verification
 from torchbisect.investigation.tester import Host
 from torchbisect.values import Device, Hardware
 
@@ -51,34 +47,157 @@ class Outside:
     open_host: Callable[[Device], Host]
 
 
+@dataclass(frozen=True)
+class Reproduced:
+    hypothesis: Hypothesis
+    bad: Point
+    claimed: Sequence[Point]
+    """The versions that are said to work."""
+    line: Sequence[Point]
+
+
 def investigate(request: Request, outside: Outside, emit: Emit) -> None:
-    options, fitted = request.options, check_provenance(request.report, outside.catalog, emit)
-    if not (tries := _hypotheses(request, outside, emit, "reproduce")) or not (
-        held := reproduce(tries, request, fitted)
-    ):
+    options = request.options
+    if _goes_by_locks(request) and _search_locks(request, outside, emit):
         return
-    hypothesis, bad = held
-    candidates, evidence, claimed = hypothesis.candidates, hypothesis.evidence, claimed_good(*held)
-    line = release_line(candidates, candidates.series(bad.package), [bad, *claimed])
-    others = line[: line.index(bad) + 1] if options.only_range else line
-    calibrate(evidence, bad, claimed, () if hypothesis.subject.has_flagged_good else others)
-    if pair := blame_unsupported_pair(bad, candidates, evidence):
-        for culprit in pair:
-            _report(culprit)
-        for culprit in sorted(pair, key=lambda each: each.edge.change != "regression"):
-            _sharpen(culprit, candidates, request)
+    if not (found := _reproduced(request, outside, emit)):
+        return
+    hypothesis, bad = found.hypothesis, found.bad
+    candidates, evidence = hypothesis.candidates, hypothesis.evidence
+    if culprits := list(blame_unsupported_pair(bad, candidates, evidence) or ()):
+        for culprit in culprits:
+            report_culprit(culprit)
+        for culprit in sorted(culprits, key=lambda each: each.edge.change != "regression"):
+            sharpen(culprit, candidates, request)
     else:
-        is_fixed = not options.only_range and try_newest(line, bad, evidence)
-        for culprit in find_range(hypothesis, bad, claimed, options, is_fixed=is_fixed):
-            _report(culprit)
-            _sharpen(culprit, candidates, request)
+        is_fixed = not options.only_range and try_newest(found.line, bad, evidence)
+        for culprit in find_range(hypothesis, bad, found.claimed, options, is_fixed=is_fixed):
+            culprits.append(culprit)
+            report_culprit(culprit)
+            sharpen(culprit, candidates, request)
     if name_backend(evidence, bad) == "inductor" and options.until == "commits":
         name_pass(evidence, bad)
+    if culprits and options.until == "commits":
+        shrink_if_time_is_left(evidence, bad, culprits[0].edge.good)
+
+
+def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
+    """What a sweep asks of a report: whether the newest build still fails, and if not, since when."""
+    if (found := _reproduced(request, outside, emit)) and try_newest(
+        found.line, found.bad, found.hypothesis.evidence
+    ):
+        for culprit in find_range(
+            found.hypothesis, found.bad, found.claimed, request.options, is_fixed=True, only_fix=True
+        ):
+            report_culprit(culprit)
+            sharpen(culprit, found.hypothesis.candidates, request)
+    elif found:
+        emit(Concluded("found"))
+
+
+def shrink(request: Request, outside: Outside, emit: Emit) -> None:
+    if _goes_by_locks(request):
+        if not (locked := reproduce_locked(_hypotheses(request, outside, emit, "reproduce"), request)):
+            return
+        evidence, bad, good = (
+            locked.hypothesis.evidence,
+            locked.bad,
+            None if why_not_good(locked) else locked.good,
+        )
+    elif found := _reproduced(request, outside, emit):
+        evidence, bad = found.hypothesis.evidence, found.bad
+        good = next(iter(known_good(found.claimed, bad, found.hypothesis, evidence, may_build=False)), None)
+    else:
+        return
+    if why := why_unshrinkable(evidence):
+        raise Inconclusive(why)
+    emit(Concluded("found"))
+    emit(Shrunk(evidence.experiment.repro.script))
+    shrink_script(evidence, bad, good)
+
+
+def verify(request: Request, outside: Outside, emit: Emit, fix: str | Path) -> None:
+    emit(Verified(str(fix), None))
+    if not (tries := _hypotheses(request, outside, emit, "reproduce")):
+        return
+    # A mistyped name should fail before anything has run.
+    proposal = Verification(tries[0], fix).proposal
+    emit(note("fix-base", base=proposal.base, commits=proposal.commits))
+
+    def near_the_fix(hypothesis: Hypothesis) -> Iterator[Start]:
+        if is_named := bool(hypothesis.subject.bad):
+            yield from starts(hypothesis, request, {})
+        yield from (Start(point, is_a_guess=is_named) for point in Verification(hypothesis, fix).without_it())
+
+    if not (held := reproduce(tries, request, {}, near_the_fix)):
+        return
+    hypothesis, bad = held
+    if (signature := hypothesis.evidence.signature) and signature.needs_comparison:
+        if not (claimed := claimed_good(*held)):
+            raise Inconclusive(note("fix-needs-good"))
+        calibrate(hypothesis.evidence, bad, claimed, ())
+    answer = Verification(hypothesis, fix).answer(bad, request.options.compiles)
+    emit(Verified(str(fix), answer.fixes))
+    emit(Concluded("inconclusive" if answer.fixes is None else "found", answer.why))
 
 
 def try_once(request: Request, outside: Outside, emit: Emit) -> None:
+    _tried(request, outside, emit)
+
+
+def open_shell(
+    request: Request, outside: Outside, emit: Emit, attend: Callable[[Sequence[str], Callable[[], int]], None]
+) -> None:
+    """The probe runs first, since only a run shows which downloads it needs and whether a lean install will do."""
+    if (tried := _tried(request, outside, emit)) and tried[1].run.ending != "unavailable":
+        host, sample = tried
+        assert host.shell
+        # The watch on handlers would take the place of a debugger's own.
+        probe = sample.tested.trial.probe.but(watch_handlers=False)
+        attend(probe.steps[-1].command, partial(host.shell, probe, sample.run.downloads))
+
+
+def _tried(request: Request, outside: Outside, emit: Emit) -> tuple[Host, Sample] | None:
     for hypothesis in _hypotheses(request, outside, emit, "try")[:1]:
-        try_version(hypothesis)
+        if request.locks:
+            hypothesis = replace(hypothesis, candidates=upgrades_of(hypothesis, request).candidates())
+        return hypothesis.evidence.host, try_version(hypothesis)
+    return None
+
+
+def _reproduced(request: Request, outside: Outside, emit: Emit) -> Reproduced | None:
+    fitted = check_provenance(request.report, outside.catalog, emit)
+    tries = _hypotheses(request, outside, emit, "reproduce")
+    if not tries or not (held := reproduce(tries, request, fitted)):
+        return None
+    hypothesis, bad = held
+    candidates, claimed = hypothesis.candidates, claimed_good(*held)
+    line = release_line(candidates, candidates.series(bad.package), [bad, *claimed])
+    others = line[: line.index(bad) + 1] if request.options.only_range else line
+    calibrate(hypothesis.evidence, bad, claimed, () if hypothesis.subject.has_flagged_good else others)
+    return Reproduced(hypothesis, bad, claimed, line)
+
+
+def _goes_by_locks(request: Request) -> bool:
+    return bool(request.locks) and not (request.options.good or request.options.bad)
+
+
+def _search_locks(request: Request, outside: Outside, emit: Emit) -> bool:
+    """False if pasted lock files both fail, which leaves the usual search."""
+    tries = _hypotheses(request, outside, emit, "reproduce")
+    if not tries or not (locked := reproduce_locked(tries, request)):
+        return True
+    if ended := why_not_good(locked):
+        if request.options.good_lock:
+            raise ended
+        emit(ended.why)
+        return False
+    for culprit, candidates in blame_upgrades(locked):
+        report_culprit(culprit)
+        sharpen(culprit, candidates, request)
+    if request.options.until == "commits":
+        shrink_if_time_is_left(locked.hypothesis.evidence, locked.bad, locked.good)
+    return True
 
 
 def _hypotheses(request: Request, outside: Outside, emit: Emit, stage: str) -> Sequence[Hypothesis]:
@@ -87,72 +206,3 @@ def _hypotheses(request: Request, outside: Outside, emit: Emit, stage: str) -> S
     )
     emit(Entered(stage))
     return found
-
-
-def _report(culprit: Culprit) -> None:
-    edge, evidence = culprit.edge, culprit.evidence
-    evidence.emit(
-        Found(edge, evidence.counts(edge), culprit.series.held if culprit.series else {}, culprit.leads)
-    )
-    for each in (*_gap(edge), *culprit.notes, *edge_notes(edge, evidence)):
-        evidence.emit(About(edge, each))
-
-
-def _gap(edge: Edge) -> list[Note]:
-    facts = {"count": edge.untestable, "before": edge.before.label, "after": edge.after.label}
-    return [note("versions-untestable", **facts)] if edge.untestable else []
-
-
-def _sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
-    """Take a boundary between releases on to nightlies and the commit."""
-    edge, series, evidence, options = culprit.edge, culprit.series, culprit.evidence, request.options
-    profiles = evidence.profiles
-
-    def tell(detail: Detail) -> None:
-        evidence.emit(About(culprit.edge, detail))
-
-    if (
-        not series
-        or options.until == "releases"
-        or profiles.resolve(options.package or series.package) != series.package
-    ):
-        return
-    evidence.emit(Entered("nightlies"))
-    if isinstance(found := search_nightlies(edge, series, candidates, evidence), Note):
-        tell(found)
-    elif found:
-        edge = found
-        # Nightlies may tell a pair apart where releases could not, and blame the other of the two.
-        if not culprit.separated and (again := blame(found, series, candidates, evidence)[0]).separated:
-            edge = again.edge
-            sources = [
-                evidence.chosen(side).source(edge.package)
-                for side in (culprit.edge.before, culprit.edge.after)
-            ]
-            old, new = (source.version if source else "" for source in sources)
-            tell(BlameMoved(edge.package, (old, new) if old and old != new else None, again.notes))
-        tell(NarrowedToNightlies(edge, evidence.counts(edge)))
-        for gap in _gap(edge):
-            tell(gap)
-    cloned = [profiles.resolve(text.partition("=")[0]) for text in options.repo]
-    if options.until == "commits" and (
-        profiles[edge.package].repository or edge.package in cloned or not series.held
-    ):
-        evidence.emit(Entered("commits"))
-        try:
-            find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
-        except Unavailable as error:
-            tell(note("no-history", why=str(error)))
-            if cloned and edge.package not in cloned:
-                tell(note("other-clones-only", packages=cloned))
-            evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
-            isolate(edge, evidence, request.report.title, tell)
-    # A flaky repro can pass many times by luck, and show that only in the runs since.
-    first = culprit.edge
-    if evidence.state(first.good) == "bad" and not confirm(first.before, first.after, first.change, evidence):
-        for event in (
-            Refuted(first),
-            Concluded("inconclusive", note("noisy")),
-            note("refuted", name=first.good.name),
-        ):
-            evidence.emit(event)

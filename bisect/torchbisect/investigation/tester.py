@@ -63,6 +63,8 @@ class Host:
     sandbox: str
     workers: int = 1
     journalled: Callable[[Experiment], set[Candidate]] = lambda _: set()
+    shell: Callable[[Probe, Sequence[str]], int] | None = None
+    """Opens a shell in place of a probe, with these downloads. Only this machine can."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
         key = ", ".join(
             f"{_SQUARES[result]} {word}" for result, word in wording.OUTCOMES.items() if result in results
         )
-        yield _table(("Package", f"Versions tried ({key})"), rows)
+        yield table(("Package", f"Versions tried ({key})"), rows)
     if caveats := wording.caveats(verdict):
         yield "**Caveats**\n\n" + "\n".join(f"- {prose(caveat, 1500)}" for caveat in caveats)
     if setting := wording.setting(verdict):
@@ -87,6 +87,12 @@ def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
         edits = "\n".join(f"- {prose(edit)}" for edit in verdict.edits[: room // 100 + 1])
         intro = f"Changed from the report:\n\n{edits}" if edits else ""
         yield _fold("Script", intro, fenced(verdict.script, "python", room))
+    if verdict.shrunk:
+        title, script = wording.shrunk_title(verdict), fenced(verdict.shrunk, "python", room)
+        # With no finding, the smaller script is the answer itself.
+        yield _fold(title, script) if verdict.findings else f"{title}:\n\n{script}"
+    if shells := wording.shells(verdict):
+        yield _fold("Open a shell on either side", fenced("\n".join(shells), "sh", room))
     if verdict.environment:
         lines = [f"{name} {version}" for name, version in verdict.environment.items()]
         yield _fold("Environment", fenced("\n".join(lines), most=room))
@@ -121,14 +127,14 @@ def _runs(verdict: Verdict, room: int) -> list[str]:
         kept.insert(0, row)
         left_out -= count
     note = f"The first {left_out} are left out here; the JSON verdict has all." if left_out else ""
-    return [note, _table(("Stage", "What ran", "Result", "Seconds", "Why"), kept)]
+    return [note, table(("Stage", "What ran", "Result", "Seconds", "Why"), kept)]
 
 
 def _fold(summary: str, *blocks: str) -> str:
     return "\n\n".join([f"<details><summary>{summary}</summary>", *filter(None, blocks), "</details>"])
 
 
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     # Cells are split before code spans are read, and parsers disagree on a bar that follows a backslash.
     def cell(text: str) -> str:
         return text.replace("\\|", "\\ |").replace("|", "\\|")

@@ -95,13 +95,29 @@ def terminal(verdict: Verdict) -> RenderableType:
         parts.append(_indented(Text.assemble(f"{one_line(name)}: ", Text(" | ").join(marks))))
     if caveats := wording.caveats(verdict):
         parts += ["", "Caveats:", *(_indented(Text(one_line(caveat, 2000))) for caveat in caveats)]
+    if verdict.shrunk:
+        parts += [
+            "",
+            f"{wording.shrunk_title(verdict)}:",
+            _indented(Text(plain(shorten(verdict.shrunk, 5000)).rstrip())),
+        ]
     edits = [f"Edits to the script: {'; '.join(verdict.edits)}."] if verdict.edits else []
     if asides := [*wording.setting(verdict), *edits]:
         parts += ["", *(Text(one_line(aside, 2000), "dim") for aside in asides)]
-    if (flags := wording.next_step(verdict)) is None:
-        return _Wrapped(Group(*parts))
-    parts += ["", f"{wording.next_label(verdict)}:"]
-    return Group(_Wrapped(Group(*parts)), _Unbroken(wording.command_with(verdict, flags)))
+    return Group(_Wrapped(Group(*parts)), *_commands(verdict))
+
+
+def _commands(verdict: Verdict) -> list[RenderableType]:
+    commands: list[RenderableType] = []
+    if shells := wording.shells(verdict):
+        commands += [
+            "",
+            "A shell on the side that passes, and on the one that fails:",
+            *map(_Unbroken, shells),
+        ]
+    if (flags := wording.next_step(verdict)) is not None:
+        commands += ["", f"{wording.next_label(verdict)}:", _Unbroken(wording.command_with(verdict, flags))]
+    return commands
 
 
 def _probe_line(probe: ProbeRecord, label: str) -> Text:

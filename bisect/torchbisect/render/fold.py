@@ -1,5 +1,6 @@
 """Events in, a `Verdict` out. It is sound after any event, so an investigation may end anywhere."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,8 @@ class Fold:
     profiles: Profiles
     facts: Verdict = field(default_factory=lambda: Verdict(status="inconclusive"))
     progress: Progress = field(default_factory=lambda: Progress(stage="reading"))
+    shell: str = ""
+    """The command that opens a shell, less its versions."""
     probes: dict[Tested, ProbeRecord] = field(default_factory=dict)
     _tried: dict[Point, on.Tried] = field(default_factory=dict)
     _findings: dict[Edge | None, Finding] = field(default_factory=dict)
@@ -77,6 +80,10 @@ class Fold:
                 self.progress = self.progress.but(download=None)
                 if tested.run.lean:
                     self.add(note("lean"))
+                for origin in sorted(
+                    {url.split("/")[2] for url in tested.run.downloads if url.count("/") > 1}
+                ):
+                    self.add(note("downloads", host=origin))
             case on.Tried(point):
                 self._tried[point] = event
 
@@ -109,6 +116,10 @@ class Fold:
                 return {"backend": name}
             case on.CompilerPass(subsystem, name):
                 return {"compiler_subsystem": subsystem, "compiler_pass": name or None}
+            case on.Shrunk(script):
+                return {"shrunk": script}
+            case on.Verified(fix, fixes):
+                return {"fix": fix, "fixes": fixes}
 
     def _told(self, event: on.Told) -> dict[str, Any]:
         match event:
@@ -147,6 +158,7 @@ class Fold:
                 releases=_labels(edge) if edge.before.kind == edge.after.kind == "release" else None,
                 held=dict(event.held),
                 repository=self.profiles[edge.package].repository,
+                shells=tuple(f"{self.shell} {_on(side)}" for side in event.sides if self.shell),
                 **_narrowest(edge),
             ).but(counts=event.counts)
 
@@ -225,6 +237,12 @@ def _packages(candidate: Candidate) -> dict[str, str]:
         for each in candidate.sources
     }
     return sources | _pins(candidate.forced)
+
+
+def _on(candidate: Candidate) -> str:
+    specs = [f"--on={name}=={version}" for name, version in _packages(candidate).items()]
+    variant = [f"--cuda={candidate.variant}"] * candidate.variant[2:].isdigit()
+    return shlex.join([*specs, f"--python={candidate.python}", *variant])
 
 
 def _way(source: Source) -> str:

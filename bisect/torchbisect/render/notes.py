@@ -34,6 +34,11 @@ def _frames_fit(
     return f"{author or 'The reporter'}'s frames fit {fits}{against}{lacking}"
 
 
+def _fix_base(base: str, commits: int) -> str:
+    what = {0: "uncommitted work", 1: "one commit"}.get(commits, f"{commits} commits")
+    return f"The change is {what} on top of {short(base)}"
+
+
 def _relative(commit: str, relation: str, other: str, day: str) -> str:
     return f"{short(commit)} {'' if relation == 'reverts' else 'was '}{relation} {short(other)} ({day})"
 
@@ -55,12 +60,18 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         " bisect"
     ),
     "good-is-bad": "--good {version} is the version that fails, so there is nothing to bisect",
+    "locks-alike": "The two lock files pin the same versions, so there is nothing to bisect",
+    "locks-share-nothing": "No package of the two lock files is in both and can be installed here",
+    "locks-swapped": "It fails with --good-lock and passes with --bad-lock: check that the two are not swapped",
     "measure-alike": "--good {good:short} and {bad:short} measure alike, so there is nothing to bisect",
     "no-wheel": f"{{name}} has no wheel for {PLATFORM}",
     "no-wheel-for-python": f"{{name}} has no wheel for Python {{python}} on {PLATFORM}",
     "not-a-date": "{text} is not a date",
     "nothing-to-bisect": "The repro imports no package that could be bisected: name one with --package",
     "subject-pinned": "--with cannot hold {package}, which is being bisected: use --bad or --package",
+    "subject-is-the-project": (
+        "{package} is the checkout's own package, which hides every version of it: name a dependency with --package"
+    ),
     "test-needs-commit": "--test needs the commit of {name}, and the history does not reach it",
     "test-needs-history": "--test needs the history of {package}. {why}",
     "unknown-commit": "The history of {package} has no commit {ref}",
@@ -117,6 +128,54 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "version-of-the-day": "The report names no version that fails, so {version}, a release of its time, was used",
     "version-on-other-side": "It fails on {version}, which the report names but was not read as calling bad",
     "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
+    # The user's files, lock files and downloads.
+    "differences-lost": "The lock files differ in {names:list}, which could not be installed as they say",
+    "downloads": "The repro had no network. What it asked of {host} was fetched for it, where that was allowed",
+    "entries-unpinned": "The lock files give no version on an index for {entries:all}",
+    "fewest-upgrades": "Of {count} differences between the lock files, it takes only {steps:all}",
+    "file-too-large": "{path} was not given to the repro, as it holds more than {limit}: name it with --data",
+    "files-beside": "The repro was given copies of {paths:list}, which it names",
+    "files-left-out": "The repro was not given {paths:list}, as they are links that lead elsewhere or are no files",
+    "good-lock-fails": "It fails with both lock files, so none of their differences is the cause",
+    "good-lock-untestable": "The lock file that is said to work could not be tested: {why}",
+    "more-causes": "It still fails without all of these upgrades, so there are more causes",
+    "needs-unusable": "Of the project's dependencies, {lines:all} are not on an index and were not installed",
+    "pins-unhonoured": (
+        "These pins of the {side} lock file were not honoured, for want of a wheel for Python {python} here or of "
+        "leave to install them: {pins:all}"
+    ),
+    "upgrade": "{name} {old} to {new}",
+    "upgrade-inseparable": "The other upgrades could not be run without that of {name}, so it may not be a cause",
+    # Verifying a fix.
+    "carried-applied": "its Python changes applied to {name}",
+    "carried-build": "the change and its base both built from source",
+    "carried-functions": "the functions that it changes put into {name}, as it and as its base has them",
+    "carried-graft": "its C++ changes recompiled into {name}",
+    "carried-undone": "its Python changes undone on {name}",
+    "carried-whole": "its Python files, and its base's, on the binaries of {name}",
+    "fix-avoids-the-failure": "With the change, the repro passes without running the line that failed ({how})",
+    "fix-base": _fix_base,
+    "fix-beyond-grafts": "It changes {paths:list}, which only a full build can carry",
+    "fix-changes-nothing": "It changes nothing that is installed",
+    "fix-disagrees": "The wheels disagree. {one}. {other}",
+    "fix-fails": "The repro still fails with the change ({how})",
+    "fix-fails-otherwise": "With the change the failure is gone, but {why} ({how})",
+    "fix-moves-submodules": "It changes .gitmodules, so it is not built: check it out and verify the branch if you trust it",
+    "fix-needs-build": "Its native changes can only be carried by a full build",
+    "fix-needs-good": "Nothing says which output or time is right: assert it in the script, or give --good",
+    "fix-never-runs": "The repro runs none of the native code that it changes",
+    "fix-only-pins": "It changes only pinned dependencies: try those with --with",
+    "fix-passes": "The repro fails {failures} of {runs} runs without the change, and passes {passes} with it ({how})",
+    "fix-uncarried": "The change could not be put into any wheel near its base",
+    "fix-unneeded": "The repro passes without the change too ({how})",
+    # Shrinking.
+    "measure-unshrinkable": "A time or a size cannot be shrunk, as every cut changes it: make the script assert a ratio",
+    "nothing-to-shrink": "There is no Python script to shrink: give one with --script",
+    "shrinking": "{lines} lines after {runs} runs",
+    "shrunk-unchecked": (
+        "No version is known to pass, so only whole statements were cut, and the smaller script may be wrong in its "
+        "own right: give --good"
+    ),
     # Releases and nightlies.
     "api-appeared": "{api} appeared in {version}, and it already fails there",
     "backend": "The first torch.compile backend to show it is {backend}, which points to {part}",
@@ -229,6 +288,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "with-commit": "{commit:short}",
 }
 _FORMS: dict[str, Callable[[Any], str]] = {
+    "all": lambda items: listed(phrase(each) if hasattr(each, "facts") else each for each in items),
     "bytes": lambda size: f"{size / 2**20:.0f} MB",
     "commits": lambda count: "commit" if count == 1 else f"{count} commits",
     "functions": lambda count: "one function" if count == 1 else f"{count} functions",

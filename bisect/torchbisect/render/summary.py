@@ -20,6 +20,8 @@ def answer(verdict: Verdict) -> Line:
         return (
             f"Nothing to run. Missing: {listed(verdict.missing)}." if verdict.missing else "Nothing to run.",
         )
+    if verdict.fix:
+        return _verified(verdict, Code(short(verdict.fix)))
     if verdict.status == "not-reproduced":
         return sentence([(_not_reproduced(verdict),)])
     clauses = [*_today(verdict), *_changes(verdict)]
@@ -33,6 +35,13 @@ def answer(verdict: Verdict) -> Line:
     elif verdict.stopped:
         clauses.append(("stopped before the end",))
     return (*sentence(clauses or [("Reproduced",)]), *((" ", why) if why else ()))
+
+
+def _verified(verdict: Verdict, fix: Code) -> Line:
+    if verdict.fixes is not None:
+        return (fix, " fixes it." if verdict.fixes else " does not fix it.")
+    why = headline_reason(verdict)
+    return ("Whether ", fix, " fixes it is not known.", *((" ", why) if why else ()))
 
 
 def headline_reason(verdict: Verdict) -> str | None:

@@ -12,7 +12,7 @@ from torchbisect.values import Result
 from torchbisect.verdict import Download, Mark, Progress, Verdict
 
 OUTCOMES: dict[Result, str] = {"good": "passes", "bad": "fails", "skip": "skipped"}
-_REPEATABLE = {"--good", "--bad", "--repo"}
+_REPEATABLE = {"--good", "--bad", "--repo", "--data", "--download-host"}
 
 
 def explanation(verdict: Verdict) -> str | None:
@@ -57,6 +57,18 @@ def setting(verdict: Verdict) -> list[str]:
         if any(parts):
             lines.append(f"Hardware: {', '.join(filter(None, parts))}.")
     return lines
+
+
+def shrunk_title(verdict: Verdict) -> str:
+    before, after = (
+        sum(map(bool, map(str.strip, (each or "").splitlines()))) for each in (verdict.script, verdict.shrunk)
+    )
+    return f"The same failure in {after} line{'s' * (after != 1)} of {before}"
+
+
+def shells(verdict: Verdict) -> Sequence[str]:
+    """Those of the first finding that has any."""
+    return next((each.shells for each in verdict.findings if each.shells and not verdict.progress), ())
 
 
 def strips(verdict: Verdict) -> dict[str, list[tuple[Result, str]]]:

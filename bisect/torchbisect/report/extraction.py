@@ -22,6 +22,7 @@ def extract_json(report: Report) -> dict[str, Any]:
         "day": report.day and report.day.isoformat(),
         "built_from": report.built_from,
         "pins": report.pins,
+        "locks": report.locks and [{pin.name: pin.version for pin in each.pins} for each in report.locks],
         "python": report.python,
         "device": report.device,
         "variant": report.variant,

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Literal
 
 from torchbisect.probe import SCRIPT
+from torchbisect.projects.locks import Lock
 from torchbisect.values import Frame, Hardware, Raised, Value
 
 SymptomKind = Literal["exception", "crash", "wrong-result", "hang", "slow", "memory", "warning", "none"]
@@ -96,6 +97,8 @@ class Report(Value):
     """The commit, perhaps abbreviated, of a package in `bad` that was built from source."""
     pins: dict[str, str] = {}
     """The reporter's versions of all other packages."""
+    locks: tuple[Lock, Lock] | None = None
+    """Two pasted lock files: the one that seems to work, then the other."""
     python: str | None = None
     device: Literal["cpu", "cuda", "mps", "other"] = "cpu"
     variant: str | None = None

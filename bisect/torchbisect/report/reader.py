@@ -20,6 +20,7 @@ from torchbisect.report.script.device import device_in_words, device_of_script, 
 from torchbisect.report.sources.saved import Thread, thread_of
 from torchbisect.report.sources.thread import Post, without_quoted_mail
 from torchbisect.report.structure.hardware import read_hardware, read_variant
+from torchbisect.report.structure.locks import pasted_locks
 from torchbisect.report.structure.pieces import Message, pieces_of
 from torchbisect.report.text import clean, refuse_if_large
 
@@ -118,6 +119,7 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         installed=versions.installed,
         built_from=_in_full(versions.built_from, described),
         pins=versions.pins,
+        locks=pasted_locks(posts[0].body, profiles),
         python=versions.python,
         device=device,
         variant=variant,

@@ -2,13 +2,10 @@
 
 import re
 
-import chardet
-
 from torchbisect.errors import BadInput
+from torchbisect.textfiles import MAX_BYTES as MAX_BYTES
+from torchbisect.textfiles import decoded
 
-MAX_BYTES = 1_000_000
-
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\x00\ufeff\u200b\u200e\u200f\u2060\u00ad"
 _PLAIN = str.maketrans(
@@ -30,10 +27,8 @@ def refuse_if_large(size: int) -> None:
 
 
 def decode(data: bytes) -> str:
-    """Text in whichever encoding an editor or a shell's redirection left it."""
     refuse_if_large(len(data))
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
-    return data.decode(found["encoding"] or "utf-8", "replace")
+    return decoded(data)
 
 
 def clean(text: str) -> str:

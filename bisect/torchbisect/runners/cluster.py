@@ -42,6 +42,7 @@ class ClusterRunner:
         slots = sum(each.gpus if device == "cuda" else 1 for each in self._nodes)
         self.workers = services.options.jobs if services.options.jobs > 1 else slots
         self._homes: dict[Candidate, Node] = {}
+        self._inputs: dict[str, Any] = {}
 
     def prefetch(self, candidates: Sequence[Candidate]) -> None:
         """Nothing is fetched ahead: which node will run a guess is not known."""
@@ -105,7 +106,12 @@ class ClusterRunner:
     def _submit(self, probe: Probe, where: Node) -> Any:
         gpus = 0 if probe.device == "cpu" else where.gpus if probe.every_gpu or probe.exclusive else 1
         task = _run_probe.options(num_cpus=where.cpus if probe.exclusive else 1, num_gpus=gpus, **_on(where))
-        return task.remote(self._options, self._services.fetched, probe, node.pack(self._services, probe))
+        for entry in {each.entry for each in probe.inputs} - self._inputs.keys():
+            self._inputs[entry] = ray.put(node.archive_of(self._services.cache.root / entry))
+        inputs = [self._inputs[each.entry] for each in probe.inputs]
+        return task.remote(
+            self._options, self._services.fetched, probe, node.pack(self._services, probe), *inputs
+        )
 
     def _alike_nodes(self, device: Device) -> tuple[list[Node], Hardware, str]:
         """The largest group of nodes with the same hardware: a difference between nodes is no boundary."""

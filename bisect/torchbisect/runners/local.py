@@ -7,12 +7,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 
+from torchbisect.downloads import Downloader, allowed_origins
 from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
 from torchbisect.errors import Stopped, Unavailable
-from torchbisect.probe import Candidate, Probe, Run
+from torchbisect.probe import SCRIPT, Candidate, Environment, Probe, Run
 from torchbisect.runners.prefetch import Prefetcher
+from torchbisect.sandbox.job import Supplies
 from torchbisect.services import Services
+from torchbisect.values import digest
 
 LOCK_POLL_SECONDS = 0.02
 
@@ -30,6 +33,7 @@ class LocalRunner:
         self._running: Sequence[Candidate] = ()
         self._store.traffic.on_download = services.on_download
         self._last_imported: Sequence[str] = ()
+        self._downloaders: dict[str, Downloader] = {}
         self._used: set[Path] = set()
         self._prefetcher = Prefetcher(services)
         services.held.callback(self._prefetcher.close)
@@ -63,6 +67,42 @@ class LocalRunner:
         assert run
         return run
 
+    def shell(self, probe: Probe, downloads: Sequence[str]) -> int:
+        """A shell in the probe's environment, with the downloads that its run asked for."""
+        downloader = self._downloader(probe)
+        downloader.fetch(downloads, downloader.downloads)
+        supplies = self._supplies(probe)
+        closed = supplies.downloads._replace(closed="a shell has only the downloads that the repro asked for")
+        with ExitStack() as held:
+            full = self._needs_full_install(probe)
+            environments = [
+                held.enter_context(self._store.hold(step.candidate, full=full)).environment
+                for step in probe.steps
+            ]
+            gpu = held.enter_context(self._gpu(probe))
+            return self._services.sandbox.shell(probe, environments, gpu, supplies._replace(downloads=closed))
+
+    def _downloader(self, probe: Probe) -> Downloader:
+        """One for each script, so that the reports of a sweep do not share their caps."""
+        services = self._services
+        # A local process has the network, and the user's tokens are for it to use.
+        origins = allowed_origins(services.options) if self.sandbox == "docker" else ()
+        key = digest(probe.files.get(SCRIPT), probe.inputs)
+        return self._downloaders.setdefault(key, Downloader(origins, services.cache, services.held))
+
+    def _supplies(self, probe: Probe) -> Supplies:
+        inputs = {each: self._services.cache.root / each.entry for each in probe.inputs}
+        return Supplies(inputs, self._downloader(probe).downloads)
+
+    def _run_supplied(self, probe: Probe, environments: Sequence[Environment]) -> Run:
+        """A run that asks for a new download is void, and is repeated once that has been fetched or refused."""
+        while True:
+            supplies = self._supplies(probe)
+            with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
+                run = self._services.sandbox.run(probe, environments, gpu, supplies)
+            if not run.downloads or not self._downloader(probe).fetch(run.downloads, supplies.downloads):
+                return run
+
     def _needs_full_install(self, probe: Probe) -> bool:
         plans = (self._services.planner.plan(step.candidate) for step in probe.steps)
         return probe.device != "cpu" or any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
@@ -85,8 +125,7 @@ class LocalRunner:
             else:
                 # A search that the cache has served so far is steered towards what else it holds.
                 self._prefetcher.want(self._upcoming, self._running, start=not self._store.is_warm)
-            with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
-                run = self._services.sandbox.run(probe, [each.environment for each in environments], gpu)
+            run = self._run_supplied(probe, [each.environment for each in environments])
             if not run.lean and any(each.environment.omitted for each in environments):
                 return None
             self._last_imported = run.imported

@@ -1,5 +1,7 @@
 """What runs on a node of a cluster, with that node's own cache and sandbox. It does not import Ray."""
 
+import io
+import tarfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,12 +38,15 @@ def describe(options: Options, fetched: bool) -> tuple[Hardware, str] | BisectEr
 
 
 def run_probe(
-    options: Options, fetched: bool, probe: Probe, parcels: list[Parcel]
+    options: Options, fetched: bool, probe: Probe, parcels: list[Parcel], *inputs: bytes
 ) -> tuple[Run, list[Parcel]] | BisectError:
-    """The run, and the builds that it took beyond those in `parcels`."""
+    """The run, and the builds that it took beyond those in `parcels`. `inputs` are the probe's, as archives."""
     try:
         with _services(options, fetched) as services, ThreadPoolExecutor(1) as apart:
             unpack(services, parcels)
+            for each, archive in zip(probe.inputs, inputs, strict=True):
+                entry = services.cache.entry(each.entry, partial(_extract, archive), estimate=len(archive))
+                services.held.enter_context(entry)
             try:
                 run = apart.submit(LocalRunner(services).run_one, probe).result()
             except KeyboardInterrupt:
@@ -75,6 +80,17 @@ def unpack(services: Services, parcels: list[Parcel]) -> None:
         name = services.builder.entry_name(parcel.request)
         with services.cache.entry(name, partial(write, parcel), estimate=len(parcel.wheel)):
             continue
+
+
+def archive_of(folder: Path) -> bytes:
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        archive.add(folder, ".")
+    return packed.getvalue()
+
+
+def _extract(packed: bytes, folder: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extractall(folder, filter="data")
 
 
 @contextmanager

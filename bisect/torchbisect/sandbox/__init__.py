@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from torchbisect.errors import Fault
 from torchbisect.options import Options
 from torchbisect.probe import Environment, Probe, Run
+from torchbisect.sandbox.job import NO_SUPPLIES, Supplies
 from torchbisect.sandbox.limits import limits_for
 from torchbisect.sandbox.local import LocalSandbox
 
@@ -24,11 +25,22 @@ class Sandbox(Protocol):
     @property
     def images(self) -> "Images | None": ...
 
-    def run(self, probe: Probe, environments: Sequence[Environment], gpu: str | None = None) -> Run:
+    def run(
+        self,
+        probe: Probe,
+        environments: Sequence[Environment],
+        gpu: str | None = None,
+        supplies: Supplies = NO_SUPPLIES,
+    ) -> Run:
         """Run each step in its environment, from any thread. A CUDA probe gets `gpu`, or else every GPU.
 
         Raises `Stopped` once the stop event is set, and `Fault` if the engine or the machine fails.
         """
+
+    def shell(
+        self, probe: Probe, environments: Sequence[Environment], gpu: str | None, supplies: Supplies
+    ) -> int:
+        """A shell on the user's terminal in place of the probe's last step, and its exit status."""
 
 
 @contextmanager

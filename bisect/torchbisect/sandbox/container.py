@@ -19,6 +19,7 @@ from torchbisect.errors import Stopped
 from torchbisect.sandbox.access import Access
 from torchbisect.sandbox.engine import labels
 from torchbisect.sandbox.job import converse
+from torchbisect.sandbox.terminal import relay
 
 POLL_SECONDS = 0.1
 # After its own time and this much more, any later run may remove a container.
@@ -68,6 +69,18 @@ class Containers:
                     return int(state["ExitCode"])
         return 128 + signal.SIGKILL
 
+    def interact(self, container: Container) -> int:
+        """Join it to this process's terminal until it ends, and give its exit status."""
+
+        def resize(lines: int, columns: int) -> None:
+            with suppress(APIError):  # It may have ended already.
+                self._api.resize(name, lines, columns)
+
+        with self._created(container, attached=True, tty=True) as name, self._attached(name) as channel:
+            self._api.start(name)
+            relay(channel, resize)
+            return int(self._api.wait(name)["StatusCode"])
+
     def remove(self, name: str) -> None:
         with suppress(NotFound):
             try:
@@ -83,10 +96,10 @@ class Containers:
         return Access(any("rootless" in each for each in self._api.info().get("SecurityOptions") or ()))
 
     @contextmanager
-    def _created(self, container: Container, *, attached: bool) -> Iterator[str]:
+    def _created(self, container: Container, *, attached: bool, tty: bool = False) -> Iterator[str]:
         paths = dict.fromkeys(container.readable, True) | dict.fromkeys(container.writable, False)
         host = self._api.create_host_config(
-            auto_remove=attached,
+            auto_remove=attached and not tty,
             network_mode="none",
             ipc_mode="private",
             read_only=True,
@@ -109,6 +122,7 @@ class Containers:
             working_dir=container.folder,
             environment=dict(container.variables),
             stdin_open=attached,
+            tty=tty,
             labels=labels(container.seconds + SPARE_SECONDS),
             use_config_proxy=False,
             host_config=host,

@@ -1,7 +1,9 @@
 """Probes in Docker, one container each."""
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from docker.errors import APIError
@@ -12,11 +14,12 @@ from torchbisect.probe import Environment, Probe, Run
 from torchbisect.sandbox.container import Container, Containers
 from torchbisect.sandbox.engine import engine_faults, reap, reason_of
 from torchbisect.sandbox.images import Images
-from torchbisect.sandbox.job import BOOTSTRAP, Job
+from torchbisect.sandbox.job import BOOTSTRAP, NO_SUPPLIES, SHELL_BOOTSTRAP, Job, Supplies, job_file
 from torchbisect.sandbox.limits import Limits
 from torchbisect.sandbox.reply import last_words, no_device, read_reply
 
 MOST_FILES = 200_000
+SHELL_SECONDS = 7 * 86400
 # Where NVIDIA's runtime may put the driver's libraries and tools.
 GPU_VARIABLES = {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"}
 _GPU_WORDS = ("device driver", "nvidia", "cdi")
@@ -48,19 +51,16 @@ class DockerSandbox:
         with engine_faults():
             reap(images.client)
 
-    def run(self, probe: Probe, environments: Sequence[Environment], gpu: str | None = None) -> Run:
+    def run(
+        self,
+        probe: Probe,
+        environments: Sequence[Environment],
+        gpu: str | None = None,
+        supplies: Supplies = NO_SUPPLIES,
+    ) -> Run:
         if self._stop.is_set():
             raise Stopped
-        job = Job(
-            probe,
-            environments,
-            self._limits,
-            top="/tmp/probe",
-            contained=True,
-            enforced=bool(self._info.get("MemoryLimit") and self._info.get("PidsLimit")),
-            disks=("/tmp", "/dev/shm"),
-            variables=GPU_VARIABLES if probe.device == "cuda" else {},
-        )
+        job = self._job(probe, environments, supplies)
         with engine_faults():
             if probe.device == "cpu":
                 return self._run(job, self.images.ensure("run"), [])
@@ -73,6 +73,35 @@ class DockerSandbox:
                         raise
                     refusals.append(reason_of(error))
             return no_device(f"the Docker engine has no GPU to give ({refusals[0]})")
+
+    def shell(
+        self, probe: Probe, environments: Sequence[Environment], gpu: str | None, supplies: Supplies
+    ) -> int:
+        job, on_gpu = self._job(probe, environments, supplies), probe.device == "cuda"
+        with job_file(job) as file, engine_faults():
+            image = self.images.ensure("run-gpu" if on_gpu else "run")
+            usual = _container(job, image, device_requests(gpu, self._info)[:1] if on_gpu else [])
+            container = replace(
+                usual,
+                command=[usual.command[0], *SHELL_BOOTSTRAP, str(file)],
+                seconds=SHELL_SECONDS,
+                readable=[*usual.readable, file],
+                variables={**usual.variables, "TERM": os.environ.get("TERM", "dumb")},
+            )
+            return self._containers.interact(container)
+
+    def _job(self, probe: Probe, environments: Sequence[Environment], supplies: Supplies) -> Job:
+        return Job(
+            probe,
+            environments,
+            self._limits,
+            top="/tmp/probe",
+            contained=True,
+            enforced=bool(self._info.get("MemoryLimit") and self._info.get("PidsLimit")),
+            disks=("/tmp", "/dev/shm"),
+            variables=GPU_VARIABLES if probe.device == "cuda" else {},
+            supplies=supplies,
+        )
 
     def _run(self, job: Job, image: str, devices: list[DeviceRequest]) -> Run:
         reply = self._containers.converse(_container(job, image, devices), job.encode())
@@ -93,7 +122,7 @@ def _container(job: Job, image: str, devices: list[DeviceRequest]) -> Container:
         image,
         [str(job.environments[0].root / "bin" / "python"), *BOOTSTRAP],
         job.seconds,
-        readable=[mount for environment in job.environments for mount in environment.mounts],
+        readable=[*(mount for each in job.environments for mount in each.mounts), *job.supplies.folders],
         variables={"LANG": "C.UTF-8"},
         resources={
             "mem_limit": limits.memory,

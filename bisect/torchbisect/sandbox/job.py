@@ -2,16 +2,19 @@
 
 import functools
 import json
+import os
 import socket
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from torchbisect.errors import BadInput, Stopped
-from torchbisect.probe import SCRIPT, STAND_IN_THREAD, Environment, Probe
+from torchbisect.probe import SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
 from torchbisect.sandbox.limits import Limits
 
 # Isolated and without `site`, so that no installed package runs in the supervisor.
@@ -36,14 +39,43 @@ RECORD_KINDS = (
     "starts",
     "operators",
     "native",
+    "downloads",
 )
 REPLY_BYTES = 24 * 2**20
 GRACE_SECONDS = 30
+SHELL_BOOTSTRAP = (
+    *BOOTSTRAP[:-1],
+    "import json,sys; job=json.load(open(sys.argv[1])); exec(job['program']); open_shell(job)",
+)
 
 
 @functools.cache
 def inside(name: str) -> str:
     return (Path(__file__).parent / "inside" / name).read_text(encoding="utf-8")
+
+
+class Downloads(NamedTuple):
+    """What a repro without a network gets when it asks one of `origins` for an address."""
+
+    origins: tuple[str, ...] = ()
+    fetched: dict[str, Path] = {}
+    refused: dict[str, str] = {}
+    closed: str | None = None
+    """Why nothing more will be fetched."""
+
+
+class Supplies(NamedTuple):
+    """The folders on this machine that a probe reads, beyond its environments."""
+
+    inputs: dict[Input, Path] = {}
+    downloads: Downloads = Downloads()
+
+    @property
+    def folders(self) -> list[Path]:
+        return [*self.inputs.values(), *self.downloads.fetched.values()]
+
+
+NO_SUPPLIES = Supplies()
 
 
 @dataclass(frozen=True)
@@ -58,6 +90,7 @@ class Job:
     """The kernel holds the limits on memory and processes. If not, the supervisor polls."""
     disks: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    supplies: Supplies = NO_SUPPLIES
 
     @property
     def work(self) -> str:
@@ -79,7 +112,7 @@ class Job:
         return len(self.stages) * self.probe.timeout + GRACE_SECONDS
 
     def encode(self) -> bytes:
-        helpers = ("sitecustomize.py", "observer.py", "tracer.py", "cuda_check.py")
+        helpers = ("sitecustomize.py", "observer.py", "tracer.py", "mirror.py", "cuda_check.py")
         files = {f"{self.top}/observer/{name}": inside(name) for name in helpers}
         files |= {f"{self.work}/{_checked(name)}": text for name, text in self.probe.files.items()}
         message = {
@@ -88,6 +121,15 @@ class Job:
             "work": self.work,
             "folders": [self.work, f"{self.top}/tmp", f"{self.top}/home"],
             "files": files,
+            "inputs": [
+                # Only a mount keeps the repro from writing through a link into the cache.
+                (
+                    str(folder / each.CONTENT),
+                    f"{self.work}/{each.place}",
+                    self.contained and not each.writable,
+                )
+                for each, folder in self.supplies.inputs.items()
+            ],
             "steps": [self._stage(index, check) for index, check in self.stages],
             "timeout": self.probe.timeout,
             "limits": self.limits.model_dump(),
@@ -105,7 +147,8 @@ class Job:
         if check:
             command = ("python", f"{self.top}/observer/cuda_check.py")
             return {"command": command, "variables": variables, "records": records}
-        omitted = self.environments[index].omitted
+        omitted, downloads = self.environments[index].omitted, self.supplies.downloads
+        fetched = {url: str(folder) for url, folder in downloads.fetched.items()}
         settings = {
             "records": records,
             "work": self.work,
@@ -116,9 +159,15 @@ class Job:
             "watch_handlers": self.probe.watch_handlers,
             "omitted": omitted.modules if omitted else (),
             "optional_in": omitted.optional_in if omitted else (),
+            "downloads": downloads._asdict() | {"fetched": fetched} if downloads.origins else None,
         }
+        own = [
+            os.path.normpath(f"{self.work}/{name}") for each in self.probe.inputs for name in each.import_from
+        ]
         variables["TORCHBISECT_OBSERVE"] = json.dumps(settings)
-        variables["PYTHONPATH"] = _joined(f"{self.top}/observer", variables.get("PYTHONPATH"))
+        variables["PYTHONPATH"] = _joined(
+            ":".join([f"{self.top}/observer", *own]), variables.get("PYTHONPATH")
+        )
         return {"command": self.probe.steps[index].command, "variables": variables, "records": records}
 
     def _variables(self, index: int) -> dict[str, str]:
@@ -140,6 +189,14 @@ class Job:
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         return variables | {"PATH": _joined(str(root / "bin"), variables["PATH"])}
+
+
+@contextmanager
+def job_file(job: Job) -> Iterator[Path]:
+    """For a shell, whose standard input is the user's. Only the file is ever opened to a container's user."""
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "job.json")).write_bytes(job.encode())
+        yield file
 
 
 def _joined(first: str, rest: str | None) -> str:

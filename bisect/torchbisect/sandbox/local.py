@@ -8,15 +8,24 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from torchbisect.cache import remove_tree
 from torchbisect.errors import Fault, Stopped
 from torchbisect.probe import Environment, Probe, Run
-from torchbisect.sandbox.job import BOOTSTRAP, SYSTEM_PATH, Job, converse
+from torchbisect.sandbox.job import (
+    BOOTSTRAP,
+    NO_SUPPLIES,
+    SHELL_BOOTSTRAP,
+    SYSTEM_PATH,
+    Job,
+    Supplies,
+    converse,
+    job_file,
+)
 from torchbisect.sandbox.limits import Limits
 from torchbisect.sandbox.reply import last_words, read_reply
 
@@ -34,21 +43,40 @@ class LocalSandbox:
         self._limits = limits
         self._stop = stop
 
-    def run(self, probe: Probe, environments: Sequence[Environment], gpu: str | None = None) -> Run:
+    def run(
+        self,
+        probe: Probe,
+        environments: Sequence[Environment],
+        gpu: str | None = None,
+        supplies: Supplies = NO_SUPPLIES,
+    ) -> Run:
         if self._stop.is_set():
             raise Stopped
+        with self._job(probe, environments, gpu, supplies) as job:
+            reply = self._supervise(job)
+        if run := read_reply(reply or b"", job):
+            return run
+        raise Fault(f"The probe ended without a result: {last_words(reply or b'') or 'it was killed'}.")
+
+    def shell(
+        self, probe: Probe, environments: Sequence[Environment], gpu: str | None, supplies: Supplies
+    ) -> int:
+        with self._job(probe, environments, gpu, supplies) as job, job_file(job) as file:
+            return subprocess.call([sys.executable, *SHELL_BOOTSTRAP, file])
+
+    @contextmanager
+    def _job(
+        self, probe: Probe, environments: Sequence[Environment], gpu: str | None, supplies: Supplies
+    ) -> Iterator[Job]:
         top = self._scratch.resolve() / f"probe-{secrets.token_hex(6)}"
-        job = Job(probe, environments, self._limits, str(top), variables=_host_variables(probe, gpu))
+        variables = _host_variables(probe, gpu)
         try:
             self._scratch.mkdir(parents=True, exist_ok=True)
-            reply = self._supervise(job)
+            yield Job(probe, environments, self._limits, str(top), variables=variables, supplies=supplies)
         except OSError as error:
             raise Fault(f"The probe could not be started: {error.strerror}.") from None
         finally:
             remove_tree(top)
-        if run := read_reply(reply or b"", job):
-            return run
-        raise Fault(f"The probe ended without a result: {last_words(reply or b'') or 'it was killed'}.")
 
     def _supervise(self, job: Job) -> bytes | None:
         message = job.encode()

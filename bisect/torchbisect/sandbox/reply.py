@@ -120,6 +120,7 @@ def _may_have_missed_something(run: Run, job: Job) -> bool:
 
 def _path_rewriter(job: Job, step: int) -> Callable[[str], str]:
     names = {f"{job.work}/": "", job.work: ".", f"{job.top}/home": "~", f"{job.top}/": "/"}
+    names |= {str(folder / each.CONTENT): each.place for each, folder in job.supplies.inputs.items()}
     for environment in job.environments[: step + 1]:
         for mount in environment.mounts:
             names[f"{mount}/lib/python"] = "python/lib/python"
@@ -182,6 +183,7 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
         work_seconds=max(workers) if workers else sum(outermost) if outermost else None,
         peak_memory=max((each.memory for each in usage), default=None),
         peak_gpu_memory=max((each.gpu_memory for each in usage if each.gpu_memory is not None), default=None),
+        downloads=records.read("downloads", str, most=200),
         trace=trace if traced else None,
         imported=tuple(sorted(filter(_is_module_path, imported))),
     )

@@ -8,7 +8,7 @@ from typing import Literal
 from torchbisect.errors import Unavailable
 from torchbisect.grafts.definitions import hunks
 from torchbisect.grafts.sources import encoded, read_blobs
-from torchbisect.grafts.suspects import Reach, Suspect, changed_places, reach, suspects, within
+from torchbisect.grafts.suspects import Reach, Suspect, changed_places, is_among, reach, suspects, within
 from torchbisect.history import Entry
 from torchbisect.history.repository import ABSENT, Change
 from torchbisect.investigation.axes import confirm
@@ -24,6 +24,7 @@ OLDER, NEWER = 0, 1
 TRIED_ALONE_FIRST = 2
 MOST_GRAFTS = 40
 MOST_SURROUNDING = 2
+_SOURCES, _GPU_SOURCES = (".c", ".cc", ".cpp", ".cxx"), (".cu", ".cuh", ".hip", ".mm", ".metal")
 Way = Literal["hunks", "forced", "versions"]
 """A commit's hunks on the wheel's files, the same overruling what conflicts, or the files as the commit had them."""
 WAYS: tuple[Way, ...] = ("hunks", "forced", "versions")
@@ -85,6 +86,39 @@ class Grafts:
             for each in suspects(commits.entries, self._reached, self._sources, self._repository)
         ]
         return sorted(found, key=lambda each: -each.score)
+
+    def whole(self, entry: Entry) -> tuple[Suspect | None, list[str]]:
+        """All of the entry's C++ changes that can reach a run, and the paths of which that cannot be told."""
+        profile, ranked = self.evidence.profiles[self.commits.package], self.suspects()
+        ((_, changes),) = self._repository.changes([(entry.hash, entry.parent)])
+        ran = sorted(self._ran[OLDER] | self._ran[NEWER], key=lambda unit: (unit.path, unit.variant))
+        included = {path for each in self._sources for path in each.included([unit.path for unit in ran])}
+        paths = {change.path for change in changes}
+        units = [
+            *(unit for each in ranked for unit in each.units),
+            *(unit for unit in ran if unit.path in paths),
+        ]
+        carried = within(changes, units, self._sources)
+
+        def is_idle(path: str) -> bool:
+            if path.endswith(_GPU_SOURCES):
+                return not self.evidence.claim.on_gpu
+            assert profile.graft
+            is_watched = is_among(path, profile.graft.sources) and not is_among(
+                path, profile.graft.out_of_reach
+            )
+            return is_watched and path.endswith(_SOURCES) and path not in included
+
+        native = (
+            each
+            for each in paths & entry.paths
+            if not each.endswith((".py", ".pyi")) or is_among(each, profile.native_paths)
+        )
+        beyond = sorted(
+            each for each in set(native) - {change.path for change in carried} if not is_idle(each)
+        )
+        suspect = Suspect(entry, tuple(dict.fromkeys(units)), carried, frozenset(), 1.0) if units else None
+        return suspect, beyond
 
     def flip(
         self, side: int, suspect: Suspect, *, every_way: bool = False

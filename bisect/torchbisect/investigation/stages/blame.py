@@ -146,7 +146,7 @@ def blame_dependencies(crossing: Crossing) -> list[Culprit]:
         elif flips:
             series = _series_in(setting, name, candidates)
             points = [
-                series.point(each) for each in _releases_between(candidates, name, old, new, setting.python)
+                series.point(each) for each in releases_between(candidates, name, old, new, setting.python)
             ]
             if len(points) > 1:
                 backwards: Direction = "fixed" if change == "regression" else "regression"
@@ -184,7 +184,7 @@ def _series_in(setting: Candidate, package: str, candidates: Candidates) -> Seri
     )
 
 
-def _releases_between(
+def releases_between(
     candidates: Candidates, package: str, one: str, other: str, python: str
 ) -> list[Release]:
     ends = [candidates.find(package, version, python) for version in (one, other)]

@@ -37,13 +37,21 @@ def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
 
 
 def find_range(
-    hypothesis: Hypothesis, bad: Point, claimed: Sequence[Point], options: Options, *, is_fixed: bool
+    hypothesis: Hypothesis,
+    bad: Point,
+    claimed: Sequence[Point],
+    options: Options,
+    *,
+    is_fixed: bool,
+    only_fix: bool = False,
 ) -> Iterator[Culprit]:
     """The nearer boundary first. The other is not looked for until the caller is done with that one."""
     candidates, series = hypothesis.candidates, hypothesis.candidates.series(bad.package)
     line = release_line(candidates, series, [bad, *claimed])
     at = line.index(bad)
     ways: dict[Direction, list[Point]] = {"regression": line[at::-1], "fixed": line[at:]}
+    if only_fix:
+        del ways["regression"]
     views = {"regression": hypothesis.evidence.exactly(), "fixed": hypothesis.evidence}
 
     def passing(change: Direction) -> list[Point]:
@@ -59,7 +67,7 @@ def find_range(
     }
     named: list[Direction] = [change for change, way in ways.items() if set(claimed) & set(way)]
     leading = named[0] if named else "regression"
-    by_pins = _blame_pins(bad, candidates, views["regression"])
+    by_pins = [] if only_fix else _blame_pins(bad, candidates, views["regression"])
     yield from (replace(culprit, leads=True) for culprit in by_pins)
     for change in sorted(ways, key=lambda each: each != ("fixed" if is_fixed else leading)):
         evidence, way = views[change], ways[change]

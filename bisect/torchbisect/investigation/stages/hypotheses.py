@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from torchbisect.investigation.events import (
     note,
 )
 from torchbisect.investigation.evidence import Evidence
-from torchbisect.investigation.experiment import Experiment
+from torchbisect.investigation.experiment import Bundle, Experiment
 from torchbisect.investigation.locate import find_release, locate, nearest_releases
 from torchbisect.investigation.subject import Subject, choose_subject
 from torchbisect.investigation.tester import Host
@@ -35,6 +35,7 @@ from torchbisect.judge.recognise import Claim
 from torchbisect.options import Options
 from torchbisect.probe import Step
 from torchbisect.profiles import Profiles
+from torchbisect.projects.locks import Lock
 from torchbisect.report import read_script
 from torchbisect.report.model import Report, Repro
 from torchbisect.sandbox.variants import choose_variant
@@ -55,6 +56,9 @@ class Request:
     options: Options
     files: dict[str, str]
     before: str | None = None
+    bundle: Bundle = field(default_factory=Bundle)
+    locks: tuple[Lock, Lock] | None = None
+    """The good one, then the bad."""
 
     @property
     def device(self) -> Device:
@@ -115,9 +119,12 @@ def hypotheses(
 
 def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, emit: Emit) -> Hypothesis:
     report, options, profiles = request.report, request.options, bare.catalog.profiles
+    repro = request.bundle.supplying(repro)
     repro = repro.but(variables=repro.variables | dict(text.split("=", 1) for text in options.env))
-    subject = choose_subject(report, repro, options, profiles)
+    subject = choose_subject(report, _with_locked(repro, request, profiles), options, profiles)
     package, symptom = subject.package, report.symptom
+    if package in request.bundle.shadowed:
+        raise Rejected(note("subject-is-the-project", package=package))
     variant = (
         "cpu"
         if request.device == "cpu"
@@ -149,10 +156,11 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         match=options.match,
         metric=options.metric,
         on_gpu=request.device == "cuda",
-        has_good=bool(subject.good or subject.good_companion),
+        has_good=bool(subject.good or subject.good_companion or request.locks),
     )
     experiment = Experiment(
         repro=repro,
+        inputs=request.bundle.inputs,
         extra_files=request.files | ({} if request.before is None else {BEFORE: request.before}),
         before=None if request.before is None else _before(request.before, options, candidates, repro),
         device=request.device,
@@ -165,7 +173,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
     nearest = [find_release(candidates, package, each.text) for each in subject.bad]
     nearest += nearest_releases(candidates, package, subject.bad[0].text) if subject.bad else []
     if release := next(filter(None, (*nearest, *candidates.releases(package)[-1:])), None):
-        candidates = candidates.holding_python(release)
+        candidates = candidates.holding_python(release, request.bundle.python)
     evidence = Evidence(experiment, claim, host, bare.environments, profiles, emit, options.runs)
     return Hypothesis(subject, candidates, evidence)
 
@@ -175,15 +183,30 @@ def _check_flags(package: str, extras: tuple[str, ...], options: Options, profil
         raise Rejected(note("unknown-python", python=options.python, first=PYTHONS[0], last=PYTHONS[-1]))
     if package in map(name_of, options.with_):
         raise Rejected(note("subject-pinned", package=package))
+    for name in (package, *map(name_of, extras)):
+        if not is_allowed(name, options, profiles):
+            raise Inconclusive(note("package-not-allowed", package=name))
+
+
+def is_allowed(name: str, options: Options, profiles: Profiles) -> bool:
     trusted = {
         *profiles.known,
         *map(name_of, options.with_),
         profiles.resolve(options.package or ""),
         "pytest",
     }
-    for name in (package, *map(name_of, extras)) if options.allow_package else ():
-        if name not in trusted and not any(fnmatch(name, pattern) for pattern in options.allow_package):
-            raise Inconclusive(note("package-not-allowed", package=name))
+    return name in trusted or any(fnmatch(name, pattern) for pattern in options.allow_package or "*")
+
+
+def _with_locked(repro: Repro, request: Request, profiles: Profiles) -> Repro:
+    """For choosing the subject, which should be in the lock files. What the script imports comes first."""
+    if not request.locks:
+        return repro
+    pinned = [pin.name for pin in request.locks[1].pins if pin.name not in request.bundle.shadowed]
+    allowed = [name for name in pinned if is_allowed(name, request.options, profiles)]
+    return repro.but(
+        packages=(*(name for name in repro.packages if name in allowed), *allowed, *repro.packages)
+    )
 
 
 def _cuda_variant(
@@ -235,6 +258,8 @@ def _from_command(request: Request, line: str, profiles: Profiles) -> Repro:
     scripts = [text for name, text in request.files.items() if name.endswith(".py")]
     scripts += [word for word in words if "import " in word]
     packages = [*base.packages, *_imported(scripts, request.files, profiles), *({"pytest"} & set(words))]
+    # The observer is found through this variable, so the command may add to it but not replace it.
+    line = re.sub(r"(?<![^\s;&(])PYTHONPATH=", 'PYTHONPATH="$PYTHONPATH":', line)
     return base.but(command=("sh", "-c", line), packages=tuple(dict.fromkeys(packages)))
 
 

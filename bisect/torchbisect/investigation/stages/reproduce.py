@@ -1,8 +1,9 @@
 """Make the reported failure happen, and let that run fix the signature."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from torchbisect.errors import Unavailable
@@ -47,10 +48,12 @@ REMEDIES = {
     "needs-gpu": "--device=cuda",
     "no-number": "--metric=REGEX",
     "no-tests": "--cmd=LINE",
-    **dict.fromkeys(("missing-file", "needs-download"), "--script=FILE"),
+    "missing-file": "--data=PATH",
+    "needs-download": "--download-host=HOST",
     **dict.fromkeys(("needs-compiler", "missing-program"), "--base-image=IMAGE"),
     **dict.fromkeys(("absent-api", "unavailable"), "--bad=VERSION"),
 }
+Starts = Callable[[Hypothesis], Iterable[Start]]
 
 
 @dataclass(frozen=True)
@@ -69,18 +72,28 @@ class Attempt:
 
 
 def reproduce(
-    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str]
+    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str], only: Starts | None = None
 ) -> tuple[Hypothesis, Point] | None:
-    """The hypothesis that held, and where. `fitted` has the versions that the reporter's traceback fits."""
+    """The hypothesis that held, and where. `fitted` has the versions that the reporter's traceback fits.
+
+    With `only`, it is tried where that says, and not on the versions that the report suggests.
+    """
     misses: list[Attempt] = []
-    for attempt in _attempts(hypotheses, request, fitted, misses):
+    for attempt in _attempts(
+        hypotheses, request, only or partial(starts, request=request, fitted=fitted), misses
+    ):
         if signature := _run(attempt):
             return attempt.hypothesis, _accept(attempt, signature)
-    _explain_misses(misses, request)
+    # A pass on these says nothing about the report, so they do not count among the misses.
+    for start in () if only else also_named(hypotheses[0], request.report):
+        attempt = Attempt(hypotheses[0], start, start.point.choices[0])
+        if not attempt.samples and (signature := _run(attempt)):
+            return attempt.hypothesis, _accept(attempt, signature)
+    _explain_misses(misses, request, is_confined=bool(only))
     return None
 
 
-def try_version(hypothesis: Hypothesis) -> None:
+def try_version(hypothesis: Hypothesis) -> Sample:
     """One probe on the version that stands as the subject's bad one."""
     subject, evidence, emit = hypothesis.subject, hypothesis.evidence, hypothesis.evidence.emit
     if not subject.bad or not subject.bad[0].flagged:
@@ -105,14 +118,15 @@ def try_version(hypothesis: Hypothesis) -> None:
             if judgement.result == "bad"
             else Concluded("not-reproduced", note("passed-once"))
         )
+    return sample
 
 
 def _attempts(
-    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str], made: list[Attempt]
+    hypotheses: Sequence[Hypothesis], request: Request, starts: Starts, made: list[Attempt]
 ) -> Iterator[Attempt]:
     """Every way of trying the report once, and then more runs of those that passed."""
     for hypothesis in hypotheses:
-        for start in starts(hypothesis, request, fitted):
+        for start in starts(hypothesis):
             for candidate in start.point.choices:
                 if not (attempt := Attempt(hypothesis, start, candidate)).samples:
                     made.append(attempt)
@@ -123,10 +137,6 @@ def _attempts(
         passed = next((each for each in made if each.hypothesis is hypothesis and each.passed), None)
         while passed and _worth_another_run(passed, request):
             yield passed
-    # A pass on these says nothing about the report, so they do not count among the misses.
-    for start in also_named(hypotheses[0], request.report):
-        if not (attempt := Attempt(hypotheses[0], start, start.point.choices[0])).samples:
-            yield attempt
 
 
 def _run(attempt: Attempt) -> Signature | None:
@@ -155,7 +165,7 @@ def _accept(attempt: Attempt, signature: Signature) -> Point:
     _describe(hypothesis, candidate)
     evidence.emit(Matched(signature.description, not signature.needs_comparison))
     _learn_failure_rate(attempt)
-    if point.commit and not subject.bad[0].flagged:
+    if point.commit and subject.bad and not subject.bad[0].flagged:
         # The search goes on from the release under the reporter's own commit, if that fails too.
         release = hypothesis.candidates.find(point.package, candidate.version(point.package))
         if release and evidence.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
@@ -201,7 +211,7 @@ def _describe(hypothesis: Hypothesis, candidate: Candidate) -> None:
     evidence.emit(Prepared(evidence.experiment.repro, candidate, versions))
 
 
-def _explain_misses(misses: Sequence[Attempt], request: Request) -> None:
+def _explain_misses(misses: Sequence[Attempt], request: Request, *, is_confined: bool) -> None:
     miss = next((each for each in misses if each.passed), misses[0])
     hypothesis, point, runs, emit = (
         miss.hypothesis,
@@ -226,12 +236,13 @@ def _explain_misses(misses: Sequence[Attempt], request: Request) -> None:
     if _may_need_full_install(miss, request.report):
         emit(Suggested("--full-install"))
     if not miss.start.as_reported:
-        emit(Suggested("--bad=VERSION"))
+        if not is_confined:
+            emit(Suggested("--bad=VERSION"))
         raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=runs))
     emit(Concluded("not-reproduced", note("passes", name=point.name, runs=runs)))
     claim = hypothesis.evidence.claim
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
-    if claim.symptom.raised and not claim.is_measured and not request.options.only_range:
+    if claim.symptom.raised and not claim.is_measured and not (request.options.only_range or is_confined):
         _try_the_newest(hypothesis, point)
 
 

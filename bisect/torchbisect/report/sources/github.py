@@ -4,6 +4,8 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from urllib.parse import urljoin, urlsplit
 
@@ -17,6 +19,7 @@ from torchbisect.report.text import MAX_BYTES, decode
 
 PUBLIC_API = "https://api.github.com"
 MAX_SCRIPT_BYTES = 200_000
+SWEEP_MARK = "<!-- torchbisect sweep -->"
 _MOST_COMMENTS = 300
 _SECONDS = 30
 _HOSTS = re.compile(r"(?:api\.|gist\.)?github\.com|[\w-]+\.githubusercontent\.com")
@@ -53,33 +56,38 @@ def api_for(host: str, *, upstream: bool) -> tuple[str, str | None]:
 
 def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> Thread:
     """The title and the posts, less those of bots, and less late comments that would make it too large."""
+    with connected(host, f"issue {repository}#{number}", upstream=upstream) as client:
+        issue = client.get_repo(repository).get_issue(number)
+        title, day = issue.title or "", issue.created_at and issue.created_at.date()
+        posts = [Post(issue.user.login if issue.user else "ghost", issue.body or "")]
+        room = MAX_BYTES - len(f"{title}{posts[0].body}".encode("utf-8", "replace"))
+        for comment in islice(issue.get_comments(), _MOST_COMMENTS):
+            if (comment.user and comment.user.login.endswith("[bot]")) or SWEEP_MARK in (comment.body or ""):
+                continue
+            room -= len((comment.body or "").encode("utf-8", "replace"))
+            if room < 0:
+                break
+            posts.append(Post(comment.user.login if comment.user else "ghost", comment.body or ""))
+    return Thread(title, posts, day)
+
+
+@contextmanager
+def connected(host: str, name: str, *, upstream: bool) -> Iterator[Github]:
+    """A client whose errors become sentences about `name`. It never repeats a request."""
     api, token = api_for(host, upstream=upstream)
-    name = f"{repository}#{number}"
     try:
         auth = Auth.Token(token) if token else None
         with Github(
             base_url=api, auth=auth, retry=None, per_page=100, seconds_between_requests=None, lazy=True
         ) as client:
-            issue = client.get_repo(repository).get_issue(number)
-            title, day = issue.title or "", issue.created_at and issue.created_at.date()
-            posts = [Post(issue.user.login if issue.user else "ghost", issue.body or "")]
-            room = MAX_BYTES - len(f"{title}{posts[0].body}".encode("utf-8", "replace"))
-            for comment in islice(issue.get_comments(), _MOST_COMMENTS):
-                if comment.user and comment.user.login.endswith("[bot]"):
-                    continue
-                room -= len((comment.body or "").encode("utf-8", "replace"))
-                if room < 0:
-                    break
-                posts.append(Post(comment.user.login if comment.user else "ghost", comment.body or ""))
+            yield client
     except RateLimitExceededException:
         raise Fault(
             f"GitHub's rate limit stopped the fetch of {name}; set GITHUB_TOKEN or try later."
         ) from None
     except GithubException as error:
         if error.status in (404, 410):
-            raise BadInput(
-                f"There is no issue {name}, or it is private and GITHUB_TOKEN cannot read it."
-            ) from None
+            raise BadInput(f"There is no {name}, or it is private and GITHUB_TOKEN cannot read it.") from None
         if error.status == 401:
             raise BadInput("GitHub refused GITHUB_TOKEN; renew it or unset it.") from None
         raise Fault(f"GitHub answered {error.status} when asked for {name}.") from None
@@ -90,7 +98,6 @@ def fetch_issue(host: str, repository: str, number: int, *, upstream: bool) -> T
     except (AssertionError, RuntimeError, ValueError, TypeError):
         # PyGithub's ways of rejecting an answer that is not the API's, or that points to another host.
         raise Fault(f"{api} did not answer as GitHub's API does when asked for {name}.") from None
-    return Thread(title, posts, day)
 
 
 def fetch_scripts(link: str, *, upstream: bool) -> list[str]:

@@ -180,15 +180,17 @@ def memory(field):
 class Imports:
     """Stands in for the function that every import of a new module goes through."""
 
-    def __init__(self, tracer):
+    def __init__(self, tracer, mirror):
         self.find_and_load = importlib._bootstrap._find_and_load
-        self.tracer = tracer
+        self.tracer, self.mirror = tracer, mirror
         self.busy = False
         self.seconds, self.memory, self.files = 0.0, 0, []
 
     def load(self, name, *arguments, **keywords):
         if name in sys.modules:
             return self.find_and_load(name, *arguments, **keywords)
+        if name == "huggingface_hub" and self.mirror:
+            self.mirror.serve_hub()
         outermost = not self.busy and _thread.get_ident() == MAIN_THREAD and not self.is_the_repros(name)
         began = self.begin() if outermost else None
         module = None
@@ -281,7 +283,11 @@ def start(load):
     tracer = None
     if SETTINGS["trace"] or SETTINGS["watch_handlers"]:
         tracer = load("tracer").Tracer(SETTINGS, record, caught)
-    imports = Imports(tracer)
+    mirror = None
+    if SETTINGS["downloads"]:
+        mirror = load("mirror").Mirror(SETTINGS["downloads"], record)
+        ON_IMPORT["urllib.request"] = mirror.serve_urllib
+    imports = Imports(tracer, mirror)
     for name in set(ON_IMPORT) & set(sys.modules):
         imports.loaded(name, sys.modules[name])
     importlib._bootstrap._find_and_load = imports.load

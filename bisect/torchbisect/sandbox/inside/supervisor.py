@@ -253,16 +253,55 @@ def run_steps(job):
     return outcome
 
 
+def make_room(path):
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if os.path.islink(path) or os.path.isfile(path):
+        os.unlink(path)
+
+
+def place(source, path, is_linked):
+    """A copy joins what a folder holds already, and a link replaces it."""
+    import shutil
+
+    make_room(path)
+    if is_linked or os.path.islink(source):
+        shutil.rmtree(path, ignore_errors=True)
+        os.symlink(source if is_linked else os.readlink(source), path)
+    elif os.path.isdir(source):
+        os.makedirs(path, exist_ok=True)
+        for name in os.listdir(source):
+            place(os.path.join(source, name), os.path.join(path, name), False)
+    else:
+        shutil.copy(source, path)
+
+
 def lay_out(job):
     os.mkdir(job["top"], 0o700)
     for folder in job["folders"]:
         os.mkdir(folder)
+    for source, path, is_linked in job["inputs"]:
+        place(source.encode("utf-8"), os.path.normpath(path).encode("utf-8", "surrogateescape"), is_linked)
     for path, text in job["files"].items():
         path = path.encode("utf-8")
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_room(path)
         with open(path, "wb") as file:
             file.write(text.encode("utf-8", "replace"))
     os.chdir(job["work"])
+
+
+def open_shell(job):
+    """The last step's variables and folder, once the steps before it have run."""
+    import shutil
+    import subprocess
+
+    lay_out(job)
+    for step in job["steps"][:-1]:
+        subprocess.call(step["command"], env=step["variables"])
+    variables = dict(job["steps"][-1]["variables"], PS1="(bisect) $ ", TERM=os.environ.get("TERM", "dumb"))
+    bash = shutil.which("bash", path=variables["PATH"])
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(bash or "/bin/sh", ["bash", "--norc"] if bash else ["sh"], variables)
 
 
 def main(job):

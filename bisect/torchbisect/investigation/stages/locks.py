@@ -1,0 +1,202 @@
+"""From two lock files to the fewest upgrades that break the repro, and on to each one's releases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from torchbisect.catalog.release import Release
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.axes.releases import look_outward
+from torchbisect.investigation.axes.upgrades import Upgrades, upgrades_between
+from torchbisect.investigation.candidates import Candidates, name_of
+from torchbisect.investigation.events import Entered, Inconclusive, Rejected, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Direction, Edge, Point, Series
+from torchbisect.investigation.stages.blame import Culprit, blame, releases_between
+from torchbisect.investigation.stages.calibrate import calibrate
+from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, is_allowed
+from torchbisect.investigation.stages.reproduce import reproduce
+from torchbisect.investigation.stages.starts import Start
+from torchbisect.probe import Candidate
+from torchbisect.search.groups import Broken, fewest
+
+MOST_CAUSES = 3
+ABSENT = "absent"
+
+
+@dataclass(frozen=True)
+class Locked:
+    """The failure, seen with one lock and not with the other."""
+
+    hypothesis: Hypothesis
+    upgrades: Upgrades
+    good: Point
+    bad: Point
+
+
+def upgrades_of(hypothesis: Hypothesis, request: Request) -> Upgrades:
+    assert request.locks
+    candidates, options, bundle = hypothesis.candidates, request.options, request.bundle
+    names = {pin.name for lock in request.locks for pin in lock.pins}
+    barred = {name for name in names if not is_allowed(name, options, candidates.catalog.profiles)}
+    # `pip freeze` lists the project itself, which is here as the checkout.
+    locks = tuple(
+        each.but(pins=tuple(pin for pin in each.pins if pin.name not in bundle.shadowed))
+        for each in request.locks
+    )
+    locks = tuple(
+        each.but(
+            loose=tuple(
+                text for text in each.loose if is_allowed(name_of(text), options, candidates.catalog.profiles)
+            )
+        )
+        for each in locks
+    )
+    python = options.python or request.report.python
+    if not (upgrades := upgrades_between((locks[0], locks[1]), candidates, python, bundle.python, barred)):
+        raise Rejected(note("locks-share-nothing"))
+    declared = (*bundle.requirements, *hypothesis.evidence.experiment.repro.requirements)
+    sure = [
+        *declared,
+        *(name for name in candidates.extras if name in (*candidates.catalog.profiles.known, "pytest")),
+    ]
+    return replace(upgrades, extras=(*upgrades.extras, *_not_in_locks(sure, request)))
+
+
+def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Locked | None:
+    ways: dict[Candidate, Upgrades] = {}
+
+    def start(upgrades: Upgrades, *, is_a_guess: bool = False) -> Start:
+        ways[(point := _point(upgrades, upgrades.changed)).choices[0]] = upgrades
+        why = note("differences-lost", names=lost) if (lost := upgrades.lost_differences) else None
+        return Start(point, not lost, why, is_a_guess)
+
+    def starts(hypothesis: Hypothesis) -> Iterator[Start]:
+        upgrades, evidence = upgrades_of(hypothesis, request), hypothesis.evidence
+        unpinned = [text for lock in request.locks or () for text in (*lock.loose, *lock.foreign)]
+        for each in (
+            *upgrades.unhonoured(),
+            *[note("entries-unpinned", entries=sorted({*unpinned}))] * bool(unpinned),
+        ):
+            evidence.emit(each)
+        if not upgrades.changed:
+            lost = upgrades.lost_differences
+            raise (
+                Inconclusive(note("differences-lost", names=lost)) if lost else Rejected(note("locks-alike"))
+            )
+        yield (first := start(upgrades))
+        # A package's name is only guessed from its module's, so the locks get their chance without such guesses.
+        if evidence.state(first.point) == "skip" and (
+            guesses := _not_in_locks(hypothesis.candidates.extras, request)
+        ):
+            yield (first := start(upgrades := replace(upgrades, extras=(*upgrades.extras, *guesses))))
+        if evidence.state(first.point) == "good":
+            yield start(upgrades.swapped(), is_a_guess=True)
+
+    if not (held := reproduce(hypotheses, request, {}, starts)):
+        return None
+    hypothesis, bad = held
+    evidence = hypothesis.evidence
+    upgrades = ways[bad.choices[0]]
+    if request.options.good_lock and upgrades.written != upgrades_of(hypothesis, request).written:
+        raise Rejected(note("locks-swapped"))
+    calibrate(evidence, bad, [good := _point(upgrades, ())], ())
+    evidence.emit(Entered("upgrades"))
+    return Locked(hypothesis, upgrades, good, bad)
+
+
+def why_not_good(locked: Locked) -> Inconclusive | None:
+    evidence = locked.hypothesis.evidence
+    if (state := evidence.settle(locked.good)) == "skip":
+        return Inconclusive(note("good-lock-untestable", why=evidence.why_skipped(locked.good).reason))
+    return Inconclusive(note("good-lock-fails")) if state == "bad" else None
+
+
+def blame_upgrades(locked: Locked) -> Iterator[tuple[Culprit, Candidates]]:
+    """Each comes with the candidates among which its package moves."""
+    upgrades, evidence = locked.upgrades, locked.hypothesis.evidence
+
+    def breaks(names: Sequence[str]) -> bool | Broken[str]:
+        state = evidence.check(_point(upgrades, sorted(upgrades.along(names))), "bad")
+        return Broken() if state == "skip" else state == "bad"
+
+    left = upgrades.changed
+    for _ in range(MOST_CAUSES):
+        evidence.emit(Entered("upgrades"))
+        taken = upgrades.along(needed := fewest(left, breaks))
+        steps = [
+            note("upgrade", name=name, old=_label(upgrades, name, 0), new=_label(upgrades, name, 1))
+            for name in sorted(taken)
+        ]
+        evidence.emit(note("fewest-upgrades", count=len(upgrades.changed), steps=steps))
+        for name in needed:
+            yield from _narrowed(upgrades, name, [each for each in needed if each != name], evidence)
+        # One more probe shows whether pinning these back would be enough.
+        evidence.emit(Entered("upgrades"))
+        left = [name for name in left if upgrades.along([name]).isdisjoint(needed)]
+        if not left or breaks(left) is not True:
+            return
+    evidence.emit(note("more-causes"))
+
+
+def _narrowed(
+    upgrades: Upgrades, name: str, others: Sequence[str], evidence: Evidence
+) -> Iterator[tuple[Culprit, Candidates]]:
+    """The one upgrade as a boundary between two releases, while the `others` that it takes stay upgraded."""
+    without, taken = upgrades.along(others), upgrades.along([*others, name])
+    candidates = upgrades.candidates(taken, free=taken - without)
+    old, new = (upgrades.versions(each).get(name) for each in (without, taken))
+    good, bad = (
+        Point(name, version or ABSENT, tuple, upgrades.releases.get((name, version or ""))).only(
+            upgrades.candidate(each, name)
+        )
+        for version, each in ((old, without), (new, taken))
+    )
+    if evidence.settle(good) != "good":
+        evidence.emit(note("upgrade-inseparable", name=name))
+        return
+    notes = tuple(note("takes-both", other=other) for other in others)
+    if not old or not new:
+        if taken - without == {name} and (edge := confirm(good, bad, "regression", evidence)):
+            yield Culprit(edge, None, evidence, notes), candidates
+        return
+    beside = [each for each in bad.choices[0].sources if each.package not in taken - without]
+
+    def choices(release: Release) -> list[Candidate]:
+        usual = candidates.candidate(release, pinned=True)
+        return [
+            usual.but(sources=(*usual.sources, *(each for each in beside if not usual.source(each.package))))
+        ]
+
+    series = Series(name, choices, {each.package: each.version for each in beside})
+    change: Direction = "regression" if Version(old) < Version(new) else "fixed"
+    inner = [
+        series.point(each)
+        for each in releases_between(candidates, name, old, new, candidates.wanted_python)[1:-1]
+    ]
+    evidence.emit(Entered("releases"))
+    found = look_outward(
+        [bad, *(inner[::-1] if change == "regression" else inner), good], change, candidates, evidence
+    )
+    for culprit in blame(found, series, candidates, evidence) if isinstance(found, Edge) else ():
+        yield replace(culprit, notes=(*culprit.notes, *notes), leads=True), candidates
+
+
+def _point(upgrades: Upgrades, taken: Sequence[str]) -> Point:
+    candidate = upgrades.candidate(taken)
+    label = (
+        f"{upgrades.versions(taken)[upgrades.package]} with {len(taken)} of {len(upgrades.changed)} upgrades"
+    )
+    return Point(upgrades.package, label, lambda: [candidate])
+
+
+def _label(upgrades: Upgrades, name: str, side: int) -> str:
+    return upgrades.sides[side].get(name, ABSENT)
+
+
+def _not_in_locks(requirements: Sequence[str], request: Request) -> list[str]:
+    named = {
+        name for lock in request.locks or () for name in (*lock.unpinned, *(pin.name for pin in lock.pins))
+    }
+    return [text for text in requirements if name_of(text) not in named]

@@ -1,0 +1,95 @@
+"""From a boundary between releases to a finding, and on to its nightlies and commit."""
+
+from torchbisect.errors import Unavailable
+from torchbisect.investigation.axes import confirm, edge_notes
+from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.events import (
+    About,
+    BlameMoved,
+    Concluded,
+    Detail,
+    Entered,
+    Found,
+    NarrowedToNightlies,
+    Note,
+    Refuted,
+    Suggested,
+    note,
+)
+from torchbisect.investigation.points import Edge
+from torchbisect.investigation.stages.blame import Culprit, blame
+from torchbisect.investigation.stages.find_commit import find_commit
+from torchbisect.investigation.stages.hypotheses import Request
+from torchbisect.investigation.stages.isolate import isolate
+from torchbisect.investigation.stages.nightlies import search_nightlies
+
+
+def report_culprit(culprit: Culprit) -> None:
+    edge, evidence = culprit.edge, culprit.evidence
+    held, sides = (
+        culprit.series.held if culprit.series else {},
+        (evidence.chosen(edge.good), evidence.chosen(edge.bad)),
+    )
+    evidence.emit(Found(edge, evidence.counts(edge), held, culprit.leads, sides))
+    for each in (*_gap(edge), *culprit.notes, *edge_notes(edge, evidence)):
+        evidence.emit(About(edge, each))
+
+
+def _gap(edge: Edge) -> list[Note]:
+    facts = {"count": edge.untestable, "before": edge.before.label, "after": edge.after.label}
+    return [note("versions-untestable", **facts)] if edge.untestable else []
+
+
+def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
+    """Take a boundary between releases on to nightlies and the commit."""
+    edge, series, evidence, options = culprit.edge, culprit.series, culprit.evidence, request.options
+    profiles = evidence.profiles
+
+    def tell(detail: Detail) -> None:
+        evidence.emit(About(culprit.edge, detail))
+
+    if (
+        not series
+        or options.until == "releases"
+        or profiles.resolve(options.package or series.package) != series.package
+    ):
+        return
+    evidence.emit(Entered("nightlies"))
+    if isinstance(found := search_nightlies(edge, series, candidates, evidence), Note):
+        tell(found)
+    elif found:
+        edge = found
+        # Nightlies may tell a pair apart where releases could not, and blame the other of the two.
+        if not culprit.separated and (again := blame(found, series, candidates, evidence)[0]).separated:
+            edge = again.edge
+            sources = [
+                evidence.chosen(side).source(edge.package)
+                for side in (culprit.edge.before, culprit.edge.after)
+            ]
+            old, new = (source.version if source else "" for source in sources)
+            tell(BlameMoved(edge.package, (old, new) if old and old != new else None, again.notes))
+        tell(NarrowedToNightlies(edge, evidence.counts(edge)))
+        for gap in _gap(edge):
+            tell(gap)
+    cloned = [profiles.resolve(text.partition("=")[0]) for text in options.repo]
+    if options.until == "commits" and (
+        profiles[edge.package].repository or edge.package in cloned or not series.held
+    ):
+        evidence.emit(Entered("commits"))
+        try:
+            find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
+        except Unavailable as error:
+            tell(note("no-history", why=str(error)))
+            if cloned and edge.package not in cloned:
+                tell(note("other-clones-only", packages=cloned))
+            evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
+            isolate(edge, evidence, request.report.title, tell)
+    # A flaky repro can pass many times by luck, and show that only in the runs since.
+    first = culprit.edge
+    if evidence.state(first.good) == "bad" and not confirm(first.before, first.after, first.change, evidence):
+        for event in (
+            Refuted(first),
+            Concluded("inconclusive", note("noisy")),
+            note("refuted", name=first.good.name),
+        ):
+            evidence.emit(event)

@@ -1,0 +1,153 @@
+"""The smallest script that fails in the same way, and still passes where the whole one does.
+
+pysource-minimize proposes the edits. A run takes seconds, so most proposals are turned down without one: whole
+statements go first, and only what is left has its expressions cut.
+"""
+
+import ast
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from pysource_minimize import CouldNotMinimize, minimize
+
+from torchbisect.errors import Fault, Stopped
+from torchbisect.investigation.events import Doing, Entered, Note, Shrunk, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Point
+from torchbisect.investigation.tester import Trial
+from torchbisect.judge.edited import fails_alike, is_own_check, passes_edited
+from torchbisect.judge.failures import HitsLimit
+from torchbisect.judge.measured import Measures
+from torchbisect.probe import SCRIPT, Candidate, Run
+from torchbisect.report.script.analysis import Code
+from torchbisect.search import passes_needed
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Counted in the runs' own seconds, so that a replay ends where the first time did."""
+
+    runs: int
+    seconds: float
+
+
+IN_A_VERDICT = Allowance(runs=40, seconds=90)
+WORTH_SHRINKING = 20
+
+
+class _Spent(Exception):
+    pass
+
+
+def why_unshrinkable(evidence: Evidence) -> Note | None:
+    repro = evidence.experiment.repro
+    if not Code.of(repro.script) or not any(SCRIPT in word for word in repro.command):
+        return note("nothing-to-shrink")
+    return note("measure-unshrinkable") if isinstance(evidence.signature, Measures) else None
+
+
+def shrink_if_time_is_left(evidence: Evidence, bad: Point, good: Point) -> None:
+    """An extra to a verdict that is whole already, so nothing that goes wrong here may spoil it."""
+    failure, left = evidence.failure(bad), evidence.environments.seconds_left()
+    if not failure or why_unshrinkable(evidence) or evidence.state(good) != "good":
+        return
+    if left is not None and left < 2 * IN_A_VERDICT.seconds:
+        return
+    if len(lines_of(ast.unparse(ast.parse(evidence.experiment.repro.script)))) >= WORTH_SHRINKING:
+        with suppress(Stopped, Fault):
+            shrink_script(evidence, bad, good, IN_A_VERDICT)
+
+
+def shrink_script(
+    evidence: Evidence, bad: Point, good: Point | None, allowance: Allowance | None = None
+) -> None:
+    """Each smaller script is emitted as it is found, so being stopped loses nothing."""
+    evidence.emit(Entered("shrink"))
+    shrinker = _Shrinker(evidence, bad, good, allowance)
+    # Without a good version to contradict it, any wrong value would do for the script's own check.
+    is_safe = bool(good) or not shrinker.is_own_check
+    if not is_safe:
+        evidence.emit(note("shrunk-unchecked"))
+    with suppress(_Spent, CouldNotMinimize):
+        for is_wanted in (_drops_statements, *[_cuts_expressions] * is_safe):
+            minimize(shrinker.best, partial(shrinker.accepts, is_wanted), retries=0)
+
+
+@dataclass
+class _Shrinker:
+    evidence: Evidence
+    bad: Point
+    good: Point | None
+    allowance: Allowance | None
+    spent: list[float] = field(default_factory=list)
+    refused: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        failure, signature = self.evidence.failure(self.bad), self.evidence.signature
+        assert failure and signature
+        self.reference, self.seed, self.signature = failure.run, failure.tested.trial.seed, signature
+        self.is_own_check = is_own_check(signature)
+        self.best = ast.unparse(ast.parse(self.evidence.experiment.repro.script))
+
+    def accepts(self, is_wanted: Callable[[Code, Code], bool], text: str) -> bool:
+        if text == self.best:
+            return True
+        code, best = Code.of(text), Code.of(self.best)
+        if text in self.refused or not code or not best or not is_wanted(code, best):
+            return False
+        if set(code.undefined) - set(best.undefined) or not self._holds(text):
+            self.refused.add(text)
+            return False
+        self.best = text
+        self.evidence.emit(Shrunk(text + "\n"))
+        return True
+
+    def _holds(self, text: str) -> bool:
+        failures, runs = self.evidence.failure_rate()
+        attempts = range(1 if failures == runs else passes_needed(failures, runs))
+        self.evidence.emit(Doing(note("shrinking", lines=len(lines_of(self.best)), runs=len(self.spent))))
+        bad = (self._run(text, self.evidence.chosen(self.bad), each) for each in attempts)
+        exact = self.is_own_check and not self.good
+        if not any(fails_alike(self.signature, self.reference, run, exact=exact) for run in bad):
+            return False
+        good = (
+            (self._run(text, self.evidence.chosen(self.good), each) for each in attempts) if self.good else ()
+        )
+        return all(passes_edited(self.signature, run) for run in good)
+
+    def _run(self, text: str, candidate: Candidate, attempt: int) -> Run:
+        if (most := self.allowance) and (len(self.spent) >= most.runs or sum(self.spent) >= most.seconds):
+            raise _Spent
+        whole = self.evidence.experiment
+        # Taking out a line can leave a loop without its end.
+        patience = whole.timeout if isinstance(self.signature, HitsLimit) else 3 * self.reference.seconds + 10
+        experiment = whole.but(
+            repro=whole.repro.but(script=text + "\n"), timeout=min(whole.timeout, patience)
+        )
+        seed = self.seed + attempt * (self.signature.seed is None)
+        (tested,) = self.evidence.host.tester.test([Trial(experiment, candidate, attempt, seed)])
+        self.spent.append(tested.run.seconds)
+        return tested.run
+
+
+def lines_of(script: str) -> list[str]:
+    return [line.strip() for line in script.splitlines() if line.strip()]
+
+
+def _drops_statements(code: Code, best: Code) -> bool:
+    lines, before = lines_of(code.text), lines_of(best.text)
+    return set(lines) <= {*before, "pass"} and len(code.text) < len(best.text)
+
+
+def _cuts_expressions(code: Code, best: Code) -> bool:
+    """New names and values would make the script shorter, but no easier to read."""
+    is_shorter = len(code.text) < len(best.text) and len(lines_of(code.text)) <= len(lines_of(best.text))
+    return is_shorter and {*_atoms(code)} <= {*_atoms(best)}
+
+
+def _atoms(code: Code) -> Iterable[object]:
+    for node in code.nodes:
+        yield repr(node.value) if isinstance(node, ast.Constant) else None
+        yield from (getattr(node, each, None) for each in ("id", "name", "arg", "attr"))

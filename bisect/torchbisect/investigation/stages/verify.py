@@ -1,0 +1,246 @@
+"""Does the repro fail without a change and pass with it? The cheapest provider that can carry it decides."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from torchbisect.catalog.release import Release
+from torchbisect.errors import Unavailable
+from torchbisect.functions import compare
+from torchbisect.history.changes import Proposal, pull_request_in
+from torchbisect.investigation.axes import confirm
+from torchbisect.investigation.axes.commits import CommitRange
+from torchbisect.investigation.axes.functions import by_function, changed_by
+from torchbisect.investigation.axes.grafts import NEWER, OLDER, Grafts
+from torchbisect.investigation.events import Entered, Note, Suggested, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.locate import affords, released_before
+from torchbisect.investigation.points import Edge, Point, fixed_point
+from torchbisect.investigation.proof import avoids_the_failure
+from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.options import Compile
+from torchbisect.probe import Candidate, Symbol
+
+NIGHTLY_GAP = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Answer:
+    fixes: bool | None
+    why: Note
+    is_weak: bool = False
+    """A later commit would explain it just as well, so any other answer goes first."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    hypothesis: Hypothesis
+    fix: str | Path
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.hypothesis.evidence
+
+    @property
+    def package(self) -> str:
+        return self.hypothesis.subject.package
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        return self.evidence.environments.proposal(self.package, self.fix)
+
+    @cached_property
+    def releases(self) -> list[Release]:
+        """The wheels nearest to the change's base. On a release's branch, only that release's will do."""
+        candidates, history = self.hypothesis.candidates, self.evidence.environments.history(self.package)
+        base = self.proposal.base
+        fork, day = history.merge_base(base, history.tip) or base, history.day(base)
+        earlier = released_before(candidates, candidates.series(self.package), fork)
+        later = candidates.releases(self.package)[len(earlier) :]
+        if fork != base and later:
+            line = [each for each in later if each.number.release[:2] == later[0].number.release[:2]]
+            return [each for each in line if each.day and each.day <= day][-1:] or line[:1]
+        nightlies = candidates.nightlies(self.package, (day - NIGHTLY_GAP, day + NIGHTLY_GAP))
+        nearest = [each for each in nightlies if each.day and each.day > day][:1] or nightlies[-1:]
+        return [*nearest, *earlier[-1:], *later[:1]]
+
+    def without_it(self) -> Iterator[Point]:
+        """Where the failure may show if the reported version does not show it, or there is none."""
+        wheels = [self._choices(each)[0] for each in self.releases]
+        for wheel in wheels:
+            commits = self._range(wheel, wheel)
+            yield _first(commits.overlay(self.proposal.base, [wheel]))
+            yield (
+                commits.undone(self.proposal.commit)[0]
+                if self._holds(wheel)
+                else fixed_point(wheel, self.package)
+            )
+
+    def answer(self, bad: Point, compiles: Compile) -> Answer:
+        self.evidence.emit(Entered("verify"))
+        if not self.releases:
+            return Answer(None, note("no-wheel", name=self.package))
+        entry = self._range(*[self._choices(self.releases[0])[0]] * 2).entries[0]
+        if not (entry.python or entry.native):
+            return (
+                Answer(None, note("fix-only-pins"))
+                if entry.pin
+                else Answer(False, note("fix-changes-nothing"))
+            )
+        found = self._natively(bad, compiles) if entry.native else None
+        found = found or self._in_python(bad)
+        if found.fixes is None and entry.native and compiles == "all":
+            return self._by_building() or found
+        if found.fixes is None and entry.native:
+            self.evidence.emit(Suggested("--compile=all"))
+        return found
+
+    def _in_python(self, bad: Point) -> Answer:
+        answers, base, commit = [], self.proposal.base, self.proposal.commit
+        for wheel in self._wheels():
+            commits, name = self._range(wheel, wheel), f"{self.package} {wheel.version(self.package)}"
+            without, with_ = (_first(commits.overlay(each, [wheel])) for each in (base, commit))
+            found = self._between(without, with_, note("carried-whole", name=name), is_exact=True)
+            if found and not found.is_weak:
+                return found
+            holds = self._holds(wheel)
+            patched = commits.undone(commit) if holds else commits.applied(commit)
+            found = found or self._between(
+                *patched, note("carried-undone" if holds else "carried-applied", name=name)
+            )
+            if not found and (symbols := self._changed_and_run(bad, commits)):
+                functions = by_function(commits, symbols, ())
+                without, with_ = (functions.overlay(each, [wheel]) for each in (base, commit))
+                found = self._between(without, with_, note("carried-functions", name=name))
+                # What it adds elsewhere may be the fix.
+                found = found if found and found.fixes else None
+            if found:
+                answers.append(replace(found, is_weak=found.is_weak or (holds and found.fixes is False)))
+        return _together(answers)
+
+    def _natively(self, bad: Point, compiles: Compile) -> Answer | None:
+        """None if the repro runs nothing of the native half, so that the Python half is all that counts."""
+        if compiles == "none" or not self.evidence.profiles[self.package].graft:
+            return Answer(None, note("fix-needs-build"))
+        wheels = list(self._wheels())
+        lacking, holding = ([each for each in wheels if self._holds(each) == held] for held in (False, True))
+        failing = [each for each in lacking if self.evidence.state(fixed_point(each, self.package)) == "bad"]
+        commits = self._range((failing or lacking or holding)[0], (holding or failing or lacking)[0])
+        try:
+            suspect, beyond = (grafts := Grafts(commits, self.evidence)).whole(entry := commits.entries[0])
+        except Unavailable as error:
+            return Answer(None, note("grafts-impossible", why=str(error)))
+        if beyond or (suspect and entry.python and self._changed_and_run(bad, commits)):
+            return Answer(
+                None, note("fix-beyond-grafts", paths=beyond) if beyond else note("fix-needs-build")
+            )
+        if not suspect:
+            return None if entry.python else Answer(False, note("fix-never-runs"))
+        answers = []
+        for side, wheel in zip((OLDER, NEWER), commits.wheels, strict=True):
+            state = self.evidence.settle(point := fixed_point(wheel, self.package))
+            how = note("carried-graft", name=point.name)
+            if self._holds(wheel) != (side == NEWER) or state == "skip":
+                continue
+            if state != commits.states[side]:
+                answers.append(
+                    Answer(False, note("fix-fails" if side == NEWER else "fix-unneeded", how=how), True)
+                )
+            elif flip := grafts.flip(side, suspect, every_way=side == OLDER):
+                answers.append(self._checked(flip.edge, how))
+            elif flip is False:
+                answers.append(
+                    Answer(
+                        False, note("fix-fails" if side == OLDER else "fix-unneeded", how=how), side == NEWER
+                    )
+                )
+        for fault in grafts.faults.values():
+            self.evidence.emit(fault)
+        return _together(answers)
+
+    def _by_building(self) -> Answer | None:
+        wheel = self._choices(self.releases[0])[0]
+        commits = self._range(wheel, wheel)
+        # The host fetches submodules, so a stranger may not say where from.
+        if (
+            isinstance(self.fix, str)
+            and pull_request_in(self.fix)
+            and ".gitmodules" in commits.entries[0].paths
+        ):
+            return Answer(None, note("fix-moves-submodules"))
+        self.evidence.emit(Entered("builds"))
+        without, with_ = (_first(commits.build(each)) for each in commits.commits)
+        for point in (without, with_):
+            if not affords(point, commits.environments, self.evidence.emit):
+                return None
+            if self.evidence.settle(point) == "skip" and point is without:
+                return Answer(None, note("builds-failed", why=self.evidence.why_skipped(point).reason))
+        return self._between(without, with_, note("carried-build"), is_exact=True)
+
+    def _between(self, without: Point, with_: Point, how: Note, *, is_exact: bool = False) -> Answer | None:
+        """None if this way cannot tell. `is_exact` sides have all of the base's files, and all of the change's."""
+        evidence = self.evidence
+        if (state := evidence.check(without, "bad")) != "bad":
+            return Answer(False, note("fix-unneeded", how=how), True) if state == "good" else None
+        if evidence.settle(with_) == "good" and (edge := confirm(without, with_, "fixed", evidence)):
+            return self._checked(edge, how)
+        if evidence.state(with_) == "skip":
+            why = evidence.why_skipped(with_)
+            is_its_own = is_exact and why.code in ("other-failure", "another-result", "absent-api")
+            return Answer(False, note("fix-fails-otherwise", how=how, why=why.reason)) if is_its_own else None
+        return Answer(False, note("fix-fails", how=how)) if evidence.state(with_) == "bad" else None
+
+    def _checked(self, edge: Edge, how: Note) -> Answer:
+        if avoids_the_failure(edge, self.evidence):
+            return Answer(None, note("fix-avoids-the-failure", how=how))
+        bad, good = self.evidence.counts(edge)
+        return Answer(
+            True, note("fix-passes", how=how, failures=bad.failures, runs=bad.runs, passes=good.runs)
+        )
+
+    def _wheels(self) -> Iterator[Candidate]:
+        """With the dependencies of each one's own day, unless it takes the reporter's to fail."""
+        for release in self.releases:
+            choices = self._choices(release)
+            failing = (
+                each for each in choices if self.evidence.settle(fixed_point(each, self.package)) == "bad"
+            )
+            yield next(failing, choices[0])
+
+    def _choices(self, release: Release) -> Sequence[Candidate]:
+        return self.hypothesis.candidates.choices(release)[::-1]
+
+    def _holds(self, wheel: Candidate) -> bool:
+        environments = self.evidence.environments
+        place = environments.place(self.package, wheel)
+        return bool(
+            place and environments.history(self.package).is_ancestor(self.proposal.head, place.commit)
+        )
+
+    def _range(self, older: Candidate, newer: Candidate) -> CommitRange:
+        environments = self.evidence.environments
+        history = environments.history(self.package)
+        entries = [history.step(self.proposal.base, self.proposal.commit)]
+        return CommitRange(
+            self.package, "fixed", history, environments, (older, newer), self.proposal.base, entries, entries
+        )
+
+    def _changed_and_run(self, bad: Point, commits: CommitRange) -> tuple[Symbol, ...]:
+        if not (trace := self.evidence.traced(bad).run.trace):
+            return ()
+        executed = compare.executed(trace, commits.environments.code(self.package, self.evidence.chosen(bad)))
+        return tuple(changed_by(commits.entries[0], executed, commits))
+
+
+def _first(point: Point) -> Point:
+    """A commit's date says nothing of the dependencies that its branch needs, so the wheel's stay."""
+    return point.only(point.choices[0])
+
+
+def _together(answers: Sequence[Answer]) -> Answer:
+    firm = [each for each in answers if not each.is_weak]
+    if len({each.fixes for each in firm}) > 1:
+        return Answer(None, note("fix-disagrees", one=firm[0].why, other=firm[-1].why))
+    return next(iter(firm or answers), Answer(None, note("fix-uncarried")))

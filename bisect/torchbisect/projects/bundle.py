@@ -1,0 +1,203 @@
+"""All of the user's files that a repro gets, and what they mean for the packages that it needs."""
+
+import ast
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from torchbisect.errors import BadInput
+from torchbisect.investigation.events import Note, note
+from torchbisect.investigation.experiment import Bundle
+from torchbisect.options import Options
+from torchbisect.probe import SCRIPT
+from torchbisect.profiles import Profiles
+from torchbisect.projects.checkout import checkout_files
+from torchbisect.projects.declared import read_declared
+from torchbisect.projects.imports import imported_from
+from torchbisect.projects.snapshots import COPIED, Snapshots, TooLarge, files_under
+from torchbisect.report.script.analysis import Code
+from torchbisect.report.script.modules import USUAL_IMPORTS, distribution
+
+# The project's metadata goes here, so that it can ask for its own version as if it were installed.
+_METADATA = ".torchbisect"
+
+
+def gather(
+    options: Options,
+    script: str,
+    folder: Path | None,
+    here: Path | None,
+    texts: dict[str, str],
+    snapshots: Snapshots,
+    profiles: Profiles,
+) -> tuple[Bundle, list[Note]]:
+    """`folder` is where `script` lies and `here` where `--cmd` was typed, if they may take files from there.
+
+    `texts` are files that the repro has already.
+    """
+    gathering = _Gathering(snapshots, profiles, dict(texts))
+    root = _existing(options.project, "--project") if options.project else None
+    words = _paths_in(options.cmd or "")
+    if root:
+        gathering.add_project(root, script, words)
+    homes = [each for each in (root, Path.cwd(), folder and folder.absolute()) if each]
+    for path in sorted(_existing(each, "--data") for each in options.data):
+        home = next((each for each in homes if path.is_relative_to(each) and path != each), path.parent)
+        gathering.add_data(path, str(path.relative_to(home)))
+    if folder and not root:
+        gathering.add_beside(folder.absolute(), script, _paths_named_by(script))
+    if here and words and not root:
+        gathering.add_beside(here, "", words)
+    return gathering.bundle.but(files=gathering.texts), gathering.notes
+
+
+@dataclass
+class _Gathering:
+    snapshots: Snapshots
+    profiles: Profiles
+    texts: dict[str, str]
+    bundle: Bundle = field(default_factory=Bundle)
+    notes: list[Note] = field(default_factory=list)
+
+    def add_project(self, root: Path, script: str, words: Sequence[str]) -> None:
+        if not root.is_dir():
+            raise BadInput(f"--project {root} is a file: give the checkout's folder.")
+        files = list(islice(checkout_files(root), COPIED.files + 1))
+        declared = read_declared(root)
+        folders = [name for name in ("src", ".") if (root / name).is_dir()]
+        self._add(root, files, ".", writable=True, import_from=(*folders, _METADATA))
+        if re.fullmatch(r"[\w-]+", declared.name) and re.fullmatch(r"[\w.+!]+", declared.version):
+            place = f"{_METADATA}/{declared.name.replace('-', '_')}-{declared.version}.dist-info/METADATA"
+            self.texts[place] = f"Metadata-Version: 2.1\nName: {declared.name}\nVersion: {declared.version}\n"
+        code = [path for path in files if path.suffix == ".py"]
+        named = [path for path in code if any(path.is_relative_to(root / word) for word in words)]
+        named += [path for path in code if path.name == "conftest.py" and named]
+        # A project's `backends/torch.py` is not what its tests mean by `import torch`.
+        famous = {
+            *USUAL_IMPORTS,
+            *(name for each in self.profiles.known.values() for name in each.import_names),
+        }
+        stems = {name for path in code for name in path.relative_to(root).with_suffix("").parts} - famous
+        imported, _ = imported_from(
+            script, named or ([] if script else code), [root / each for each in folders], stems
+        )
+        needs, unusable = declared.needs()
+        packages = [distribution(name, self.profiles) for name in imported]
+        if needs:
+            # A module's name is only a guess at its package's, and the project has said what it needs.
+            sure = {*self.profiles.known, "pytest", *(canonicalize_name(each.name) for each in needs)}
+            packages = [name for name in packages if name in sure]
+        packages += [canonicalize_name(each.name) for each in needs if not each.marker]
+        tops = [path for each in folders for path in (root / each).iterdir() if _is_importable(path)]
+        own = {declared.name, *(distribution(path.stem, self.profiles) for path in tops)} - {""}
+        self.bundle = self.bundle.but(
+            packages=tuple(dict.fromkeys(name for name in packages if name not in own)),
+            requirements=tuple(_plain(each) for each in needs if canonicalize_name(each.name) not in own),
+            local=frozenset(own | {distribution(name, self.profiles) for name in stems} - {*packages}),
+            shadowed=frozenset(own),
+            python=declared.python,
+        )
+        self.notes += [note("needs-unusable", lines=unusable)] * bool(unusable)
+
+    def add_data(self, path: Path, place: str) -> None:
+        for other, taken in self.bundle.renamed.items():
+            if Path(place).is_relative_to(taken):
+                if not path.is_relative_to(other):
+                    raise BadInput(
+                        f"--data {path} and --data {other} would both be {taken} in the repro's folder."
+                    )
+                return
+        self._add(path, files_under(path), place, writable=False)
+        self.texts = {name: text for name, text in self.texts.items() if not Path(name).is_relative_to(place)}
+        self.bundle = self.bundle.but(renamed=self.bundle.renamed | {str(path): place})
+
+    def add_beside(self, folder: Path, script: str, names: Sequence[str]) -> None:
+        """These are copies that the repro may write to, since it may just as well name a file in order to save it."""
+        mentioned = [folder / name for name in names]
+        code = [path for path in mentioned if path.suffix == ".py" and path.is_file()]
+        imported, modules = imported_from(script, code, [folder])
+        for module in (each for each in modules if each.suffix == ".py"):
+            mentioned += [folder / name for name in _paths_named_by(module.read_text("utf-8", "replace"))]
+        tops = [folder / path.relative_to(folder).parts[0] for path in modules if path not in code]
+        given = []
+        for path in sorted({each for each in (*mentioned, *tops) if os.path.exists(each)}):
+            place = path.relative_to(folder)
+            if str(place) in (SCRIPT, *self.texts) or any(
+                place.is_relative_to(each.place) for each in self.bundle.inputs
+            ):
+                continue
+            try:
+                self._add(path, files_under(path), str(place), writable=True)
+                given.append(str(place))
+            except TooLarge:
+                self.notes.append(note("file-too-large", path=str(place), limit=str(COPIED)))
+        local = {distribution(path.stem, self.profiles) for path in (*tops, *code)}
+        packages = [distribution(name, self.profiles) for name in imported] if given else []
+        self.bundle = self.bundle.but(
+            packages=(*self.bundle.packages, *packages), local=self.bundle.local | local
+        )
+        self.notes += [note("files-beside", paths=given)] * bool(given)
+
+    def _add(
+        self,
+        root: Path,
+        files: Iterable[Path],
+        place: str,
+        *,
+        writable: bool,
+        import_from: Sequence[str] = (),
+    ) -> None:
+        taken, left_out = self.snapshots.take(root, files, place, writable=writable)
+        self.bundle = self.bundle.but(inputs=(*self.bundle.inputs, taken.but(import_from=tuple(import_from))))
+        if left_out:
+            self.notes.append(
+                note("files-left-out", paths=[str(place / each.relative_to(root)) for each in left_out])
+            )
+
+
+def _existing(path: Path, flag: str) -> Path:
+    if not os.path.exists(path := Path(os.path.abspath(path.expanduser()))):
+        raise BadInput(f"{flag} {path} does not exist.")
+    return path
+
+
+def _is_importable(path: Path) -> bool:
+    """A folder without an `__init__.py` gives way to an installed package of its name."""
+    return path.suffix == ".py" or (path / "__init__.py").is_file()
+
+
+def _plain(requirement: Requirement) -> str:
+    requirement.name = canonicalize_name(requirement.name)
+    return str(requirement)
+
+
+def _paths_in(line: str) -> list[str]:
+    with suppress(ValueError):
+        return _inside([word.partition("::")[0].rpartition("=")[2] for word in shlex.split(line)])
+    return []
+
+
+def _paths_named_by(script: str) -> list[str]:
+    """Its strings, less the folders that it makes. Of a pattern or a template, the folder counts."""
+    if not (code := Code.of(script)):
+        return []
+    made = {each for name, call in code.calls if re.search("mkdir|makedirs", name) for each in ast.walk(call)}
+    strings = (each for each in code.nodes if isinstance(each, ast.Constant) and each not in made)
+    return _inside(
+        [re.sub(r"[^/]*[*{%].*", "", each.value) for each in strings if isinstance(each.value, str)]
+    )
+
+
+def _inside(names: Sequence[str]) -> list[str]:
+    """Hidden files are left alone: a script from a report could name `.env` or `.ssh`."""
+    paths = [Path(name) for name in names if 0 < len(name) < 200 and name.isprintable()]
+    inside = (each for each in paths if each.parts and not each.is_absolute())
+    return [str(each) for each in inside if not any(part.startswith(".") for part in each.parts)]
