@@ -34,3 +34,22 @@ def world(tmp_path):
 
     with toy_world(tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def bisect(world, capfd, monkeypatch):
+    """The command, run in the world's folder. It gives the exit status, standard output and standard error."""
+    from support.toy import REPORT
+    from torchbisect.cli import main
+
+    monkeypatch.chdir(world.folder)
+    world.file("report.md", REPORT)
+
+    def run(*words, sandbox="none"):
+        flags = (
+            world.flags(sandbox) if words[0] in ("run", "try", "verify", "shrink", "shell", "sweep") else []
+        )
+        code = main([words[0], *flags, *map(str, words[1:])])
+        return code, *capfd.readouterr()
+
+    return run

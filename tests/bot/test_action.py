@@ -1,10 +1,11 @@
 import re
 import subprocess
+import sys
 
 import pytest
 import yaml
 
-from support.actions import ROOT, run_under_act, tool
+from support.actions import ROOT, act, example_workflow, run_under_act, tool
 from support.toy import REPORT
 from torchbisect_bot.outputs import DEFAULTS
 
@@ -20,6 +21,26 @@ def test_the_shipped_workflow_answers_a_new_issue_under_act(github, job, tmp_pat
     assert outputs["commit"] == job.library.commits[13]
     assert outputs["commit"][:7] in comment.splitlines()[0]
     assert set(outputs) == set(DEFAULTS)
+
+
+@pytest.mark.real
+def test_a_scheduled_test_that_fails_is_bisected_into_the_job_summary(github, job, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "check.py").write_text("import toylib\n\nassert toylib.halve(7) == 3.5\n")
+    workflow = example_workflow("newest-torch.yml")
+    workflow["env"]["TEST"] = "python3 check.py"
+    steps = workflow["jobs"]["test"]["steps"]
+    # The toy library stands in for torch.
+    steps[1]["run"] = steps[1]["run"].replace(". pytest torch", f"--index-url {job.world.index.url} toylib")
+    inputs = {name.replace("_", "-"): value for name, value in job.inputs().items()}
+    steps[-1]["with"] |= inputs | {"arguments": "bad=toylib==latest", "python": sys.executable}
+    done = act(workflow, github, ("schedule", {}), tmp_path)
+    summary = done.stdout.partition("Summary - ")[2]
+    assert done.returncode == 1, "the job must stay failed"
+    assert summary.startswith("### Still fails on toylib"), done.stdout
+    assert job.library.commits[13][:7] in summary.splitlines()[0]
+    assert github.requests == []
 
 
 def test_actionlint_passes():

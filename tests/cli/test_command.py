@@ -8,25 +8,11 @@ import time
 import pytest
 
 from support.toy import FAILS, REPORT, SCRIPT, WORKS, report_of
-from torchbisect.cli import main
 from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH
 from torchbisect.options import Options, flag_of
 from torchbisect.verdict import Verdict
 
 BISECT = [sys.executable, "-m", "torchbisect"]
-
-
-@pytest.fixture
-def bisect(world, capfd, monkeypatch):
-    monkeypatch.chdir(world.folder)
-    world.file("report.md", REPORT)
-
-    def run(*words, sandbox="none"):
-        flags = world.flags(sandbox) if words[0] in ("run", "try") else []
-        code = main([words[0], *flags, *map(str, words[1:])])
-        return code, *capfd.readouterr()
-
-    return run
 
 
 def test_a_metric_that_matches_nothing_is_named_and_replaced_in_the_next_command(world, bisect):

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from support.native_index import native_world
-from support.toy import FAILS, WORKS
+from support.toy import FAILS, WORKS, report_of
 from torchbisect.engine import Control
 from torchbisect.errors import BadInput, Fault
 
@@ -45,7 +45,9 @@ def test_a_node_killed_in_mid_search_costs_nothing(world, cluster):
             cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
 
     control = Control(on_progress=kill_the_second_once_it_works, notify=notices.append)
-    outcome = world.outcome(control=control, repo=[toy.repo_flag], ray=cluster.address)
+    data = world.file("number.txt", "7")
+    report = report_of("import toylib\n\nprint(toylib.halve(int(open('number.txt').read())))\n")
+    outcome = world.outcome(report, control, repo=[toy.repo_flag], ray=cluster.address, data=[data])
     assert (outcome.verdict.findings[0].commit, outcome.verdict.stopped) == (toy.commits[13], None)
     assert notices == ["A node of the cluster was lost, so its probes run on the others."]
     assert len(outcome.entries) == len(outcome.verdict.probes)

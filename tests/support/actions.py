@@ -30,7 +30,27 @@ def read_outputs(path):
 
 def run_under_act(github, event, folder, inputs, example="bisect.yml"):
     """Run a shipped workflow on this checkout's Action. Returns the log, and the last job's outputs."""
-    act = tool("act")
+    workflow = example_workflow(example)
+    for job in workflow["jobs"].values():
+        *_setup, bot, _upload = job["steps"]
+        bot["with"] = {**bot.get("with", {}), "python": sys.executable, **inputs}
+        # Uploading needs GitHub itself, so this step stands in for it.
+        keep = {"OUTPUTS": "${{ toJSON(steps.bisect.outputs) }}", "TO": str(folder / "outputs.json")}
+        job["steps"] = [bot, {"run": 'printf %s "$OUTPUTS" > "$TO"', "env": keep}]
+    done = act(workflow, github, event, folder)
+    assert done.returncode == 0, done.stdout
+    kept = folder / "outputs.json"
+    return done.stdout, json.loads(kept.read_text()) if kept.exists() else {}
+
+
+def example_workflow(name):
+    workflow = yaml.safe_load((ROOT / "examples/workflows" / name).read_text())
+    workflow["on"] = workflow.pop(True)  # YAML reads a bare `on` as true
+    return workflow
+
+
+def act(workflow, github, event, folder):
+    """Run a workflow on this checkout's Action, in the repository `folder / "project"`."""
     action, project = folder / "action", folder / "project"
     for name in ("bisect", "bot", "images"):
         shutil.copytree(
@@ -38,14 +58,6 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
         )
     for name in ("action.yml", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, action)
-    workflow = yaml.safe_load((ROOT / "examples/workflows" / example).read_text())
-    workflow["on"] = workflow.pop(True)  # YAML reads a bare `on` as true
-    for job in workflow["jobs"].values():
-        *_setup, bot, _upload = job["steps"]
-        bot["with"] = {**bot.get("with", {}), "python": sys.executable, **inputs}
-        # Uploading needs GitHub itself, so this step stands in for it.
-        keep = {"OUTPUTS": "${{ toJSON(steps.bisect.outputs) }}", "TO": str(folder / "outputs.json")}
-        job["steps"] = [bot, {"run": 'printf %s "$OUTPUTS" > "$TO"', "env": keep}]
     (project / ".github/workflows").mkdir(parents=True)
     (project / ".github/workflows/bisect.yml").write_text(yaml.safe_dump(workflow))
     for words in (
@@ -56,7 +68,7 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
         subprocess.run(["git", "-C", project, *words], check=True)
     variables = github.environment(event, folder)
     command = [
-        *(act, event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),
+        *(tool("act"), event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),
         *("-P", "ubuntu-24.04=-self-hosted", "-P", "gpu=-self-hosted"),
         *("--local-repository", f"OWNER/torchbisect@main={action}", "--action-offline-mode"),
         *("--action-cache-path", folder / "act", "--no-cache-server", "--secret", f"GITHUB_TOKEN={TOKEN}"),
@@ -66,7 +78,7 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
     environment = os.environ | {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CONFIG_HOME": str(folder)}
     # pip and uv may keep the user's index under the real configuration folder.
     command += ["--env", f"XDG_CONFIG_HOME={os.environ.get('XDG_CONFIG_HOME', Path.home() / '.config')}"]
-    done = subprocess.run(
+    return subprocess.run(
         command,
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -74,6 +86,3 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert done.returncode == 0, done.stdout
-    kept = folder / "outputs.json"
-    return done.stdout, json.loads(kept.read_text()) if kept.exists() else {}

@@ -175,6 +175,8 @@ class GitHub:
     def _list_issues(self, query):
         issues = [self._issue(number) for number in reversed(self.issues) if number not in self.deleted]
         wanted = [each for each in issues if query.get("state", "open") in ("all", each["state"])]
+        labels = {*filter(None, query.get("labels", "").split(","))}
+        wanted = [each for each in wanted if labels <= {label["name"] for label in each["labels"]}]
         return 200, [each for each in wanted if each["updated_at"] >= query.get("since", "")]
 
     def _list_comments(self, query, number):

@@ -134,6 +134,7 @@ class World:
         return self.outcome(text, **options).verdict
 
     def file(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(textwrap.dedent(text))
         return self.folder / name
 

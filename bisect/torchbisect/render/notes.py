@@ -79,6 +79,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "unknown-python": "--python cannot be {python}: it must be from {first} to {last}",
     "unknown-version": "No index has a wheel of {name}: its releases go from {first} to {last}",
     "version-needed": "The repro needs {package} too: give its version as well",
+    "which-dependency": "The project needs {packages:list}: name the one to bisect with --package, or give lock files",
     # Why there is no finding.
     "needs-device": "The repro was not run, as a pass without its device would prove nothing",
     "no-cuda-build-runs": "No CUDA build of {name} runs on this GPU and driver",

@@ -2,7 +2,6 @@
 
 import os
 import select
-import shutil
 import socket
 import termios
 import tty
@@ -17,7 +16,7 @@ def relay(channel: socket.socket, resize: Callable[[int, int], None]) -> None:
     size, has_input = None, True
     with _raw(0):
         while True:
-            if size != (size := shutil.get_terminal_size()):
+            if os.isatty(0) and size != (size := os.get_terminal_size(0)):
                 resize(size.lines, size.columns)
             ready = select.select([channel.fileno(), *[0] * has_input], [], [], 0.3)[0]
             if channel.fileno() in ready:

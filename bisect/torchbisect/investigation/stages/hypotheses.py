@@ -123,8 +123,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
     repro = repro.but(variables=repro.variables | dict(text.split("=", 1) for text in options.env))
     subject = choose_subject(report, _with_locked(repro, request, profiles), options, profiles)
     package, symptom = subject.package, report.symptom
-    if package in request.bundle.shadowed:
-        raise Rejected(note("subject-is-the-project", package=package))
+    _check_subject(package, request, profiles)
     variant = (
         "cpu"
         if request.device == "cpu"
@@ -176,6 +175,16 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         candidates = candidates.holding_python(release, request.bundle.python)
     evidence = Evidence(experiment, claim, host, bare.environments, profiles, emit, options.runs)
     return Hypothesis(subject, candidates, evidence)
+
+
+def _check_subject(package: str, request: Request, profiles: Profiles) -> None:
+    options, report, bundle = request.options, request.report, request.bundle
+    if package in bundle.shadowed:
+        raise Rejected(note("subject-is-the-project", package=package))
+    is_named = options.package or request.locks or any("==" in each for each in (*options.good, *options.bad))
+    is_plain = is_named or package in (*profiles.known, *report.bad, *report.good)
+    if options.project and not is_plain and len(others := sorted({*bundle.packages} - {"pytest"})) > 1:
+        raise Rejected(note("which-dependency", packages=others))
 
 
 def _check_flags(package: str, extras: tuple[str, ...], options: Options, profiles: Profiles) -> None:

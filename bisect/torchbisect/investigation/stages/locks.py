@@ -92,7 +92,7 @@ def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Lock
         ):
             yield (first := start(upgrades := replace(upgrades, extras=(*upgrades.extras, *guesses))))
         if evidence.state(first.point) == "good":
-            yield start(upgrades.swapped(), is_a_guess=True)
+            yield start(upgrades.swapped(), is_a_guess=not request.options.good_lock)
 
     if not (held := reproduce(hypotheses, request, {}, starts)):
         return None

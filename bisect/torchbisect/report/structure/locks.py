@@ -47,5 +47,5 @@ def pasted_locks(body: str, profiles: Profiles) -> tuple[Lock, Lock] | None:
 
 
 def _side_of_diff(lines: list[str], marks: str) -> str:
-    kept = (line for line in lines if line[:1] in f"{marks} " or re.match(r"[\w.-]+==", line))
+    kept = (line for line in lines if line[:1] in f"{marks} " or re.match(r"\w[\w.-]*==", line))
     return "\n".join(line.lstrip(f"{marks} ") for line in kept if not line.startswith(("---", "+++")))

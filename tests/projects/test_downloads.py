@@ -1,0 +1,173 @@
+import json
+import pickle
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from support.toy import report_of
+from torchbisect import downloads
+from torchbisect.cache import Cache
+from torchbisect.downloads import Downloader, allowed_origins
+from torchbisect.options import Options
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append((self.path, self.headers))
+        status, headers, body = self.server.answers.get(self.path, (404, {}, b""))
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hosts():
+    """Two servers on loopback."""
+    servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
+    for server in servers:
+        server.asked, server.answers, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield servers
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def fetch(tmp_path, hosts):
+    """Asks for paths of the first server, which alone is allowed."""
+    with ExitStack() as held:
+        downloader = Downloader([hosts[0].url], Cache(tmp_path / "cache"), held)
+
+        def ask(*paths):
+            downloader.fetch(
+                [hosts[0].url + each if each[0] == "/" else each for each in paths], downloader.downloads
+            )
+            return downloader.downloads
+
+        yield ask
+
+
+def test_the_default_hosts_are_not_contacted_under_no_upstream():
+    assert "https://huggingface.co" in allowed_origins(Options())
+    assert (
+        allowed_origins(Options(no_upstream=True)) == allowed_origins(Options(download_host=("none",))) == ()
+    )
+
+
+def test_an_address_or_a_redirect_off_the_list_is_never_asked_for(fetch, hosts):
+    listed, other = hosts
+    listed.answers["/moved"] = (302, {"Location": f"{other.url}/weights"}, b"")
+    listed.answers["/loop"] = (302, {"Location": "/loop"}, b"")
+    disguised = other.url.replace("//", f"//{listed.url[7:]}@")
+    given = fetch(
+        "/moved", "/loop", f"{other.url}/weights", f"{disguised}/weights", f"{other.url}\\@{listed.url[7:]}/"
+    )
+    assert (given.fetched, other.asked) == ({}, [])
+    assert [why.split()[:3] for why in given.refused.values()] == [
+        ["it", "redirects", "to"],
+        ["it", "redirects", "too"],
+    ]
+
+
+def test_no_credentials_or_cookies_are_sent_and_nothing_is_unpickled(fetch, hosts, tmp_path, monkeypatch):
+    class Loud:
+        def __reduce__(self):
+            return open, (str(tmp_path / "unpickled"), "w")
+
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password secret\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    hosts[0].answers["/first"] = (302, {"Location": "/second", "Set-Cookie": "id=1"}, b"")
+    hosts[0].answers["/second"] = (200, {}, pickle.dumps(Loud()))
+    (folder,) = fetch("/first").fetched.values()
+    assert (folder / "body").read_bytes() == pickle.dumps(Loud())
+    assert [(path, each["Authorization"], each["Cookie"]) for path, each in hosts[0].asked] == [
+        ("/first", None, None),
+        ("/second", None, None),
+    ]
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_size_and_count_are_capped_whatever_the_server_declares(fetch, hosts, monkeypatch):
+    for name, cap in (("LARGEST_FILE", 100), ("LARGEST_TOTAL", 150), ("MOST_DOWNLOADS", 5)):
+        monkeypatch.setattr(downloads, name, cap)
+    hosts[0].answers |= {
+        "/declared": (200, {"Content-Length": "101"}, b"x" * 101),
+        "/undeclared": (200, {}, b"x" * 101),
+        "/short": (200, {"Content-Length": "50"}, b"x" * 10),
+        **{f"/{each}": (200, {}, b"x" * 100) for each in "abc"},
+    }
+    given = fetch("/declared", "/undeclared", "/short", "/a", "/b", "/c")
+    assert list(given.fetched) == [f"{hosts[0].url}/a"]
+    assert [why.split()[:4] for why in given.refused.values()] == [
+        *[["it", "is", "larger", "than"]] * 2,
+        ["its", "answer", "was", "cut"],
+        ["a", "repro's", "downloads", "may"],
+    ]
+    assert given.closed == "a repro may ask for at most 5 downloads"
+    assert "/c" not in dict(hosts[0].asked)
+
+
+def loading(url):
+    return f"import toylib\nfrom urllib.request import urlopen\n\nprint(toylib.halve(len(urlopen('{url}').read())))\n"
+
+
+@pytest.mark.engine
+def test_weights_are_fetched_once_for_a_whole_search(world, hosts):
+    world.library(broken=range(13, 40))
+    hosts[0].answers["/w.pth"] = (200, {}, b"1234567")
+    report = report_of(loading(f"{hosts[0].url}/w.pth"))
+    options = {"sandbox": "docker", "good": ["1.1.0"], "only_range": True, "download_host": [hosts[0].url]}
+    verdict = world.run(report, **options)
+    assert verdict.findings[0].releases == ("1.1.0", "1.2.0")
+    assert {probe.result for probe in verdict.probes} == {"good", "bad"}
+    assert world.run(report, fresh=True, **options).reproduced
+    assert [path for path, _ in hosts[0].asked] == ["/w.pth"]
+
+
+@pytest.mark.engine
+def test_a_download_that_is_refused_is_a_skip_that_says_why(world, hosts):
+    world.library(broken=range(13, 40))
+    hosts[0].answers["/w.pth"] = (302, {"Location": f"{hosts[1].url}/w.pth"}, b"")
+    verdict = world.run(
+        report_of(loading(f"{hosts[0].url}/w.pth")), sandbox="docker", download_host=[hosts[0].url]
+    )
+    assert (verdict.status, verdict.next_flags) == ("inconclusive", ("--download-host=HOST",))
+    assert f"it redirects to {hosts[1].url}" in verdict.reason
+
+
+@pytest.mark.engine
+@pytest.mark.real
+def test_the_hubs_own_client_gets_a_file_and_hears_that_another_is_missing(world, hosts, capfd):
+    from torchbisect.cli import main
+
+    hub, commit = hosts[0], {"X-Repo-Commit": "a" * 40}
+    hub.answers["/org/net/resolve/main/model.safetensors"] = (302, {"Location": "/blob"} | commit, b"")
+    hub.answers["/org/net/resolve/main/extra.json"] = (404, {"X-Error-Code": "EntryNotFound"} | commit, b"")
+    hub.answers["/blob"] = (200, {}, b"weights")
+    script = """\
+        from huggingface_hub import hf_hub_download
+        print(open(hf_hub_download("org/net", "model.safetensors")).read())
+        hf_hub_download("org/net", "extra.json")
+        """
+    flags = [f"--env=HF_ENDPOINT={hub.url}", f"--download-host={hub.url}", f"--cache-dir={world.cache_dir}"]
+    main(
+        [
+            "try",
+            str(world.file("hub.py", script)),
+            "--on=huggingface-hub==0.25.2",
+            "--sandbox=docker",
+            "--json",
+            *flags,
+        ]
+    )
+    out, err = capfd.readouterr()
+    assert "weights" in err.splitlines()
+    assert json.loads(out)["matched"].startswith("EntryNotFoundError")
