@@ -66,6 +66,15 @@ def test_where_whole_commits_do_not_run_the_change_alone_is_carried(world):
     assert "applied to toylib 1.3.0" in fix.reason
 
 
+def test_a_landed_change_that_cannot_be_carried_is_ruled_out_by_the_commit_that_does_flip_it(world):
+    toy = world.library(
+        broken=range(13, 34), more=lambda commit: {"csrc/ops.cpp": f"int ops = {int(commit >= 33)};"}
+    )
+    verdict = ask(world, toy.repo_flag, toy.commits[33], compile="none")
+    assert (verdict.fixes, verdict.reason_code) == (False, "fix-is-elsewhere")
+    assert toy.commits[34][:7] in verdict.reason
+
+
 def test_a_fix_on_an_old_branch_has_that_branchs_dependencies_whatever_its_date(world):
     world.module("helper", "1.0", 0)
     world.module("helper", "2.0", 25, "raise ImportError('too new')\n")

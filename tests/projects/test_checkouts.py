@@ -57,7 +57,7 @@ def test_a_pytest_test_with_a_binary_fixture_is_bisected_in_a_copy(world, bisect
     world.mirror("pytest", "pluggy", "iniconfig", "packaging", "pygments")
     before, more = snapshot(app), [f"--repo={toy.repo_flag}"] if sandbox == "none" else ["--until=releases"]
     code, out, err = bisect(
-        "run", "--project=app", "--cmd=pytest tests/test_io.py", *RANGE, *more, sandbox=sandbox
+        "run", "--project=app", "--cmd=python -m pytest tests/test_io.py", *RANGE, *more, sandbox=sandbox
     )
     verdict = json.loads(out)
     (finding,) = verdict["findings"]

@@ -161,6 +161,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fix-disagrees": "The wheels disagree. {one}. {other}",
     "fix-fails": "The repro still fails with the change ({how})",
     "fix-fails-otherwise": "With the change the failure is gone, but {why} ({how})",
+    "fix-is-elsewhere": "The repro goes from failing to passing with another commit's change, that of {commit:short}",
     "fix-moves-submodules": "It changes .gitmodules, so it is not built: check it out and verify the branch if you trust it",
     "fix-needs-build": "Its native changes can only be carried by a full build",
     "fix-needs-good": "Nothing says which output or time is right: assert it in the script, or give --good",

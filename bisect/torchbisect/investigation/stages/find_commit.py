@@ -1,6 +1,7 @@
 """From two wheels to one commit, cheapest evidence first: overlays, single functions, undoing, and builds."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, tee
@@ -88,6 +89,27 @@ def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, compile
     elif not outcome.no_flip:
         tell(note("commits-untestable", count=len(outcome.commits.entries) - 1))
     return outcome.proof
+
+
+def first_flip(edge: Edge, evidence: Evidence, *, may_graft: bool) -> Flip | None:
+    """Some commit whose change flips the result. It has passed no further check, and must not be named as the cause."""
+    if not (commits := next(commit_ranges(edge, evidence), None)):
+        return None
+    commits = replace(commits, scores=_scores(commits, edge, evidence, ""))
+    found = search_overlays(commits, evidence, lambda _: None)
+    if not isinstance(found, Flip):
+        isolated = isolate(edge, evidence, "", lambda _: None, partial(suspicion, commits))
+        for brought in dict.fromkeys([(), isolated.brought]) if isolated.swapped else ():
+            versions = by_function(commits, isolated.swapped, brought)
+            if isinstance(found := search_overlays(versions, evidence, lambda _: None), Flip):
+                break
+    if isinstance(found, Flip):
+        return found
+    if not may_graft or not commits.has_native or not evidence.profiles[commits.package].graft:
+        return None
+    with suppress(Unavailable):
+        return next(search_grafts(grafts := Grafts(commits, evidence), grafts.suspects()), None)
+    return None
 
 
 def _by_every_method(

@@ -19,11 +19,13 @@ from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords, released_before
 from torchbisect.investigation.points import Edge, Point, fixed_point
 from torchbisect.investigation.proof import avoids_the_failure
+from torchbisect.investigation.stages.find_commit import first_flip
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.options import Compile
 from torchbisect.probe import Candidate, Symbol
 
 NIGHTLY_GAP = timedelta(days=7)
+_UNCARRIED = ("fix-uncarried", "fix-beyond-grafts", "fix-needs-build")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Verification:
             )
         found = self._natively(bad, compiles) if entry.native else None
         found = found or self._in_python(bad)
+        if found.fixes is None and found.why.code in _UNCARRIED:
+            found = self._by_another_commit(compiles) or found
         if found.fixes is None and entry.native and compiles == "all":
             return self._by_building() or found
         if found.fixes is None and entry.native:
@@ -159,6 +163,30 @@ class Verification:
         for fault in grafts.faults.values():
             self.evidence.emit(fault)
         return _together(answers)
+
+    def _by_another_commit(self, compiles: Compile) -> Answer | None:
+        """A change that has landed and cannot be carried is no fix if the result turns at some other commit."""
+        sides = {
+            (self._holds(each), self.evidence.settle(point := fixed_point(each, self.package))): point
+            for each in self._wheels()
+        }
+        if not (before := sides.get((False, "bad"))) or not (after := sides.get((True, "good"))):
+            return None
+        self.evidence.emit(Entered("commits"))
+        if not (
+            flip := first_flip(Edge("fixed", before, after), self.evidence, may_graft=compiles != "none")
+        ):
+            return None
+        history, proposal = self.evidence.environments.history(self.package), self.proposal
+        own = history.is_ancestor(flip.commit, proposal.head) and not history.is_ancestor(
+            flip.commit, proposal.base
+        )
+        # The merge that brought the change in is the change itself.
+        if own or history.is_ancestor(proposal.head, flip.commit) != history.is_ancestor(
+            proposal.head, f"{flip.commit}^"
+        ):
+            return None
+        return Answer(False, note("fix-is-elsewhere", commit=flip.commit))
 
     def _by_building(self) -> Answer | None:
         wheel = self._choices(self.releases[0])[0]
