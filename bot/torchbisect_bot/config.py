@@ -114,7 +114,8 @@ def parse_config(content: bytes, name: str = DEFAULT_PATH) -> Config:
     _refuse_repeats(tree, name)
     if isinstance(values, dict):
         # A section whose keys are all commented out reads as null.
-        values = {key: value for key, value in values.items() if value is not None or key not in _keys([])}
+        sections = [key for key, default in Config().model_dump(by_alias=True).items() if default is not None]
+        values = {key: value for key, value in values.items() if value is not None or key not in sections}
     try:
         return Config.model_validate({} if values is None else values)
     except ValidationError as error:

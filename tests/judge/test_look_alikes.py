@@ -6,6 +6,7 @@ from torchbisect.judge.judgement import OTHER_NUMBERS, Signature
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.judge.recognise import Claim, recognise
+from torchbisect.judge.wording import alike
 from torchbisect.probe import Run
 from torchbisect.report.model import Symptom
 from torchbisect.values import Frame, Raised
@@ -217,3 +218,13 @@ def test_metrics_keep_their_order_through_zero(higher):
     readings = [measures.reading(Run(stdout=f"ll {each}")) for each in (-120, -100, -0.5, 0, 0.5, 100, 120)]
     assert readings == sorted(set(readings), reverse=higher)
     assert readings[1] - readings[0] == pytest.approx(readings[-1] - readings[-2])
+
+
+def test_one_assert_is_one_failure_however_pytest_explains_it():
+    def failed(line, more=""):
+        frame = Frame(file="tests/test_io.py", line=line, function="test_size", source="assert found == [0]")
+        return Raised(type="AssertionError", message=f"assert [62] == [0]{more}", frames=(frame,))
+
+    explained = failed(8, "\n  At index 0 diff: 62 != 0\n  Use -v to get more diff")
+    assert alike(explained, failed(8))
+    assert not alike(explained, failed(9))

@@ -70,10 +70,18 @@ def same_failure(
 def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
     if _names_differ(reference, raised, script) or _raised_elsewhere(reference, raised):
         return False
+    if _same_assert(reference, raised):
+        return True
     score = likeness(reference.message, raised.message)
     if reference.type != raised.type:
         return score >= NEARLY_EQUAL and len(words(reference.message)) >= 3
     return score >= ALIKE or (score >= RELATED and _same_origin(reference, raised))
+
+
+def _same_assert(one: Raised, other: Raised) -> bool:
+    """pytest writes a failed `assert`'s message itself, and each version of it explains at another length."""
+    is_rewritten = all(each.message.startswith("assert ") and each.frames for each in (one, other))
+    return is_rewritten and one.type == other.type and one.frames[-1] == other.frames[-1]
 
 
 def _names_differ(one: Raised, other: Raised, script: str) -> bool:

@@ -92,6 +92,16 @@ class Crossing:
                 return state == self.edge.states[side]
         return None
 
+    def python_moved_alone(self) -> bool | None:
+        """Whether the package's Python files flip the result on the other side's binaries. None if neither way runs."""
+        package = self.edge.package
+        for side in (0, 1):
+            lender = self.sides[side].version(package)
+            mixed = self.sides[1 - side].changing(package, via="overlay", python_from=lender)
+            if (state := self.state(mixed, self.edge.states[side])) != "skip":
+                return state == self.edge.states[side]
+        return None
+
     def swap(self, name: str, versions: tuple[str, str]) -> tuple[bool | None, Candidate]:
         """Whether swapping one thing flips the result, and where. None if neither way runs."""
         for side, setting in enumerate(reversed(self.sides)):
@@ -110,7 +120,9 @@ def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence
         (note("python-changed", old=changed[PYTHON][0], new=changed[PYTHON][1]),) if PYTHON in changed else ()
     )
     alone = crossing.moved_alone() if changed and not (edge.before.commit or edge.after.commit) else True
-    if alone:
+    # The binaries of a pair must match, but Python files can cross over. That is cheaper than a swap for each dependency.
+    crossed = crossing.python_moved_alone() if alone is None and companion in changed else None
+    if alone or crossed:
         return [Culprit(edge, series, evidence, notes)]
     if others := blame_dependencies(crossing):
         # It takes both when the package still flips the result with the new dependencies held.
@@ -121,7 +133,7 @@ def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence
             *others,
         ]
     if alone is None and companion in changed:
-        return [_split_pair(crossing, series, companion)]
+        return [_split_pair(crossing, series, companion, is_crossed=crossed is not None)]
     if edge.before.label == edge.after.label and companion in changed:
         edge, series = (
             _as_companion(crossing, companion),
@@ -195,20 +207,13 @@ def releases_between(
     return [low, *(each for each in inner if python in each.pythons), high]
 
 
-def _split_pair(crossing: Crossing, series: Series, companion: str) -> Culprit:
-    """The two cannot be mixed, as their binaries must match. But Python files can cross over."""
+def _split_pair(crossing: Crossing, series: Series, companion: str, *, is_crossed: bool) -> Culprit:
+    """The two cannot be mixed. If `is_crossed`, the package's Python files were seen to make no difference."""
     edge, evidence, package = crossing.edge, crossing.evidence, series.package
-    for side in (0, 1):
-        lender = crossing.sides[side].version(package)
-        mixed = crossing.sides[1 - side].changing(package, via="overlay", python_from=lender)
-        if (state := crossing.state(mixed, edge.states[side])) == edge.states[side]:
-            return Culprit(edge, series, evidence)
-        if state != "skip":
-            break
     old, new = versions = crossing.differences()[companion]
     if crossing.swap(companion, versions)[0] is False:
         why = note("other-swapped-in-vain", other=companion, old=old, new=new)
-    elif state == "skip" or may_run_native_code(edge, evidence):
+    elif not is_crossed or may_run_native_code(edge, evidence):
         why = note("inseparable", other=companion, old=old, new=new)
     else:
         series = _paired_series(crossing.candidates, package, companion)

@@ -111,9 +111,8 @@ class Verification:
                 return found
             holds = self._holds(wheel)
             patched = commits.undone(commit) if holds else commits.applied(commit)
-            found = found or self._between(
-                *patched, note("carried-undone" if holds else "carried-applied", name=name)
-            )
+            how = note("carried-undone", name=name) if holds else note("carried-applied", name=name)
+            found = found or self._between(*patched, how)
             if not found and (symbols := self._changed_and_run(bad, commits)):
                 functions = by_function(commits, symbols, ())
                 without, with_ = (functions.overlay(each, [wheel]) for each in (base, commit))
@@ -146,20 +145,15 @@ class Verification:
         for side, wheel in zip((OLDER, NEWER), commits.wheels, strict=True):
             state = self.evidence.settle(point := fixed_point(wheel, self.package))
             how = note("carried-graft", name=point.name)
+            fails, unneeded = note("fix-fails", how=how), note("fix-unneeded", how=how)
             if self._holds(wheel) != (side == NEWER) or state == "skip":
                 continue
             if state != commits.states[side]:
-                answers.append(
-                    Answer(False, note("fix-fails" if side == NEWER else "fix-unneeded", how=how), True)
-                )
+                answers.append(Answer(False, fails if side == NEWER else unneeded, True))
             elif flip := grafts.flip(side, suspect, every_way=side == OLDER):
                 answers.append(self._checked(flip.edge, how))
             elif flip is False:
-                answers.append(
-                    Answer(
-                        False, note("fix-fails" if side == OLDER else "fix-unneeded", how=how), side == NEWER
-                    )
-                )
+                answers.append(Answer(False, fails if side == OLDER else unneeded, side == NEWER))
         for fault in grafts.faults.values():
             self.evidence.emit(fault)
         return _together(answers)
