@@ -41,7 +41,9 @@ class _Refused(Exception):
 
 def allowed_origins(options: Options) -> tuple[str, ...]:
     hosts = options.download_host or (() if options.no_upstream else DEFAULT_HOSTS)
-    return tuple(host if "://" in host else f"https://{host}" for host in hosts if host != "none")
+    return tuple(
+        (host if "://" in host else f"https://{host}").rstrip("/") for host in hosts if host != "none"
+    )
 
 
 class Downloader:

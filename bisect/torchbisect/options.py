@@ -73,7 +73,7 @@ Point = Annotated[
 Host = Annotated[
     str,
     _shaped(
-        r"(?:https?://)?(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::\d+)?",
+        r"(?:https?://)?(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::\d+)?/?",
         "give a host such as huggingface.co or *.hf.co",
     ),
 ]

@@ -135,7 +135,7 @@ class Session:
         bundle, notes = gather(
             options,
             report.repros[0].script if report.repros else "",
-            own.parent if own and self._control.local else None,
+            own if self._control.local else None,
             Path.cwd() if self._control.local else None,
             self._control.files,
             Snapshots(services.cache, services.held),

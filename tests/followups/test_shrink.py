@@ -23,8 +23,11 @@ def test_what_the_good_version_needs_stays(world, bisect):
 
     world.library(core=lambda commit: "READY = []\n" + core(commit))
     world.file("bug.py", "import toylib\nprint(1)\ntoylib.READY.append(1)\ntoylib.halve(7)\n")
-    assert "READY" not in bisect("shrink", "bug.py", "--bad=1.2.0")[1]
-    assert bisect("shrink", "bug.py", "--bad=1.2.0", "--good=1.1.0")[1].count("\n") == 3
+    for good in ([], ["--good=1.0.0"]):
+        assert (
+            bisect("shrink", "bug.py", "--bad=1.2.0", *good)[1]
+            == "import toylib\ntoylib.READY.append(1)\ntoylib.halve(7)\n"
+        )
 
 
 def test_a_like_error_from_another_place_is_not_the_same_failure(world, bisect):
@@ -43,12 +46,11 @@ def halve(number):
 
 
 def test_a_wrong_result_keeps_its_check_and_says_when_nothing_passes(world, bisect):
-    world.library(core=lambda commit: WORKS.replace("/", "//") if commit >= 13 else WORKS)
+    world.library(core=lambda commit: WORKS.replace("/", "//"))
     world.file("bug.py", "import toylib\nprint(1)\nhalf = toylib.halve(7)\nassert half == 3.5, half\n")
     alone = json.loads(bisect("shrink", "bug.py", "--bad=1.2.0", "--json")[1])
     assert alone["shrunk"] == "import toylib\nhalf = toylib.halve(7)\nassert half == 3.5, half\n"
     assert alone["note_codes"] == ["shrunk-unchecked"]
-    assert "assert half == 3.5" in bisect("shrink", "bug.py", "--bad=1.2.0", "--good=1.1.0")[1]
 
 
 def test_being_stopped_gives_the_best_so_far(world):

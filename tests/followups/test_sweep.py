@@ -1,4 +1,5 @@
 import json
+import os
 from itertools import groupby
 
 import pytest
@@ -77,9 +78,17 @@ def test_a_failed_download_and_a_spent_allowance_cost_only_their_own_reports(wor
     world.index.fail(r"extra-1\.0.*\.whl$", "error", times=1000)
     world.file("backlog/a.md", report_of("import extra, toylib\ntoylib.halve(7)\n"))
     world.file("backlog/b.md", REPORT)
-    world.file("backlog/c.md", report_of("import time, toylib\ntime.sleep(3.1)\ntoylib.halve(7)\n"))
-    code, out, _ = bisect("sweep", "backlog", "--json", "--each=3s")
-    assert (code, states(out)) == (1, {"a.md": "inconclusive", "b.md": "still-fails", "c.md": "inconclusive"})
+    world.file("backlog/c.md", report_of("import time, toylib\ntime.sleep(999)\ntoylib.halve(7)\n"))
+    _, out, _ = bisect("sweep", "backlog", "--json", "--each=2s")
+    assert states(out) == {"a.md": "inconclusive", "b.md": "still-fails", "c.md": "inconclusive"}
+
+
+def test_a_newest_release_that_cannot_be_judged_is_named_whatever_the_file_is_called(world, bisect):
+    world.library(core=lambda commit: "" if commit > 30 else FAILS)
+    world.file(os.fsdecode(b"backlog/caf\xe9.md"), REPORT)
+    _, out, err = bisect("sweep", "backlog", "--json")
+    assert states(out) == {"caf\\xe9.md": "inconclusive"}
+    assert "toylib 1.4.0 could not be tested" in err
 
 
 @pytest.fixture

@@ -52,6 +52,13 @@ def test_a_change_that_only_fails_otherwise_or_leaves_early_is_no_fix(world):
     assert (exits.fixes, exits.reason_code) == (None, "fix-avoids-the-failure")
 
 
+def test_a_change_that_imports_a_file_that_was_never_added_is_no_fix(world):
+    toy = world.library(broken=range(13, 40))
+    toy.repo.commit({"toylib/core.py": f"import forgotten\n{WORKS}"}, branch="topic", start=toy.commits[39])
+    verdict = ask(world, toy.repo_flag, "topic")
+    assert (verdict.fixes, "No module named 'forgotten'" in verdict.reason) == (None, True)
+
+
 def test_where_whole_commits_do_not_run_the_change_alone_is_carried(world):
     def needs_newer_binaries(commit):
         return {

@@ -82,6 +82,27 @@ def test_the_journal_knows_a_checkout_by_its_content(world, bisect, app):
     assert status() == "found"
 
 
+def test_the_checkouts_own_path_leads_to_the_copy_and_a_script_keeps_its_place(world, bisect, app):
+    world.library()
+    before = snapshot(app)
+    assert bisect("try", "--project=app", f"--cmd=cd {app} && touch {app}/new", "--on=toylib==1.1.0")[0] == 0
+    assert snapshot(app) == before
+    world.file("app/scripts/near.py", "NAME = 'near'\n")
+    script = "import os, near\nprint(near.NAME, sorted(os.listdir(os.path.dirname(__file__))))\n"
+    out = bisect("try", world.file("app/scripts/look.py", script), "--project=app", "--on=toylib==1.1.0")[1]
+    assert out.startswith("near ['look.py', 'near.py']")
+
+
+def test_what_a_passing_test_prints_is_not_taken_for_the_failure(world, bisect, app):
+    world.library()
+    world.file(
+        "app/test_ok.py",
+        "import unittest\nprint('ok')\nclass T(unittest.TestCase):\n    def test(self): pass\n",
+    )
+    err = bisect("run", "--project=app", "--cmd=python -m unittest test_ok", *RANGE, "--runs=1")[2]
+    assert "--bad 1.2.0 does not fail" in err
+
+
 def test_a_checkout_past_the_limit_is_refused_before_anything_is_fetched(world, bisect, app):
     with (app / "weights.bin").open("wb") as file:
         file.truncate(501 * 2**20)
@@ -147,6 +168,11 @@ def test_a_link_that_leaves_the_checkout_is_named_and_not_followed(world, bisect
         {
             "setup.cfg": "[options]\ninstall_requires =\n  one>=2\n[options.extras_require]\ntests = two\ndocs = three"
         },
+        {
+            "pyproject.toml": '[tool.setuptools.dynamic]\ndependencies = {file = ["base.txt"]}',
+            "base.txt": "one>=2\ntwo",
+        },
+        {"setup.py": "setup(install_requires=read())", "requirements.txt": "one>=2\ntwo"},
         {"requirements.txt": "one>=2  # why\n-r more.txt\n-e .\n", "more.txt": "two\n"},
         {
             "pyproject.toml": '[project]\ndependencies = ["one>=2"]\n[dependency-groups]\ntest = ["two"]\ndocs = ["three"]'
@@ -191,10 +217,28 @@ def test_a_local_script_gets_the_files_and_modules_beside_it_that_it_names(world
     world.file("work/.env", "")
     world.file("work/unnamed.txt", "")
     (world.folder / "work/mask.png").write_bytes(BINARY)
-    script = "import os, sizes\nassert len(os.listdir()) == 3, '.env'\nprint(sizes.half('mask.png'))\n"
+    script = "import os\ntry:\n    import sizes\nexcept ImportError:\n    exit()\nassert len(os.listdir()) == 3, '.env'\nprint(sizes.half('mask.png'))\n"
     verdict = json.loads(bisect("run", world.file("work/bug.py", script), *RANGE, "--until=releases")[1])
     assert verdict["matched"] == "ValueError: cannot split 7 into equal parts"
     assert "The repro was given copies of mask.png and sizes.py, which it names." in verdict["notes"]
+
+
+def test_constraints_hold_what_is_named_and_the_rest_is_said(world):
+    world.file("project/bounds.txt", "One==2\nother==1\n")
+    needs, unusable = read_declared(
+        world.file("project/requirements.txt", "one\n-c bounds.txt\n").parent
+    ).needs()
+    assert (list(map(str, needs)), unusable) == (["one", "One==2"], ["the rest of -c bounds.txt"])
+
+
+def test_data_above_the_current_folder_and_behind_links_is_found(world, bisect, monkeypatch):
+    world.library()
+    (world.file("data/keep", "").parent / "train").symlink_to(world.file("far/a.txt", "").parent)
+    script = world.file(
+        "scripts/look.py", "import glob, toylib\nprint(len(glob.glob('../data/train/*.txt')))\n"
+    )
+    monkeypatch.chdir(script.parent)
+    assert bisect("try", "look.py", "--data=../data", "--on=1.1.0")[1].startswith("1\n")
 
 
 def test_a_command_gets_the_binary_files_that_it_names(world, bisect):

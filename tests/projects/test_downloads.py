@@ -144,6 +144,21 @@ def test_a_download_that_is_refused_is_a_skip_that_says_why(world, hosts):
 
 
 @pytest.mark.engine
+def test_a_file_that_the_host_lacks_is_no_failure_and_is_asked_for_again_later(world, hosts):
+    world.library(broken=range(13, 40))
+    script = world.file("bug.py", loading(f"{hosts[0].url}/w.pth"))
+    options = {
+        "script": script,
+        "bad": ["toylib==1.2.0"],
+        "sandbox": "docker",
+        "download_host": [f"{hosts[0].url}/"],
+    }
+    assert "it needs a download" in world.run("", **options).reason
+    hosts[0].answers["/w.pth"] = (200, {}, b"1234567")
+    assert world.run("", good=["1.1.0"], only_range=True, **options).matched.startswith("ValueError")
+
+
+@pytest.mark.engine
 @pytest.mark.real
 def test_the_hubs_own_client_gets_a_file_and_hears_that_another_is_missing(world, hosts, capfd):
     from torchbisect.cli import main
@@ -170,4 +185,4 @@ def test_the_hubs_own_client_gets_a_file_and_hears_that_another_is_missing(world
     )
     out, err = capfd.readouterr()
     assert "weights" in err.splitlines()
-    assert json.loads(out)["matched"].startswith("EntryNotFoundError")
+    assert "it needs a download (EntryNotFoundError" in json.loads(out)["reason"]

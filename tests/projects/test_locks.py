@@ -76,7 +76,7 @@ def test_every_format_gives_the_same_pins_however_it_was_saved(tmp_path, text, e
         ("numpy", "1.26.4", 'python_full_version < "3.12"'),
         ("torch", "2.1.0", ""),
     ]
-    assert (lock.foreign, lock.loose) == (("tool",), ())
+    assert (list(lock.foreign), lock.loose) == (["tool"], ())
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_one_upgrade_among_many_takes_few_probes_and_is_followed_to_its_commit(w
     assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
     assert verdict.findings[0].commit == toy.commits[13]
     assert sum(probe.stage == "upgrades" for probe in verdict.probes) <= 7
-    assert "Of 16 differences between the lock files, it takes only toylib 1.0.0 to 1.4.0." in verdict.notes
+    assert "The lock files differ in 16 packages, and it takes only toylib 1.0.0 to 1.4.0." in verdict.notes
 
 
 def test_two_upgrades_that_break_it_only_together_are_both_named(world):
@@ -164,6 +164,33 @@ def test_a_pin_that_cannot_be_had_is_said_and_never_gives_a_pass_or_a_finding(wo
     )
     assert (verdict.status, verdict.findings) == ("inconclusive", ())
     assert any(each.endswith("aa 3.1 (ran with 1.0).") for each in verdict.notes)
+
+
+def test_locks_that_differ_in_an_address_give_no_pass(world):
+    world.library()
+    good, bad = (
+        f"toylib=={version} tool@git+https://git.example/tool@{ref}"
+        for version, ref in (("1.0.0", "a"), ("1.4.0", "b"))
+    )
+    verdict = search(world, "import toylib\ntoylib.halve(7)\n", good, bad, runs=1)
+    assert (verdict.status, "differ in tool" in verdict.reason) == ("inconclusive", True)
+
+
+def test_a_script_that_prints_the_same_with_both_is_not_said_to_fail(world):
+    world.library()
+    locks = {
+        name: world.file(name, f"toylib=={each}")
+        for name, each in (("good_lock", "1.0.0"), ("bad_lock", "1.4.0"))
+    }
+    verdict = world.run("", script=world.file("ok.py", SCRIPT), **locks)
+    assert (verdict.reproduced, verdict.reason_code) == (False, "locks-print-alike")
+
+
+def test_a_wheel_from_a_path_is_not_taken_for_its_namesake_on_the_index(tmp_path):
+    (tmp_path / "uv.lock").write_text(
+        UV.replace('git = "https://git.example/tool"', 'path = "tool-3-py3-none-any.whl"')
+    )
+    assert list(read_lock(tmp_path / "uv.lock").foreign) == ["tool"]
 
 
 def test_swapped_flags_and_locks_that_both_fail_are_told_apart(world):

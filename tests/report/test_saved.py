@@ -111,3 +111,8 @@ def test_a_gpu_result_is_compared_with_the_cpu():
         "Wrong sum on the GPU, unlike the CPU", "import torch\nprint(torch.ones(2).cuda().sum())\n"
     )
     assert "ran it a second time on the CPU, to compare what it prints" in repro.edits
+
+
+def test_a_variable_that_a_notebook_sets_is_set_in_the_script():
+    report = read_text("It fails:\n\n```python\n%env MODE=1\nimport torch\ntorch.ones(1).view(2)\n```\n")
+    assert report.repros[0].script.startswith("import os; os.environ['MODE'] = '1'\n")

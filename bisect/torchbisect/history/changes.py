@@ -33,7 +33,7 @@ def pull_request_in(ref: str) -> re.Match[str] | None:
 
 def proposal_of(repository: Repository, tip: str, ref: str, addresses: Sequence[str]) -> Proposal:
     """`tip` is that of the main branch, and `addresses` are where a pull request may be asked for."""
-    pull_request = pull_request_in(ref)
+    pull_request = None if repository.branch(ref) else pull_request_in(ref)
     if pull_request:
         head: str | None = _pull_request(repository, pull_request, addresses)
     else:

@@ -20,6 +20,11 @@ torch.compile = compile_with
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
+# The script keeps its name in tracebacks, and finds the files beside its place in the checkout.
+_RUN_IN_PLACE = (
+    "__file__ = __import__('os').path.abspath({place!r}); "
+    "exec(compile(open({script!r}, 'rb').read(), __import__('os').path.abspath({script!r}), 'exec'))"
+)
 PASS_MARK = "torchbisect-pass"
 _LIMIT_PASSES = """\
 import os, sys
@@ -71,13 +76,19 @@ class Bundle(Value):
     """A specifier."""
     renamed: dict[str, str] = {}
     """The places of the data, by their paths on this machine."""
+    script_place: str = ""
+    """Where the script lies in the checkout."""
 
     def supplying(self, repro: Repro) -> Repro:
         script, command, edits = repro.script, list(repro.command), list(repro.edits)
         for path, place in self.renamed.items():
             whole = re.compile(rf"(?<![\w./-]){re.escape(path)}(?![\w.-])")
-            edits += [f"read {place} from the working folder"] * any(map(whole.search, (script, *command)))
+            edits += [f"took {place if place != '.' else 'the checkout'} from the working folder"] * any(
+                map(whole.search, (script, *command))
+            )
             script, *command = (place.join(whole.split(text)) for text in (script, *command))
+        if self.script_place and "__file__" in script and command[:2] == ["python", SCRIPT]:
+            command[1:2] = ["-c", _RUN_IN_PLACE.format(place=self.script_place, script=SCRIPT)]
         packages = dict.fromkeys(name for name in (*repro.packages, *self.packages) if name not in self.local)
         return repro.but(
             script=script,

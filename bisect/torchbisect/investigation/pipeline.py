@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from torchbisect.catalog.indexes import Catalog
-from torchbisect.investigation.axes.releases import release_line
+from torchbisect.investigation.axes.releases import newest_of, release_line
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
     Concluded,
@@ -29,7 +29,12 @@ from torchbisect.investigation.stages.passes import name_pass
 from torchbisect.investigation.stages.provenance import check_provenance
 from torchbisect.investigation.stages.reproduce import reproduce, try_version
 from torchbisect.investigation.stages.sharpen import report_culprit, sharpen
-from torchbisect.investigation.stages.shrink import shrink_if_time_is_left, shrink_script, why_unshrinkable
+from torchbisect.investigation.stages.shrink import (
+    shrink_if_time_is_left,
+    shrink_script,
+    some_good,
+    why_unshrinkable,
+)
 from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
@@ -83,16 +88,21 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
 
 def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
     """What a sweep asks of a report: whether the newest build still fails, and if not, since when."""
-    if (found := _reproduced(request, outside, emit)) and try_newest(
-        found.line, found.bad, found.hypothesis.evidence
-    ):
+    if not (found := _reproduced(request, outside, emit)):
+        return
+    evidence, newest = found.hypothesis.evidence, newest_of(found.line)
+    if try_newest(found.line, found.bad, evidence):
         for culprit in find_range(
             found.hypothesis, found.bad, found.claimed, request.options, is_fixed=True, only_fix=True
         ):
             report_culprit(culprit)
             sharpen(culprit, found.hypothesis.candidates, request)
-    elif found:
+    elif any(evidence.state(each) == "bad" for each in newest):
         emit(Concluded("found"))
+    elif evidence.state(last := newest[-1]) == "skip":
+        raise Inconclusive(note("untestable", name=last.name, why=evidence.why_skipped(last).reason))
+    else:
+        raise Inconclusive(note("pass-is-no-fix", name=last.name))
 
 
 def shrink(request: Request, outside: Outside, emit: Emit) -> None:
@@ -107,6 +117,7 @@ def shrink(request: Request, outside: Outside, emit: Emit) -> None:
     elif found := _reproduced(request, outside, emit):
         evidence, bad = found.hypothesis.evidence, found.bad
         good = next(iter(known_good(found.claimed, bad, found.hypothesis, evidence, may_build=False)), None)
+        good = good or (None if why_unshrinkable(evidence) else some_good(found.line, bad, evidence))
     else:
         return
     if why := why_unshrinkable(evidence):

@@ -21,7 +21,8 @@ _NEEDS: dict[Code, tuple[str, str]] = {
     "needs-download": (
         "it needs a download",
         r"URLError|gaierror|ConnectionError|MaxRetryError|name resolution|Name or service not known"
-        r"|Network is unreachable|couldn't connect to",
+        r"|Network is unreachable|couldn't connect to|HTTP Error [45]\d\d|[45]\d\d Client Error|Client error '4\d\d"
+        r"|(?:Entry|Repository|Revision)NotFoundError|GatedRepoError",
     ),
     "needs-gpu": (
         "it needs a GPU",

@@ -63,6 +63,8 @@ class Claim(Value):
     on_gpu: bool = False
     has_good: bool = False
     """Some version is said to work, so that a mere difference in output can be looked for."""
+    is_test: bool = False
+    """A test runner gives the result by its status, and what it prints is no output to compare."""
 
     @property
     def is_measured(self) -> bool:
@@ -106,7 +108,8 @@ def _recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
         return disagrees if (compared := compare(run)) == BAD else compared
     if claim.is_measured:
         return skip("no-number", "nothing that it printed matches --metric" if claim.metric else NO_NUMBER)
-    if not symptom.raised and (symptom.kind == "wrong-result" or (symptom.kind == "none" and claim.has_good)):
+    may_differ = symptom.kind == "none" and claim.has_good and not claim.is_test
+    if not symptom.raised and (symptom.kind == "wrong-result" or may_differ):
         printed = _printed(claim, run, seed)
         if isinstance(printed, Prints):
             return printed if printed.actual else _caught_a_lack(run) or printed

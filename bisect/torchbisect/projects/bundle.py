@@ -33,30 +33,38 @@ _METADATA = ".torchbisect"
 def gather(
     options: Options,
     script: str,
-    folder: Path | None,
+    file: Path | None,
     here: Path | None,
     texts: dict[str, str],
     snapshots: Snapshots,
     profiles: Profiles,
 ) -> tuple[Bundle, list[Note]]:
-    """`folder` is where `script` lies and `here` where `--cmd` was typed, if they may take files from there.
+    """`file` holds `script`, and `here` is where `--cmd` was typed, if they may take files from there.
 
     `texts` are files that the repro has already.
     """
     gathering = _Gathering(snapshots, profiles, dict(texts))
     root = _existing(options.project, "--project") if options.project else None
-    words = _paths_in(options.cmd or "")
+    words = _paths_in(options.cmd.replace(f"{root}/", "") if options.cmd else "")
+    file = file and Path(os.path.abspath(file))
+    inside = file.relative_to(root) if file and root and file.is_relative_to(root) else None
     if root:
-        gathering.add_project(root, script, words)
-    homes = [each for each in (root, Path.cwd(), folder and folder.absolute()) if each]
+        gathering.add_project(root, script, inside, words)
+    homes = [each for each in (root, Path.cwd(), file and file.parent) if each]
     for path in sorted(_existing(each, "--data") for each in options.data):
         home = next((each for each in homes if path.is_relative_to(each) and path != each), path.parent)
         gathering.add_data(path, str(path.relative_to(home)))
-    if folder and not root:
-        gathering.add_beside(folder.absolute(), script, _paths_named_by(script))
+    if file and not inside:
+        gathering.add_beside(file.parent, script, _paths_named_by(script))
     if here and words and not root:
         gathering.add_beside(here, "", words)
-    return gathering.bundle.but(files=gathering.texts), gathering.notes
+    renamed = dict(gathering.bundle.renamed)
+    for typed in (each for each in options.data if each.parts[:1] == ("..",)):
+        renamed |= {str(typed): renamed[path] for path in [os.path.abspath(typed)] if path in renamed}
+    # With its own path, the repro would run in the checkout itself.
+    renamed |= {str(each): "." for each in (root, root.resolve())} if root else {}
+    bundle = gathering.bundle.but(files=gathering.texts, renamed=renamed, script_place=str(inside or ""))
+    return bundle, gathering.notes
 
 
 @dataclass
@@ -67,12 +75,17 @@ class _Gathering:
     bundle: Bundle = field(default_factory=Bundle)
     notes: list[Note] = field(default_factory=list)
 
-    def add_project(self, root: Path, script: str, words: Sequence[str]) -> None:
+    def add_project(self, root: Path, script: str, inside: Path | None, words: Sequence[str]) -> None:
+        """`inside` is the script's path in it."""
         if not root.is_dir():
             raise BadInput(f"--project {root} is a file: give the checkout's folder.")
         files = list(islice(checkout_files(root), COPIED.files + 1))
         declared = read_declared(root)
-        folders = [name for name in ("src", ".") if (root / name).is_dir()]
+        folders = [
+            name
+            for name in dict.fromkeys((*([str(inside.parent)] if inside else []), "src", "."))
+            if (root / name).is_dir()
+        ]
         self._add(root, files, ".", writable=True, import_from=(*folders, _METADATA))
         if re.fullmatch(r"[\w-]+", declared.name) and re.fullmatch(r"[\w.+!]+", declared.version):
             place = f"{_METADATA}/{declared.name.replace('-', '_')}-{declared.version}.dist-info/METADATA"
@@ -115,7 +128,7 @@ class _Gathering:
                         f"--data {path} and --data {other} would both be {taken} in the repro's folder."
                     )
                 return
-        self._add(path, files_under(path), place, writable=False)
+        self._add(path, files_under(path, follow=True), place, writable=False)
         self.texts = {name: text for name, text in self.texts.items() if not Path(name).is_relative_to(place)}
         self.bundle = self.bundle.but(renamed=self.bundle.renamed | {str(path): place})
 
@@ -127,11 +140,15 @@ class _Gathering:
         for module in (each for each in modules if each.suffix == ".py"):
             mentioned += [folder / name for name in _paths_named_by(module.read_text("utf-8", "replace"))]
         tops = [folder / path.relative_to(folder).parts[0] for path in modules if path not in code]
+        if folder / SCRIPT in tops:
+            raise BadInput(
+                f"The script runs as {SCRIPT}, so it cannot import a module of that name: rename that one."
+            )
         given = []
         for path in sorted({each for each in (*mentioned, *tops) if os.path.exists(each)}):
             place = path.relative_to(folder)
             if str(place) in (SCRIPT, *self.texts) or any(
-                place.is_relative_to(each.place) for each in self.bundle.inputs
+                place.is_relative_to(each.place) for each in self.bundle.inputs if each.place != "."
             ):
                 continue
             try:

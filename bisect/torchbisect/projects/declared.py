@@ -4,7 +4,6 @@ import ast
 import configparser
 import re
 import tomllib
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +35,10 @@ class Declared:
     """A specifier."""
     lines: list[str] = field(default_factory=list)
     extras: dict[str, list[str]] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    """Requirements files that hold more of them."""
+    is_computed: bool = False
+    """Only running the project's code would give them."""
 
     def needs(self) -> tuple[list[Requirement], list[str]]:
         """Its dependencies and its tests', and the lines among them that name no package on an index."""
@@ -67,9 +70,11 @@ def read_declared(root: Path) -> Declared:
             except (ValueError, TypeError, AttributeError, configparser.Error, ExceptionGroup) as error:
                 raise BadInput(f"{path} cannot be read: {str(error).splitlines()[0].rstrip('.')}.") from None
     # Beside declared dependencies, a requirements.txt is mostly one person's whole environment.
-    for name in (*["requirements.txt"] * (not declared.lines), *_TEST_FILES):
-        if (root / name).is_file():
-            declared.lines += requirement_lines(root / name)
+    is_usual = not declared.files and (declared.is_computed or not declared.lines)
+    usual = [name for name in (*["requirements.txt"] * is_usual, *_TEST_FILES) if (root / name).is_file()]
+    declared.lines += [line for name in (*declared.files, *usual) for line in requirement_lines(root / name)]
+    if declared.is_computed and not declared.files and "requirements.txt" not in usual:
+        declared.lines.append("those that its build computes")
     declared.name = canonicalize_name(declared.name)
     return declared
 
@@ -84,6 +89,11 @@ def _pyproject(text: str, declared: Declared) -> None:
     declared.extras |= {
         name: list(map(str, lines)) for name, lines in project.get("optional-dependencies", {}).items()
     }
+    listed = (
+        table.get("tool", {}).get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
+    )
+    declared.files += [listed] if isinstance(listed, str) else listed
+    declared.is_computed |= "dependencies" in project.get("dynamic", ()) and not (declared.lines or poetry)
     groups = table.get("dependency-groups", {})
     declared.lines += resolve_dependency_groups(groups, *(name for name in _FOR_TESTS if name in groups))
     # Poetry's own ranges are no specifiers, so these come as the release's day had them.
@@ -102,7 +112,10 @@ def _setup_cfg(text: str, declared: Declared) -> None:
     parser.read_string(text)
     declared.name = parser.get("metadata", "name", fallback=declared.name)
     declared.python = parser.get("options", "python_requires", fallback=declared.python)
-    declared.lines += lines(parser.get("options", "install_requires", fallback=""))
+    declared.lines += lines(wanted := parser.get("options", "install_requires", fallback=""))
+    declared.files += (
+        wanted.removeprefix("file:").replace(",", " ").split() if wanted.startswith("file:") else []
+    )
     if parser.has_section(section := "options.extras_require"):
         declared.extras |= {name: lines(value) for name, value in parser.items(section)}
 
@@ -118,8 +131,10 @@ def _setup_py(text: str, declared: Declared) -> None:
     for keyword in (
         each for name, call in code.calls if re.search(r"\bsetup$", name) for each in call.keywords
     ):
-        with suppress(ValueError):
+        try:
             given[keyword.arg] = ast.literal_eval(assigned.get(ast.unparse(keyword.value), keyword.value))
+        except ValueError:
+            declared.is_computed |= keyword.arg == "install_requires"
     declared.name, declared.version = str(given.get("name", "")), str(given.get("version", "0"))
     declared.python = str(given.get("python_requires", ""))
     declared.lines += [*given.get("install_requires", ()), *given.get("tests_require", ())]

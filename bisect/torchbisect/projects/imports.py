@@ -24,7 +24,7 @@ def imported_from(
 
     def follow(text: str, beside: Path) -> None:
         nearby = [] if (beside / "__init__.py").exists() else [beside]
-        for level, parts in _imports(text):
+        for level, parts, is_optional in _imports(text):
             homes = (
                 [(beside / "_").parents[level - 1]] if 0 < level <= len(beside.parts) else [*folders, *nearby]
             )
@@ -38,7 +38,7 @@ def imported_from(
             reached.extend(
                 each for each in found if each not in reached and any(map(each.is_relative_to, folders))
             )
-            if not found and not level and parts[0] not in STANDARD and parts[0] not in own:
+            if not (found or level or is_optional) and parts[0] not in STANDARD and parts[0] not in own:
                 outside[parts[0]] = None
 
     follow(script, folders[-1])
@@ -48,14 +48,14 @@ def imported_from(
     return list(outside), reached
 
 
-def _imports(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Each one's level and dotted name. What is imported in a `try` is optional, and is left out."""
+def _imports(text: str) -> Iterator[tuple[int, list[str], bool]]:
+    """Each one's level and dotted name, and whether it is in a `try`."""
     if not (code := Code.of(text)):
         return
     optional = {each for node in code.nodes if isinstance(node, ast.Try) for each in node.body}
-    for node in (each for each in code.nodes if each not in optional):
+    for node in code.nodes:
         if isinstance(node, ast.Import):
-            yield from ((0, alias.name.split(".")) for alias in node.names)
+            yield from ((0, alias.name.split("."), node in optional) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             origin = node.module.split(".") if node.module else []
-            yield from ((node.level, [*origin, alias.name]) for alias in node.names)
+            yield from ((node.level, [*origin, alias.name], node in optional) for alias in node.names)

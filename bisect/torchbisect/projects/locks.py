@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ from packaging.version import Version
 from torchbisect.errors import BadInput
 from torchbisect.projects.requirements import parse_requirements, requirement_lines
 from torchbisect.textfiles import read_text_file
-from torchbisect.values import Value, without_password
+from torchbisect.values import Value, digest, without_password
 
 LARGEST = 20_000_000
 _TOML = re.compile(r"^\s*\[\[packages?\]\]", re.M)
-_TABLE = re.compile(r"\s*Package +Version.*\n[- ]+\n")
+_TABLE = re.compile(r"\s*(?:.*\bpip3? list.*\n)?Package +Version.*\n[- ]+\n")
 
 
 class Pin(Value):
@@ -34,8 +34,17 @@ class Lock(Value):
     pins: tuple[Pin, ...] = ()
     loose: tuple[str, ...] = ()
     """Requirements that give no exact version."""
-    foreign: tuple[str, ...] = ()
-    """The names of packages from a path or an address, and lines that are no requirement. None is installed."""
+    foreign: dict[str, str] = {}
+    """Packages from a path or an address, and lines that are no requirement, each with a digest of its source."""
+
+    def without(self, names: Collection[str]) -> "Lock":
+        return Lock(
+            pins=tuple(pin for pin in self.pins if pin.name not in names),
+            loose=tuple(
+                text for text in self.loose if canonicalize_name(Requirement(text).name) not in names
+            ),
+            foreign={name: source for name, source in self.foreign.items() if name not in names},
+        )
 
     @property
     def unpinned(self) -> list[str]:
@@ -49,7 +58,7 @@ def read_lock(path: Path) -> Lock:
     text = read_text_file(path, LARGEST)
     try:
         is_plain = not (_TOML.search(text) or _TABLE.match(text))
-        lock = _from_lines(requirement_lines(path)) if is_plain else parse_lock(text)
+        lock = _from_lines(requirement_lines(path, text)) if is_plain else parse_lock(text)
     except ValueError as error:
         raise BadInput(
             f"The lock file {path} cannot be read: {str(error).splitlines()[0].rstrip('.')}."
@@ -69,7 +78,7 @@ def parse_lock(text: str) -> Lock:
             "==".join(line.split()[:2]) for line in text[heading.end() :].splitlines() if line.strip()
         )
     if not _TOML.search(text):
-        return _from_lines(parse_requirements(text)[0])
+        return _from_lines(parse_requirements(text).lines)
     table = tomllib.loads(text)
     try:
         return _from_lines(_pylock(table) if "lock-version" in table else _packages(table))
@@ -82,8 +91,8 @@ def _pylock(table: dict[str, Any]) -> Iterator[str]:
         if not each.directory:
             pin = (
                 f"{each.name}=={each.version}"
-                if each.version and not each.vcs
-                else f"{each.name} @ elsewhere "
+                if each.version and not (each.vcs or each.archive)
+                else f"{each.name} @ {digest(each.vcs, each.archive)} "
             )
             yield f"{pin}; {each.marker}" if each.marker else pin
 
@@ -95,32 +104,29 @@ def _packages(table: dict[str, Any]) -> Iterator[str]:
         kinds = {*source, source.get("type")}
         if kinds & {"editable", "virtual", "directory"}:
             continue  # The project itself, or a part of it.
-        pin = f"{each['name']} @ elsewhere " if "git" in kinds else f"{each['name']}=={each['version']}"
+        # Poetry calls an index other than the default one `legacy`.
+        is_listed = not source or bool(kinds & {"registry", "legacy"})
+        pin = f"{each['name']}=={each['version']}" if is_listed else f"{each['name']} @ {digest(source)} "
         markers = each.get("resolution-markers") or each.get("markers") or ()
-        markers = (
-            [markers]
-            if isinstance(markers, str)
-            else markers.values()
-            if isinstance(markers, dict)
-            else markers
-        )
+        markers = markers.values() if isinstance(markers, dict) else markers
+        markers = [markers] if isinstance(markers, str) else markers
         yield f"{pin}; {Marker(' or '.join(f'({one})' for one in markers))}" if markers else pin
 
 
 def _from_lines(lines: Iterable[str]) -> Lock:
-    pins, loose, foreign = [], [], []
+    pins, loose, foreign = [], [], {}
     for line in lines:
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
-            foreign.append(without_password(line)[:100])
+            foreign[without_password(line)[:100]] = digest(line)
             continue
         exact = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
         if len(exact) == 1 and "*" not in exact[0]:
             name, marker = canonicalize_name(requirement.name), str(requirement.marker or "")
             pins.append(Pin(name=name, version=Version(exact[0]).public, marker=marker))
         elif requirement.url:
-            foreign.append(requirement.name)
+            foreign[canonicalize_name(requirement.name)] = digest(requirement.url)
         else:
             loose.append(str(requirement))
-    return Lock(pins=tuple(pins), loose=tuple(loose), foreign=tuple(foreign))
+    return Lock(loose=tuple(loose), foreign=foreign).without({pin.name for pin in pins}).but(pins=tuple(pins))

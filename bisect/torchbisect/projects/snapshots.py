@@ -69,13 +69,13 @@ class Snapshots:
         return Input(entry=name, place=place, writable=writable), left_out
 
 
-def files_under(path: Path) -> Iterator[Path]:
-    """A file, or all that a folder holds but for bytecode. A link to a folder is listed and not followed."""
+def files_under(path: Path, *, follow: bool = False) -> Iterator[Path]:
+    """A file, or all that a folder holds but for bytecode. A link to a folder is listed, unless it is followed."""
     if not path.is_dir():
         yield path
-    for folder, children, names in os.walk(path):
+    for folder, children, names in os.walk(path, followlinks=follow):
         children[:] = [each for each in children if each not in ("__pycache__", ".git")]
-        yield from (Path(folder, each) for each in children if Path(folder, each).is_symlink())
+        yield from (Path(folder, each) for each in children if Path(folder, each).is_symlink() and not follow)
         yield from (Path(folder, each) for each in names)
 
 

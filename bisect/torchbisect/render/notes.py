@@ -127,20 +127,21 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "unsupported": "{name} requires {needs}, so running it with {other} is unsupported",
     "version-found": "The report names no version that fails, and {version} was found to",
     "version-of-the-day": "The report names no version that fails, so {version}, a release of its time, was used",
-    "version-on-other-side": "It fails on {version}, which the report names but was not read as calling bad",
+    "version-on-other-side": "It fails on {version}, which the report names, though it did not seem to call that version bad",
     "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
     # The user's files, lock files and downloads.
     "differences-lost": "The lock files differ in {names:list}, which could not be installed as they say",
     "downloads": "The repro had no network. What it asked of {host} was fetched for it, where that was allowed",
     "entries-unpinned": "The lock files give no version on an index for {entries:all}",
-    "fewest-upgrades": "Of {count} differences between the lock files, it takes only {steps:all}",
+    "fewest-upgrades": "The lock files differ in {count:packages}, and it takes only {steps:all}",
     "file-too-large": "{path} was not given to the repro, as it holds more than {limit}: name it with --data",
     "files-beside": "The repro was given copies of {paths:list}, which it names",
     "files-left-out": "The repro was not given {paths:list}, as they are links that lead elsewhere or are no files",
     "good-lock-fails": "It fails with both lock files, so none of their differences is the cause",
     "good-lock-untestable": "The lock file that is said to work could not be tested: {why}",
+    "locks-print-alike": "It ends normally and prints the same with both lock files, so nothing is seen to break",
     "more-causes": "It still fails without all of these upgrades, so there are more causes",
-    "needs-unusable": "Of the project's dependencies, {lines:all} are not on an index and were not installed",
+    "needs-unusable": "Of the project's dependencies, these were not installed, as they name nothing on an index: {lines:all}",
     "pins-unhonoured": (
         "These pins of the {side} lock file were not honoured, for want of a wheel for Python {python} here or of "
         "leave to install them: {pins:all}"
@@ -160,7 +161,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fix-changes-nothing": "It changes nothing that is installed",
     "fix-disagrees": "The wheels disagree. {one}. {other}",
     "fix-fails": "The repro still fails with the change ({how})",
-    "fix-fails-otherwise": "With the change the failure is gone, but {why} ({how})",
+    "fix-fails-otherwise": "With the change, {why} ({how})",
     "fix-is-elsewhere": "The repro goes from failing to passing with another commit's change, that of {commit:short}",
     "fix-moves-submodules": "It changes .gitmodules, so it is not built: check it out and verify the branch if you trust it",
     "fix-needs-build": "Its native changes can only be carried by a full build",
@@ -175,8 +176,8 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "nothing-to-shrink": "There is no Python script to shrink: give one with --script",
     "shrinking": "{lines} lines after {runs} runs",
     "shrunk-unchecked": (
-        "No version is known to pass, so only whole statements were cut, and the smaller script may be wrong in its "
-        "own right: give --good"
+        "No version was found to pass, so only whole statements were cut. Read the smaller script, which may be wrong "
+        "in its own right"
     ),
     # Releases and nightlies.
     "api-appeared": "{api} appeared in {version}, and it already fails there",
@@ -295,6 +296,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "commits": lambda count: "commit" if count == 1 else f"{count} commits",
     "functions": lambda count: "one function" if count == 1 else f"{count} functions",
     "list": lambda items: listed(items if len(items) <= 8 else [*items[:7], f"{len(items) - 7} more"]),
+    "packages": lambda count: "one package" if count == 1 else f"{count} packages",
     "quote": lambda text: f"`{one_line(text, 300).replace('`', chr(39))}`",
     "short": short,
     "time": lambda seconds: f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min",

@@ -11,9 +11,10 @@ from torchbisect.errors import BisectError
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Emit, Entered, Event
 from torchbisect.investigation.pipeline import Outside
-from torchbisect.investigation.stages.hypotheses import Request
+from torchbisect.investigation.stages.hypotheses import HANG_TIMEOUT, TIMEOUT, Request
 from torchbisect.options import Options
 from torchbisect.probe import Candidate
+from torchbisect.render.text import one_line
 from torchbisect.report.model import Report
 from torchbisect.session import Control, Session
 from torchbisect.sweep.turns import Lane, Turns
@@ -55,14 +56,14 @@ def sweep(
             # Wheels are for one Python, so all reports try the same. The reporter's own comes only if that misses.
             for python in dict.fromkeys([shared, report.python or shared]):
                 verdict = session.conduct(
-                    report.but(python=python), partial(_stages, lane), source, through=outside
+                    report.but(python=python), partial(_stages, lane, seconds_each), source, through=outside
                 ).verdict
                 if verdict.matched or verdict.stopped or not verdict.probes:
                     break
         except Exception as error:
             why = str(error) if isinstance(error, BisectError) else f"The report could not be run: {error!r}."
             verdict = Verdict(status="inconclusive", reason=why, reason_code="fault")
-        title = report.title if isinstance(report, Report) else ""
+        title = one_line(report.title) if isinstance(report, Report) else ""
         rows[source] = Row(source=source, state=_state(verdict), verdict=verdict, title=title)
         on_row(rows[source])
 
@@ -78,13 +79,17 @@ def sweep(
     return [rows[source] for source in reports]
 
 
-def _stages(lane: Lane, request: Request, outside: Outside, emit: Emit) -> None:
+def _stages(lane: Lane, seconds: float, request: Request, outside: Outside, emit: Emit) -> None:
     def watching(event: Event) -> None:
         lane.stage = event.stage if isinstance(event, Entered) else lane.stage
         emit(event)
 
     if not request.options.runs and not request.report.symptom.intermittent:
         request = replace(request, options=request.options.but(runs=TRIES))
+    usual = HANG_TIMEOUT if request.report.symptom.kind == "hang" else TIMEOUT
+    request = replace(
+        request, options=request.options.but(timeout=min(request.options.timeout or usual, seconds))
+    )
     pipeline.find_fix(request, outside, watching)
 
 

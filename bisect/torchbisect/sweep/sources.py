@@ -1,5 +1,6 @@
 """The reports of a sweep, from a folder or a repository's open issues, and the comments that it may leave."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -53,10 +54,12 @@ def read_reports(
     sources: Sequence[str], profiles: Profiles, *, upstream: bool
 ) -> Iterator[tuple[str, Report | BisectError]]:
     for source in sources:
+        # JSON cannot hold a file name that is not UTF-8.
+        name = os.fsencode(source).decode(errors="backslashreplace")
         try:
-            yield source, read_source(source, profiles, upstream=upstream)
+            yield name, read_source(source, profiles, upstream=upstream)
         except BisectError as error:
-            yield source, error
+            yield name, BadInput(str(error).replace(source, name))
 
 
 def comment_on_fixed(

@@ -31,6 +31,7 @@ class Upgrades:
     """An upgrade is any difference: a package may also go down, come or go."""
 
     base: Candidates
+    locks: tuple[Lock, Lock]
     package: str
     """One that both have, by which their environments are named."""
     sides: tuple[Versions, Versions]
@@ -143,7 +144,9 @@ class Upgrades:
         """The packages in which the locks differ, and their environments cannot."""
         good, bad = self.written
         tied = _tied(self.base, good | bad)
-        return sorted({name for name, _ in good.items() ^ bad.items()} - {*self._differing, *tied})
+        old, new = (each.foreign | {name_of(text): text for text in each.loose} for each in self.locks)
+        differing = {name for name, _ in (old | good).items() ^ (new | bad).items()}
+        return sorted(differing - {*self._differing, *tied})
 
     @cached_property
     def _differing(self) -> list[str]:
@@ -219,6 +222,7 @@ def upgrades_between(
     loose = [text for lock in locks for text in lock.loose if name_of(text) not in (*good, *bad, *barred)]
     return Upgrades(
         replace(candidates, python=python),
+        locks,
         package,
         (both | kept[0], both | kept[1]),
         (good, bad),

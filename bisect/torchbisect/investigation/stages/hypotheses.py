@@ -156,6 +156,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         metric=options.metric,
         on_gpu=request.device == "cuda",
         has_good=bool(subject.good or subject.good_companion or request.locks),
+        is_test=bool(options.project and re.search(r"\b(?:pytest|unittest)\b", options.cmd or "")),
     )
     experiment = Experiment(
         repro=repro,

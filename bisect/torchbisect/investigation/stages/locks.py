@@ -38,21 +38,10 @@ class Locked:
 def upgrades_of(hypothesis: Hypothesis, request: Request) -> Upgrades:
     assert request.locks
     candidates, options, bundle = hypothesis.candidates, request.options, request.bundle
-    names = {pin.name for lock in request.locks for pin in lock.pins}
+    names = {name for lock in request.locks for name in (*lock.unpinned, *(pin.name for pin in lock.pins))}
     barred = {name for name in names if not is_allowed(name, options, candidates.catalog.profiles)}
     # `pip freeze` lists the project itself, which is here as the checkout.
-    locks = tuple(
-        each.but(pins=tuple(pin for pin in each.pins if pin.name not in bundle.shadowed))
-        for each in request.locks
-    )
-    locks = tuple(
-        each.but(
-            loose=tuple(
-                text for text in each.loose if is_allowed(name_of(text), options, candidates.catalog.profiles)
-            )
-        )
-        for each in locks
-    )
+    locks = [each.without(bundle.shadowed) for each in request.locks]
     python = options.python or request.report.python
     if not (upgrades := upgrades_between((locks[0], locks[1]), candidates, python, bundle.python, barred)):
         raise Rejected(note("locks-share-nothing"))
@@ -74,7 +63,7 @@ def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Lock
 
     def starts(hypothesis: Hypothesis) -> Iterator[Start]:
         upgrades, evidence = upgrades_of(hypothesis, request), hypothesis.evidence
-        unpinned = [text for lock in request.locks or () for text in (*lock.loose, *lock.foreign)]
+        unpinned = [text for lock in upgrades.locks for text in (*lock.loose, *lock.foreign)]
         for each in (
             *upgrades.unhonoured(),
             *[note("entries-unpinned", entries=sorted({*unpinned}))] * bool(unpinned),
@@ -110,6 +99,8 @@ def why_not_good(locked: Locked) -> Inconclusive | None:
     evidence = locked.hypothesis.evidence
     if (state := evidence.settle(locked.good)) == "skip":
         return Inconclusive(note("good-lock-untestable", why=evidence.why_skipped(locked.good).reason))
+    if state == "bad" and evidence.signature and evidence.signature.needs_comparison:
+        return Inconclusive(note("locks-print-alike"))
     return Inconclusive(note("good-lock-fails")) if state == "bad" else None
 
 

@@ -5,7 +5,7 @@ statements go first, and only what is left has its expressions cut.
 """
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from torchbisect.judge.failures import HitsLimit
 from torchbisect.judge.measured import Measures
 from torchbisect.probe import SCRIPT, Candidate, Run
 from torchbisect.report.script.analysis import Code
-from torchbisect.search import passes_needed
+from torchbisect.search import outward, passes_needed
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Allowance:
 
 IN_A_VERDICT = Allowance(runs=40, seconds=90)
 WORTH_SHRINKING = 20
+OLDER_TRIED = 3
 
 
 class _Spent(Exception):
@@ -60,18 +61,25 @@ def shrink_if_time_is_left(evidence: Evidence, bad: Point, good: Point) -> None:
             shrink_script(evidence, bad, good, IN_A_VERDICT)
 
 
+def some_good(line: Sequence[Point], bad: Point, evidence: Evidence) -> Point | None:
+    """A few tries at a version that passes, since only that tells a smaller repro from a plain mistake."""
+    at = line.index(bad)
+    first, *older = [line[at - back] for back in outward(at)][:OLDER_TRIED] or [bad]
+    return next(
+        (each for each in (first, line[-1], *older) if each != bad and evidence.settle(each) == "good"), None
+    )
+
+
 def shrink_script(
     evidence: Evidence, bad: Point, good: Point | None, allowance: Allowance | None = None
 ) -> None:
     """Each smaller script is emitted as it is found, so being stopped loses nothing."""
     evidence.emit(Entered("shrink"))
     shrinker = _Shrinker(evidence, bad, good, allowance)
-    # Without a good version to contradict it, any wrong value would do for the script's own check.
-    is_safe = bool(good) or not shrinker.is_own_check
-    if not is_safe:
+    if not good:
         evidence.emit(note("shrunk-unchecked"))
     with suppress(_Spent, CouldNotMinimize):
-        for is_wanted in (_drops_statements, *[_cuts_expressions] * is_safe):
+        for is_wanted in (_drops_statements, *[_cuts_expressions] * bool(good)):
             minimize(shrinker.best, partial(shrinker.accepts, is_wanted), retries=0)
 
 
@@ -97,7 +105,8 @@ class _Shrinker:
         code, best = Code.of(text), Code.of(self.best)
         if text in self.refused or not code or not best or not is_wanted(code, best):
             return False
-        if set(code.undefined) - set(best.undefined) or not self._holds(text):
+        is_whole = set(code.undefined) <= set(best.undefined) and (code.modules or not best.modules)
+        if not is_whole or not self._holds(text):
             self.refused.add(text)
             return False
         self.best = text

@@ -101,8 +101,11 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
             return
         widest = max(reversed(gaps), key=len, default=[])
         tried.append(at := queue[0] if queue else widest[len(widest) // 2])
-        why = note(
-            "version-of-the-day" if at in of_the_day else "version-found", version=releases[at].version
+        version = releases[at].version
+        why = (
+            note("version-of-the-day", version=version)
+            if at in of_the_day
+            else note("version-found", version=version)
         )
         yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
         if evidence.state(point) != "skip" or not evidence.why_skipped(point).absent:

@@ -113,7 +113,14 @@ class Verification:
             patched = commits.undone(commit) if holds else commits.applied(commit)
             how = note("carried-undone", name=name) if holds else note("carried-applied", name=name)
             found = found or self._between(*patched, how)
-            if not found and (symbols := self._changed_and_run(bad, commits)):
+            # Leaving out a part that conflicts is fair, but not one that was put in and breaks the repro.
+            changed = patched[not holds]
+            conflicts = not found and self.evidence.settle(changed) == "skip"
+            if (
+                conflicts
+                and self.evidence.why_skipped(changed).code == "unavailable"
+                and (symbols := self._changed_and_run(bad, commits))
+            ):
                 functions = by_function(commits, symbols, ())
                 without, with_ = (functions.overlay(each, [wheel]) for each in (base, commit))
                 found = self._between(without, with_, note("carried-functions", name=name))
@@ -210,8 +217,10 @@ class Verification:
             return self._checked(edge, how)
         if evidence.state(with_) == "skip":
             why = evidence.why_skipped(with_)
-            is_its_own = is_exact and why.code in ("other-failure", "another-result", "absent-api")
-            return Answer(False, note("fix-fails-otherwise", how=how, why=why.reason)) if is_its_own else None
+            # A missing module or a limit may be this machine's doing.
+            is_its_own = why.code in ("other-failure", "another-result", "absent-api", "caught-something-new")
+            said = note("fix-fails-otherwise", how=how, why=why.reason)
+            return Answer(False if is_its_own else None, said) if is_exact else None
         return Answer(False, note("fix-fails", how=how)) if evidence.state(with_) == "bad" else None
 
     def _checked(self, edge: Edge, how: Note) -> Answer:

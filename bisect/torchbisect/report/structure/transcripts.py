@@ -79,6 +79,8 @@ def script_of(session: list[Entry]) -> tuple[str, list[str]]:
 
 def without_magic(line: str) -> str | None:
     line = _TIMING_MAGIC.sub(r"\1", line)
+    if setting := re.fullmatch(r"%(?:set_)?env +(\w+)(?: ?= ?| +)(.*)", line):
+        return f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
     return None if re.match(r"%%?[a-z]|![a-z]|[\w.]+\?\??$", line) else line
 
 
