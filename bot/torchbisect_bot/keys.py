@@ -84,7 +84,7 @@ class Request(Value):
 
 
 def read_request(command: Command) -> Request:
-    specs, keys = [], []
+    specs, keys = list[str](), []
     words = iter(command.words)
     for word in words:
         takes_specs = command.verb == "try" or (command.verb == "verify" and not specs)

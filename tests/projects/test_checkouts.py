@@ -217,7 +217,8 @@ def test_a_local_script_gets_the_files_and_modules_beside_it_that_it_names(world
     world.file("work/.env", "")
     world.file("work/unnamed.txt", "")
     (world.folder / "work/mask.png").write_bytes(BINARY)
-    script = "import os\ntry:\n    import sizes\nexcept ImportError:\n    exit()\nassert len(os.listdir()) == 3, '.env'\nprint(sizes.half('mask.png'))\n"
+    script = "import os\ntry:\n    import sizes\nexcept ImportError:\n    exit()\n"
+    script += "assert len(os.listdir()) == 3, '.env'\nprint(sizes.half('mask.png'))\n"
     verdict = json.loads(bisect("run", world.file("work/bug.py", script), *RANGE, "--until=releases")[1])
     assert verdict["matched"] == "ValueError: cannot split 7 into equal parts"
     assert "The repro was given copies of mask.png and sizes.py, which it names." in verdict["notes"]

@@ -127,7 +127,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "unsupported": "{name} requires {needs}, so running it with {other} is unsupported",
     "version-found": "The report names no version that fails, and {version} was found to",
     "version-of-the-day": "The report names no version that fails, so {version}, a release of its time, was used",
-    "version-on-other-side": "It fails on {version}, which the report names, though it did not seem to call that version bad",
+    "version-on-other-side": "It fails on {version}, which the report names but did not seem to call bad",
     "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
     # The user's files, lock files and downloads.
     "differences-lost": "The lock files differ in {names:list}, which could not be installed as they say",
@@ -141,7 +141,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "good-lock-untestable": "The lock file that is said to work could not be tested: {why}",
     "locks-print-alike": "It ends normally and prints the same with both lock files, so nothing is seen to break",
     "more-causes": "It still fails without all of these upgrades, so there are more causes",
-    "needs-unusable": "Of the project's dependencies, these were not installed, as they name nothing on an index: {lines:all}",
+    "needs-unusable": "These dependencies of the project name nothing on an index, and were left out: {lines:all}",
     "pins-unhonoured": (
         "These pins of the {side} lock file were not honoured, for want of a wheel for Python {python} here or of "
         "leave to install them: {pins:all}"

@@ -13,7 +13,7 @@ END_OF_INPUT = b"\x04"
 
 def relay(channel: socket.socket, resize: Callable[[int, int], None]) -> None:
     """Until the container closes its end. `resize` is given the lines and columns whenever they change."""
-    size, has_input = None, True
+    size, has_input = os.terminal_size((0, 0)), True
     with _raw(0):
         while True:
             if os.isatty(0) and size != (size := os.get_terminal_size(0)):
