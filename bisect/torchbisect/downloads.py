@@ -96,32 +96,35 @@ class Downloader:
         return folder
 
     def _open(self, url: str, connection: ExitStack) -> requests.Response:
-        """The last answer, with those headers of the earlier ones that a client needs."""
-        headers: dict[str, str] = {}
+        """The last answer, with the commit that the Hub names in an earlier one."""
+        # The Hub's client takes a file's commit from a HEAD, and mirrors of the Hub give it only there.
+        commit = (
+            self._ask("HEAD", url, connection).headers.get("X-Repo-Commit") if "/resolve/" in url else None
+        )
         for _ in range(MOST_REDIRECTS + 1):
-            # A new session has no cookies, and an `auth` that adds nothing keeps requests out of ~/.netrc.
-            session = connection.enter_context(open_session(self._cache.stop))
-            session.headers["Accept-Encoding"] = "identity"
-            try:
-                answer = session.get(
-                    url, stream=True, allow_redirects=False, timeout=TIMEOUT, auth=lambda each: each
-                )
-                connection.enter_context(answer)
-                onward = urljoin(url, answer.headers["location"]) if answer.is_redirect else None
-            except (requests.RequestException, ValueError):
-                raise _Refused("its host cannot be reached") from None
-            headers = {name: answer.headers[name] for name in _KEPT_HEADERS if name in answer.headers} | {
-                name: value for name, value in headers.items() if name != "Content-Type"
-            }
-            if not onward:
+            answer = self._ask("GET", url, connection)
+            commit = commit or answer.headers.get("X-Repo-Commit")
+            if not answer.is_redirect:
                 if answer.status_code not in _ANSWERS:
                     raise _Refused(f"its host answered {answer.status_code}")
-                answer.headers.update(headers)
+                answer.headers.update({"X-Repo-Commit": commit} if commit else {})
                 return answer
-            if not self._is_allowed(url := onward):
+            if not self._is_allowed(url := urljoin(url, answer.headers["location"])):
                 origin = "/".join(url.split("/")[:3]).rpartition("@")[2][:100]
                 raise _Refused(f"it redirects to {origin}, which is not among the hosts of --download-host")
         raise _Refused("it redirects too often")
+
+    def _ask(self, method: str, url: str, connection: ExitStack) -> requests.Response:
+        # A new session has no cookies, and an `auth` that adds nothing keeps requests out of ~/.netrc.
+        session = connection.enter_context(open_session(self._cache.stop))
+        session.headers["Accept-Encoding"] = "identity"
+        try:
+            answer = session.request(
+                method, url, stream=True, allow_redirects=False, timeout=TIMEOUT, auth=lambda each: each
+            )
+        except (requests.RequestException, ValueError):
+            raise _Refused("its host cannot be reached") from None
+        return connection.enter_context(answer)
 
     def _save(self, url: str, answer: requests.Response | None, connection: ExitStack, folder: Path) -> None:
         answer = self._open(url, connection) if answer is None else answer

@@ -23,6 +23,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -163,9 +168,9 @@ def test_a_file_that_the_host_lacks_is_no_failure_and_is_asked_for_again_later(w
 def test_the_hubs_own_client_gets_a_file_and_hears_that_another_is_missing(world, hosts, capfd):
     from torchbisect.cli import main
 
-    hub, commit = hosts[0], {"X-Repo-Commit": "a" * 40}
-    hub.answers["/org/net/resolve/main/model.safetensors"] = (302, {"Location": "/blob"} | commit, b"")
-    hub.answers["/org/net/resolve/main/extra.json"] = (404, {"X-Error-Code": "EntryNotFound"} | commit, b"")
+    hub = hosts[0]
+    hub.answers["/org/net/resolve/main/model.safetensors"] = (302, {"Location": "/blob"}, b"")
+    hub.answers["/org/net/resolve/main/extra.json"] = (404, {"X-Error-Code": "EntryNotFound"}, b"")
     hub.answers["/blob"] = (200, {}, b"weights")
     script = """\
         from huggingface_hub import hf_hub_download

@@ -9,6 +9,8 @@ from support.native_index import native_world
 from support.toy import FAILS, WORKS, report_of
 from torchbisect.engine import Control
 from torchbisect.errors import BadInput, Fault
+from torchbisect.report import read_text
+from torchbisect.sweep import sweep
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 # Off, this keeps Ray to the loopback address on Linux too. It is read on import.
@@ -52,6 +54,16 @@ def test_a_node_killed_in_mid_search_costs_nothing(world, cluster):
     assert notices == ["A node of the cluster was lost, so its probes run on the others."]
     assert len(outcome.entries) == len(outcome.verdict.probes)
     assert "skip" not in {probe.result for probe in outcome.verdict.probes}
+
+
+def test_a_sweep_spreads_one_environments_runs_over_the_nodes(world, cluster):
+    world.library(broken=range(13, 25))
+    reports = {
+        name: read_text(report_of(f"import toylib\n{name} = 7\ntoylib.halve({name})\n")) for name in "ab"
+    }
+    rows = sweep(reports, world.options(ray=cluster.address, until="releases"), Control(), lambda _: None)
+    assert [row.state for row in rows] == ["fixed", "fixed"]
+    assert all(list((world.folder / name).glob("v1/wheels/*")) for name in ("first", "second"))
 
 
 @pytest.mark.real

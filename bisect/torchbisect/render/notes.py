@@ -142,10 +142,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "locks-print-alike": "It ends normally and prints the same with both lock files, so nothing is seen to break",
     "more-causes": "It still fails without all of these upgrades, so there are more causes",
     "needs-unusable": "These dependencies of the project name nothing on an index, and were left out: {lines:all}",
-    "pins-unhonoured": (
-        "These pins of the {side} lock file were not honoured, for want of a wheel for Python {python} here or of "
-        "leave to install them: {pins:all}"
-    ),
+    "pins-unhonoured": "These pins of the {side} lock file were not honoured here, on Python {python}: {pins:all}",
     "upgrade": "{name} {old} to {new}",
     "upgrade-inseparable": "The other upgrades could not be run without that of {name}, so it may not be a cause",
     # Verifying a fix.
