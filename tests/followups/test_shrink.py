@@ -1,6 +1,8 @@
 import json
 import threading
 
+import pytest
+
 from support.toy import FAILS, WORKS, report_of
 from torchbisect.engine import Control, shrink
 from torchbisect.render import markdown
@@ -51,6 +53,20 @@ def test_a_wrong_result_keeps_its_check_and_says_when_nothing_passes(world, bise
     alone = json.loads(bisect("shrink", "bug.py", "--bad=1.2.0", "--json")[1])
     assert alone["shrunk"] == "import toylib\nhalf = toylib.halve(7)\nassert half == 3.5, half\n"
     assert alone["note_codes"] == ["shrunk-unchecked"]
+
+
+@pytest.mark.parametrize("plainest", ["eager", "aot_eager"])
+def test_a_compiled_function_gets_the_plainest_backend_that_fails(world, bisect, plainest):
+    def core(commit):
+        spared = ["eager", "aot_eager", "inductor"][: 3 if commit < 13 else plainest != "eager"]
+        return f"def compile(run=None, backend='inductor'):\n    assert backend in {spared}, 'cannot trace it'\n    return id\n"
+
+    world.library("torch", core=core)
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", 0)
+    world.file("bug.py", "import torch\n@torch.compile\ndef run():\n    pass\n")
+    code, out, _ = bisect("shrink", "bug.py", "--bad=1.2.0", "--good=1.1.0")
+    assert (code, f"backend='{plainest}'" in out) == (0, True)
 
 
 def test_being_stopped_gives_the_best_so_far(world):

@@ -79,6 +79,12 @@ def shrink_script(
     if not good:
         evidence.emit(note("shrunk-unchecked"))
     with suppress(_Spent, CouldNotMinimize):
+        # A run that gets as far as Inductor takes several times as long, and a test without it says more.
+        for backend in ("eager", "aot_eager"):
+            if (plainer := _with_backend(shrinker.best, backend)) and shrinker.accepts(
+                lambda *_: True, plainer
+            ):
+                break
         for is_wanted in (_drops_statements, *[_cuts_expressions] * bool(good)):
             minimize(shrinker.best, partial(shrinker.accepts, is_wanted), retries=0)
 
@@ -141,6 +147,23 @@ class _Shrinker:
         return tested.run
 
 
+def _with_backend(script: str, backend: str) -> str | None:
+    """None unless the script compiles with Inductor."""
+    tree, count = ast.parse(script), 0
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            node.decorator_list = [
+                ast.Call(each, [], []) if ast.unparse(each) == "torch.compile" else each
+                for each in node.decorator_list
+            ]
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "torch.compile":
+            chosen = {ast.unparse(each.value) for each in node.keywords if each.arg == "backend"}
+            if chosen <= {"'inductor'"}:
+                kept = [each for each in node.keywords if each.arg not in ("backend", "mode", "options")]
+                node.keywords, count = [*kept, ast.keyword("backend", ast.Constant(backend))], count + 1
+    return ast.unparse(tree) if count else None
+
+
 def lines_of(script: str) -> list[str]:
     return [line.strip() for line in script.splitlines() if line.strip()]
 
@@ -153,7 +176,8 @@ def _drops_statements(code: Code, best: Code) -> bool:
 def _cuts_expressions(code: Code, best: Code) -> bool:
     """New names and values would make the script shorter, but no easier to read."""
     is_shorter = len(code.text) < len(best.text) and len(lines_of(code.text)) <= len(lines_of(best.text))
-    return is_shorter and {*_atoms(code)} <= {*_atoms(best)}
+    keeps_backend = "torch.compile" not in code.text or ("backend=" in code.text) == ("backend=" in best.text)
+    return is_shorter and keeps_backend and {*_atoms(code)} <= {*_atoms(best)}
 
 
 def _atoms(code: Code) -> Iterable[object]:
