@@ -59,14 +59,15 @@ def test_a_wrong_result_keeps_its_check_and_says_when_nothing_passes(world, bise
 def test_a_compiled_function_gets_the_plainest_backend_that_fails(world, bisect, plainest):
     def core(commit):
         spared = ["eager", "aot_eager", "inductor"][: 3 if commit < 13 else plainest != "eager"]
-        return f"def compile(run=None, backend='inductor'):\n    assert backend in {spared}, 'cannot trace it'\n    return id\n"
+        check = f"assert backend in {spared}, 'cannot trace it'"
+        return f"def compile(run=None, backend='inductor'):\n    {check}\n    return id\n"
 
     world.library("torch", core=core)
     for name in ("numpy", "setuptools"):
         world.module(name, "1.0", 0)
     world.file("bug.py", "import torch\n@torch.compile\ndef run():\n    pass\n")
     code, out, _ = bisect("shrink", "bug.py", "--bad=1.2.0", "--good=1.1.0")
-    assert (code, f"backend='{plainest}'" in out) == (0, True)
+    assert (code, f"backend='{plainest}'" in out) == (0, True), out
 
 
 def test_being_stopped_gives_the_best_so_far(world):

@@ -156,6 +156,7 @@ def _with_backend(script: str, backend: str) -> str | None:
                 ast.Call(each, [], []) if ast.unparse(each) == "torch.compile" else each
                 for each in node.decorator_list
             ]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "torch.compile":
             chosen = {ast.unparse(each.value) for each in node.keywords if each.arg == "backend"}
             if chosen <= {"'inductor'"}:
