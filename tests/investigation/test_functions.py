@@ -157,3 +157,13 @@ def test_functions_that_cannot_be_swapped_do_not_push_a_native_suspect_down(worl
     toy = library(world, core, native)
     finding = finding_of(world, toy)
     assert (finding.commit, finding.suspects[0]) == (None, toy.commits[15])
+
+
+def test_a_new_method_that_is_only_looked_up_and_names_its_namesake_is_found(world):
+    def core(commit):
+        method = f"    def batch(self, number):\n        number or number.batch()\n        {RAISES}\n"
+        halve = "def halve(number):\n    return getattr(Part(), 'batch', float)(number)\n"
+        return f"class Part:\n    size = 1\n{method * (commit >= 13)}{halve}"
+
+    toy = library(world, core)
+    assert finding_of(world, toy).commit == toy.commits[13]

@@ -68,7 +68,13 @@ def helpers(changed: Sequence[Symbol], side: Version, other: Version) -> set[Sym
     The rest act by being there: a method that overrides one, or a function that a decorator registers.
     """
     ours = {symbol: each for symbol in changed if (each := side.code.get(symbol))}
-    named = {name for symbol in ours.keys() & side.executed for name in ours[symbol].mentions}
+    # A new method that hands on to its namesake elsewhere is not reached through itself.
+    named = {
+        name
+        for symbol in ours.keys() & side.executed
+        for name in ours[symbol].mentions
+        if name != ours[symbol].handle or other.code.get(symbol)
+    }
     inherited = {each.name.rpartition(".")[2] for each in other.executed if "." in each.name}
     found = set()
     for symbol, each in ours.items():
