@@ -165,5 +165,6 @@ def test_a_new_method_that_is_only_looked_up_and_names_its_namesake_is_found(wor
         halve = "def halve(number):\n    return getattr(Part(), 'batch', float)(number)\n"
         return f"class Part:\n    size = 1\n{method * (commit >= 13)}{halve}"
 
-    toy = library(world, core)
-    assert finding_of(world, toy).commit == toy.commits[13]
+    library(world, core)
+    (finding,) = world.run().findings
+    assert [each.name for each in finding.changes] == ["Part.batch"]
