@@ -196,3 +196,12 @@ def test_a_notebook_is_bisected(world):
         {"toylib": "1.2.0"},
         {("toylib", "regression", "1.1.0", "1.2.0")},
     )
+
+
+@pytest.mark.parametrize(
+    ("title", "reproduced"), [("Halving does not work", False), ("Importing does not work", True)]
+)
+def test_an_import_that_fails_is_not_the_failure_of_a_report_about_something_else(world, title, reproduced):
+    world.library(core=lambda _: "import undeclared\n")
+    report = f"# {title}\n\nIt raises an error.\n\n```python\nimport toylib\ntoylib.halve(7)\n```\n\ntoylib==1.2.0\n"
+    assert world.run(report, until="releases").reproduced is reproduced

@@ -116,3 +116,10 @@ def test_a_gpu_result_is_compared_with_the_cpu():
 def test_a_variable_that_a_notebook_sets_is_set_in_the_script():
     report = read_text("It fails:\n\n```python\n%env MODE=1\nimport torch\ntorch.ones(1).view(2)\n```\n")
     assert report.repros[0].script.startswith("import os; os.environ['MODE'] = '1'\n")
+
+
+def test_a_setting_that_an_error_advises_does_not_go_before_the_script():
+    advice = "You can hide this error by setting:\n    import torch._dynamo\n    torch._dynamo.config.suppress_errors = True"
+    script = "```\nimport torch\ntorch.compile(print, fullgraph=True)()\n```"
+    report = read_text(f"# Compiling\n\n{script}\nError\n\nUnsupported: call_function print\n\n{advice}\n")
+    assert "fullgraph" in report.repros[0].script

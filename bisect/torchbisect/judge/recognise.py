@@ -253,6 +253,12 @@ def _could_be_meant(claim: Claim, chain: tuple[Raised, ...]) -> bool:
         return raised.type == "AssertionError" and not lacking(chain)
     if kind == "hang" or claim.symptom.signal or lacking(chain):
         return False
+    # A report that is about something else has not begun while its script is still importing.
+    importing = any(
+        each.file == SCRIPT and each.source.startswith(("import ", "from ")) for each in raised.frames[:1]
+    )
+    if importing and (names := claim.symptom.names) and not any(each.startswith("import") for each in names):
+        return False
     in_script = not raised.frames or raised.frames[-1].file == SCRIPT
     if in_script and raised.type in ("SyntaxError", "IndentationError", "NameError"):
         return False

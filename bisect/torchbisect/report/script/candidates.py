@@ -53,6 +53,10 @@ def find_scripts(title: str, messages: list[Message], symptom: Symptom, profiles
                 if chain[-1].role == "failing":
                     finder.offer(chain, message)
         found.lacks = lacks  # Code in a sentence that cannot run was never meant to.
+    # An error's own advice, such as a setting that hides it, would pass and so deny the report.
+    found.repros.sort(
+        key=lambda each: bool((code := Code.of(each.script)) and code.only_sets_up and not code.only_imports)
+    )
     if symptom.logged:
         found.repros = [observing.with_logging(each, symptom.logged) for each in found.repros]
     elif symptom.kind == "wrong-result" and not symptom.raised:
