@@ -72,6 +72,17 @@ def test_the_runs_of_one_version_come_together(world):
     assert [version for version, _ in groupby(order)] == ["1.0.0", "1.1.0", "1.2.0", "1.4.0"]
 
 
+def test_a_report_that_searches_for_its_failure_does_not_hold_up_the_others(world):
+    world.library(broken=range(13, 40), releases={f"1.{each}.0": 4 * each for each in range(10)})
+    searching = report_of("import toylib\ntoylib.__name__.upper()\n", versions="")
+    reports, done = (
+        {"searching": read_text(searching), "named": read_text(report_of(versions="toylib==1.5.0"))},
+        [],
+    )
+    sweep(reports, world.options(), Control(), lambda row: done.append((row.source, row.state)))
+    assert done == [("named", "still-fails"), ("searching", "not-reproduced")]
+
+
 def test_a_failed_download_and_a_spent_allowance_cost_only_their_own_reports(world, bisect):
     world.library(broken=range(40))
     world.module("extra", "1.0", 0)

@@ -17,6 +17,7 @@ from torchbisect.values import Device
 
 # Nobody goes on to the newest build while another has yet to reproduce, so that all get there together.
 _STAGES = ("reading", "reproduce", "measuring", "newest", "releases")
+PATIENCE = 4
 
 
 @dataclass(eq=False)
@@ -25,6 +26,7 @@ class Lane:
 
     seconds_left: float
     stage: str = "reading"
+    turns: int = 0
     trials: Sequence[Trial] = ()
     results: list[Tested] = field(default_factory=list)
     error: Exception | None = None
@@ -107,6 +109,7 @@ class _Waiting:
         if lane.seconds_left <= 0:
             raise Stopped
         lane.trials, lane.results, lane.error = trials, [], None
+        lane.turns += 1
         self.paused.release()
         lane.go.acquire()
         lane.seconds_left -= sum(each.run.seconds for each in lane.results)
@@ -122,4 +125,7 @@ def _environment(lane: Lane) -> object:
 
 
 def _rank(lane: Lane) -> int:
+    # One that goes through release after release in search of its failure must not hold up the rest.
+    if lane.stage == "reproduce" and lane.turns > PATIENCE:
+        return len(_STAGES)
     return _STAGES.index(lane.stage) if lane.stage in _STAGES else len(_STAGES)
