@@ -278,3 +278,17 @@ def test_a_download_shows_its_bytes_and_time():
     assert "releases; downloading torch 2.1.0: 30.0 MB of 700.0 MB in 3s" in logged(
         at(3), force_terminal=True
     )
+
+
+@pytest.mark.parametrize(
+    ("flag", "flags"),
+    [
+        ("--bad=2.0", "--bad=other==3 --data=a --bad=2.0"),
+        ("--bad=other==4", "--bad=1.0 --data=a --bad=other==4"),
+        ("--data=b", "--bad=1.0 --bad=other==3 --data=a --data=b"),
+    ],
+)
+def test_a_suggested_version_replaces_that_of_its_package(flag, flags):
+    command = "bisect run r.md --bad=1.0 --bad=other==3 --data=a"
+    verdict = Verdict(status="not-reproduced", command=command, next_flags=(flag,))
+    assert f"bisect run r.md {flags}\n" in markdown(verdict)

@@ -12,7 +12,7 @@ from torchbisect.values import Result
 from torchbisect.verdict import Download, Mark, Progress, Verdict
 
 OUTCOMES: dict[Result, str] = {"good": "passes", "bad": "fails", "skip": "skipped"}
-_REPEATABLE = {"--good", "--bad", "--repo", "--data", "--download-host"}
+_REPEATABLE = {"--repo", "--data", "--download-host"}
 
 
 def explanation(verdict: Verdict) -> str | None:
@@ -114,12 +114,17 @@ def next_step(verdict: Verdict) -> Sequence[str] | None:
 
 def command_with(verdict: Verdict, flags: Sequence[str]) -> str:
     command = verdict.command or "bisect run REPORT"
-    replaced = {flag.partition("=")[0] for flag in flags} - _REPEATABLE
+    replaced = set(map(_setting, flags)) - _REPEATABLE
     with suppress(ValueError):
         words = shlex.split(command)
-        if (kept := [word for word in words if word.partition("=")[0] not in replaced]) != words:
+        if (kept := [word for word in words if _setting(word) not in replaced]) != words:
             command = shlex.join(kept)
     return f"{command} {shlex.join(flags)}".strip()
+
+
+def _setting(flag: str) -> str:
+    """What a flag sets: `--good` and `--bad` take one version for each package."""
+    return flag.partition("==" if "==" in flag and flag.startswith(("--good=", "--bad=")) else "=")[0]
 
 
 def next_label(verdict: Verdict) -> str:
