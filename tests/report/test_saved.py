@@ -1,6 +1,8 @@
 """Reports as Jupyter, `gh` and a browser save them, and scripts that need an edit to show anything."""
 
 import json
+import subprocess
+import sys
 
 import nbformat
 import pytest
@@ -59,6 +61,17 @@ def test_a_notebook_gives_its_code_and_its_coloured_error():
     title, script, message, bad = essence(read_text(nbformat.writes(v4.new_notebook(cells=cells))))
     assert (title, message, bad) == ("It fails", "no a here", {"torch": "2.4.1"})
     assert script.split() == ["import", "torch", "x", "=", "torch.ones(1)", "x.a()"]
+
+
+def test_a_file_that_a_notebook_writes_is_written_by_the_script(tmp_path):
+    error = v4.new_output("error", ename="KeyError", evalue="'x'", traceback=["KeyError: 'x'"])
+    cells = [
+        v4.new_code_cell("%%writefile layers.py\nimport yaml\ndef f():\n    return {yaml: 1}['x']"),
+        v4.new_code_cell("import layers\nlayers.f()", outputs=[error]),
+    ]
+    script = read_text(nbformat.writes(v4.new_notebook(cells=cells))).repros[0].script
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert 'layers.py", line' in run.stderr and run.stderr.endswith("KeyError: 'x'\n")
 
 
 @pytest.mark.parametrize(

@@ -109,10 +109,31 @@ def test_a_workaround_is_not_the_repro():
     assert not read_text("My model raises KeyError. As a workaround:\n" + fenced(BODY)).repros
 
 
-def test_a_second_file_is_put_in_place_of_its_import():
-    text = "`layers.py`:\n" + fenced("import torch\ndef f():\n    return torch.ones(1)")
-    script = only(text + "`main.py`:\n" + fenced("from layers import f\nf().g()") + ERROR).script
-    assert "def f():" in script and "from layers" not in script
+LAYERS = "import yaml\ndef f():\n    return {yaml: '\\n\u00e9'}['x']"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "`layers.py`:\n" + fenced(LAYERS) + "`main.py`:\n" + fenced("from layers import f\nf()"),
+        "`main.py` contents:\n"
+        + fenced("import layers\nlayers.f()")
+        + "`layers.py` contents:\n"
+        + fenced(LAYERS),
+        fenced(f"%%writefile layers.py\n{LAYERS}") + "Then:\n" + fenced("import layers\nlayers.f()"),
+        fenced(f"# layers.py\n{LAYERS}\n'''Quotes.'''") + "Then:\n" + fenced("import layers\nlayers.f()"),
+        fenced(f"# layers.py\n{LAYERS}")
+        + fenced("# model.py\nimport layers\ndef g():\n    layers.f()")
+        + fenced("# main.py\nimport model\nmodel.g()"),
+    ],
+)
+def test_other_files_stay_modules_and_are_not_sought_on_an_index(files, tmp_path):
+    report = read_text(files + ERROR)
+    (tmp_path / "repro.py").write_text(report.repros[0].script, "utf-8")
+    run = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert 'layers.py", line' in run.stderr and run.stderr.endswith("KeyError: 'x'\n")
+    assert "wrote layers.py at the start of the script" in report.repros[0].edits
+    assert report.repros[0].packages == ("pyyaml",)
 
 
 def test_someone_elses_script_serves_when_the_reporter_has_none():

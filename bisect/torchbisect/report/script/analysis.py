@@ -103,7 +103,21 @@ class Code:
                 names += [alias.name.partition(".")[0] for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
                 names.append("." if node.level else (node.module or "").partition(".")[0])
-        return [name for name in dict.fromkeys(names) if name not in modules.STANDARD]
+        names += [name for code in self.written.values() for name in code.modules]
+        return [name for name in dict.fromkeys(names) if name not in modules.STANDARD | self.written.keys()]
+
+    @cached_property
+    def written(self) -> "dict[str, Code]":
+        """The modules that it writes with `Path("name.py").write_text("...")`. No index has them."""
+        found = {}
+        for _, call in self.calls:
+            match call:
+                case ast.Call(
+                    ast.Attribute(ast.Call(_, [ast.Constant(str(file))]), "write_text"),
+                    [ast.Constant(str(text)), *_],
+                ) if file.endswith(".py") and (code := Code.of(text)):
+                    found[file.removesuffix(".py")] = code
+        return found
 
     @cached_property
     def only_imports(self) -> bool:

@@ -41,7 +41,12 @@ def find_scripts(title: str, messages: list[Message], symptom: Symptom, profiles
         ]
         earlier = (earlier + snippets)[:50]
     ranked.sort(
-        key=lambda pair: (pair[1][-1].role == "working", not pair[0].by_reporter, -finder.promise(pair[1]))
+        key=lambda pair: (
+            pair[1][-1].role == "working",
+            not pair[0].by_reporter,
+            pair[1][-1].name in finder.imported,
+            -finder.promise(pair[1]),
+        )
     )
     for message, chain in ranked[:_MOST_TRIED]:
         finder.offer(chain, message)
@@ -133,20 +138,26 @@ class _Finder:
         edits = [edit for each in chain for edit in each.edits]
         edits += [f"joined {len(chain)} pieces of code into one script"] if len(chain) > 1 else []
         text = "\n\n".join(each.code.text for each in chain)
-        for name in sorted({name for each in chain for name in each.code.modules} & self.files.keys()):
-            parts = re.split(rf"(?m)^from {name} import [\w, *]+$", text, maxsplit=1)
-            if len(parts) == 2 and self.files[name] not in chain:
-                text = self.files[name].code.text.join(parts)
-                edits.append(f"put the text of {name}.py in place of its import")
-        code = chain[0].code if text == chain[0].code.text else Code.of(text)
-        if code is None or any(each.broken for each in chain):
+        code = chain[0].code if len(chain) == 1 else Code.of(text)
+        files = self._files_imported(chain)
+        if code is None or any(each.broken for each in (*chain, *files)):
             return None, []
         code, wrapped = tests.in_a_test_case(code)
         code, echoed = (
             observing.with_echo(code, self.symptom) if self.symptom.kind == "wrong-result" else (code, [])
         )
         code, added = completion.with_imports(code, self.imports)
-        return code, edits + wrapped + echoed + added
+        code, written = completion.with_files(code, {each.name: each.code for each in files}, self.imports)
+        return code, edits + wrapped + echoed + added + written
+
+    def _files_imported(self, chain: Chain) -> list[Snippet]:
+        """The report's other files that the chain imports, directly or through one another."""
+        known = {name for profile in self.profiles.known.values() for name in profile.import_names}
+        reached = list(chain)
+        for snippet in reached:
+            files = [self.files[name] for name in snippet.code.modules if name in self.files.keys() - known]
+            reached += [each for each in files if each not in reached]
+        return reached[len(chain) :]
 
     def _lack(self, code: Code) -> str | None:
         if code.undefined:

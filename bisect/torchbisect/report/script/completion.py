@@ -45,15 +45,33 @@ _AMBIGUOUS = frozenset(
 
 def with_imports(code: Code, seen: Mapping[str, str]) -> tuple[Code, list[str]]:
     added = [found for name in code.undefined if (found := usual_import(name, code, seen))]
-    if not added:
-        return code, []
+    whole = _starting_with(added, code) if added else None
+    return (whole, [f"added {statement}" for statement in added]) if whole else (code, [])
+
+
+def with_files(code: Code, files: Mapping[str, Code], seen: Mapping[str, str]) -> tuple[Code, list[str]]:
+    """The script writes its other modules first. They stay modules, which matters to Dynamo and to pickle."""
+    added, edits = ["import pathlib"], []
+    for name, file in files.items():
+        complete, imports = with_imports(file, seen)
+        text = complete.text.rstrip("\n") + "\n"
+        quoted = repr(text) if "'''" in text else f"r'''{text}'''"
+        added.append(f'pathlib.Path("{name}.py").write_text({quoted}, "utf-8")')
+        edits += [
+            f"wrote {name}.py at the start of the script",
+            *(f"{each} to {name}.py" for each in imports),
+        ]
+    whole = _starting_with(added, code) if files else None
+    return (whole, edits) if whole else (code, [])
+
+
+def _starting_with(statements: list[str], code: Code) -> Code | None:
     futures = [
         each for each in code.tree.body if isinstance(each, ast.ImportFrom) and each.module == "__future__"
     ]
     at = (futures[-1].end_lineno or 0) if futures else 0
     lines = code.text.split("\n")
-    whole = Code.of("\n".join([*lines[:at], *added, *lines[at:]]))
-    return (whole, [f"added {statement}" for statement in added]) if whole else (code, [])
+    return Code.of("\n".join([*lines[:at], *statements, *lines[at:]]))
 
 
 def entry_call(code: Code) -> tuple[str, str] | None:

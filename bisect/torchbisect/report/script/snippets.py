@@ -70,7 +70,10 @@ def block_snippets(message: Message) -> list[Snippet]:
             elif code.tree.body:
                 role = _role(piece, message.pieces[number + 1 : number + 12])
                 first, lead = piece.text.partition("\n")[0], english.last_sentence(piece.before)
-                name = _FILE_NAME.search(first if first.startswith("#") else lead)
+                # A short label, such as "contents:", may stand between a file's name and its text.
+                caption = lead if len(lead) > 12 else piece.before[-60:]
+                name = _FILE_NAME.search(first) if first.startswith("#") else None
+                name = name or _FILE_NAME.search(caption)
                 found.append(
                     Snippet(
                         code,

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from torchbisect.errors import BadInput
 from torchbisect.report.sources.thread import Post, split_thread
+from torchbisect.report.structure.transcripts import WRITEFILE
 from torchbisect.report.text import clean
 
 _GH_COMMENT = re.compile(r"^(?=author:\t\S+\nassociation:)", re.M)
@@ -87,10 +88,11 @@ def _notebook(text: str) -> Thread:
         cells = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
         installs = [line for cell in cells for line in re.findall(r"(?m)^[!%](pip .*)", cell.source)]
         session = "\n".join(map(_entry, cells))
+        files = [cell.source.strip() for cell in cells if WRITEFILE.match(cell.source.strip())]
         python = notebook.metadata.get("language_info", {}).get("version")
     except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
         raise BadInput("The notebook is damaged or cut short; save it again from Jupyter.") from None
-    blocks = [f"{_FENCE}\n{block}\n{_FENCE}" for block in ("\n".join(installs), session) if block]
+    blocks = [f"{_FENCE}\n{block}\n{_FENCE}" for block in ("\n".join(installs), *files, session) if block]
     body = "\n\n".join([*notes, *blocks, f"Python version: {python}" if python else ""])
     return Thread(*split_thread(clean(body)))
 
@@ -98,7 +100,7 @@ def _notebook(text: str) -> Thread:
 def _entry(cell: Any) -> str:
     source = cell.source.strip()
     if re.match(r"%%(?!time|capture)", source):
-        return ""  # The cell is in another language.
+        return ""  # The cell is in another language, or is a file.
     shown = [
         "\n".join(each.traceback)
         if each.output_type == "error"

@@ -10,6 +10,7 @@ from torchbisect.report.structure import syntax, tracebacks
 PROMPT = re.compile(r"\s{0,12}(?:>>>|In ?\[[\d ]{0,6}\]:)(?: |$|(?=[a-z]))")
 _MORE = re.compile(r"\s{0,16}\.\.\.:?(?: |$)")
 _OUT = re.compile(r"\s*Out ?\[\d+\]: ?")
+WRITEFILE = re.compile(r"%%(?:write)?file +(\w+\.py)\b")
 _TIMING_MAGIC = re.compile(r"^(\s*)%time(?:it)? +(?:-\w ?\d* +)*")
 ECHO_EDIT = "printed the values that an interactive prompt would echo"
 
@@ -81,6 +82,8 @@ def without_magic(line: str) -> str | None:
     line = _TIMING_MAGIC.sub(r"\1", line)
     if setting := re.fullmatch(r"%(?:set_)?env +(\w+)(?: ?= ?| +)(.*)", line):
         return f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
+    if file := WRITEFILE.match(line):
+        return f"# {file[1]}"
     return None if re.match(r"%%?[a-z]|![a-z]|[\w.]+\?\??$", line) else line
 
 
