@@ -1,5 +1,6 @@
 import json
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -17,7 +18,15 @@ def test_the_verdicts_command_opens_a_shell_in_which_pdb_works(world, bisect, sa
     good, bad = json.loads(out)["findings"][0]["shells"]
     assert "--on=toylib==1.1.0" in good
     words = ["-m", "torchbisect", *shlex.split(bad)[1:], *world.flags(sandbox)]
-    shell = pexpect.spawn(sys.executable, words, encoding="utf-8", timeout=60, dimensions=(33, 101))
+    shell = pexpect.spawn(
+        sys.executable,
+        words,
+        encoding="utf-8",
+        timeout=60,
+        dimensions=(33, 101),
+        # Tests started as a background job inherit an ignored Ctrl-C, which a user's terminal does not.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     for awaited, typed in (
         (r"`python repro.py`[\s\S]*" + PROMPT, "python -m pdb -c continue repro.py\r"),
         (r"cannot split 7[\s\S]*\(Pdb\)", "p number * 6\r"),
