@@ -36,6 +36,38 @@ def test_a_failure_that_the_script_catches(world):
     assert verdict.matched.endswith("(which the script catches)")
 
 
+CATCHES = "import toylib\ntry:\n    toylib.halve(7)\nexcept Exception as e:\n    print(f'Error: {e}')\n"
+LISTING = "```\nPyTorch version: N/A\nIs debug build: False\n```\n\ntoylib==1.2.0"
+
+
+def test_an_exception_that_the_script_only_prints_is_fixed_where_nothing_is_printed(world):
+    with_bodies(world, RIGHT, RIGHT, "raise KeyError('operand went missing')", RIGHT)
+    verdict = run(world, CATCHES, "There is a failure, in a strange corner.", LISTING)
+    assert claims(verdict) == BROKE | {("toylib", "fixed", "1.2.0", "1.3.0")}
+
+
+def test_an_undescribed_exception_on_the_way_is_not_the_failure(world):
+    with_bodies(world, "raise KeyError('operand went missing')")
+    verdict = run(world, CATCHES + "print(toylib.__name__)\n", "There is a failure.")
+    assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
+
+
+FLAGS = "import toylib\nprint(toylib.halve(0)){}\nprint(toylib.halve(1)){}\nprint(toylib.halve(2)){}\n"
+
+
+def test_recurring_values_in_comments_count_in_their_order(world):
+    with_bodies(world, "return number > 0", "return number > 0", "return number > 1", "return number > 0")
+    verdict = run(world, FLAGS.format("  # False", "  # False", "  # True"), "The flag is wrong.")
+    assert claims(verdict) == BROKE | {("toylib", "fixed", "1.2.0", "1.3.0")}
+
+
+def test_a_common_value_that_is_printed_less_often_is_not_still_the_bug(world):
+    with_bodies(world, "return number > 1", "return number > 1", "return number > 1", "return number > 0")
+    verdict = run(world, FLAGS.format("", "  # False", ""), "The flag is wrong.")
+    assert verdict.reproduced
+    assert [(each.version, each.result) for each in verdict.newest] == [("1.4.0", "skip")]
+
+
 def test_a_crash_by_signal_is_not_confused_with_another_signal(world):
     with_bodies(world, RIGHT, "os.kill(os.getpid(), 8)", "os.kill(os.getpid(), 11)")
     verdict = run(world, SCRIPT, "```\nSegmentation fault (core dumped)\n```")

@@ -67,6 +67,18 @@ def is_printed(raised: Raised, run: Run) -> bool:
     return any(text and text in run.stdout + run.stderr for text in (first, raised.type))
 
 
+def only_prints_its_end(script: str) -> bool:
+    """Whether the script's one handler does what the interpreter would: it takes any error, prints it and ends."""
+    try:
+        tree = ast.parse(script)
+    except (SyntaxError, ValueError):
+        return False
+    match [node for node in ast.walk(tree) if isinstance(node, ast.Try)]:
+        case [ast.Try(handlers=[ast.ExceptHandler(type=ast.Name(id="Exception"))], orelse=[]) as only]:
+            return only is tree.body[-1]
+    return False
+
+
 def _is_optional_import(raised: Raised, script: str) -> bool:
     if not raised.frames:
         return raised.type in ("ImportError", "ModuleNotFoundError")

@@ -1,5 +1,6 @@
 """Signatures of wrong results that are only printed."""
 
+import re
 from collections.abc import Sequence
 
 from torchbisect.judge.handlers import as_pass, look_alike
@@ -11,6 +12,8 @@ from torchbisect.report.model import Stated
 
 ANOTHER_RESULT = "it prints neither the reported result nor the expected one"
 NO_OUTPUT = "it prints nothing to compare"
+PARTLY_GONE = "it prints the reported value in fewer places, and the report does not say which is wrong"
+_COMMON = re.compile(r"(?:tensor\()?(?:True|False|None|\d\.?0?)\)?")
 _MOST_SIDE_BY_SIDE = 50
 
 
@@ -48,7 +51,11 @@ class Prints(Signature):
             if self._as_expected(output, tolerant):
                 return GOOD
         if self.actual and all(shows(stated, output, self._dtypes) for stated in self.actual):
-            return BAD
+            # The one that went may have been the wrong one, and those that stay may be right.
+            is_unclear = any(
+                _COMMON.fullmatch(each.text) and self._is_rarer(each, output) for each in self.actual
+            )
+            return skip("another-result", PARTLY_GONE) if is_unclear else BAD
         if not output.strip():
             return skip("no-output", NO_OUTPUT)
         if self.expected or self.good_reference is not None:
@@ -101,11 +108,14 @@ class Prints(Signature):
     def _occurs_less(self, output: str) -> bool:
         """A short wrong value such as 0 may also be printed, rightly, somewhere else."""
         return any(
-            len(_places(stated, output, self._dtypes, False))
-            < len(_places(stated, self.reference, self._dtypes, False))
+            self._is_rarer(stated, output)
             or any(shows(stated, expected.text, self._dtypes) for expected in self.expected)
             for stated in self.actual
         )
+
+    def _is_rarer(self, stated: Stated, output: str) -> bool:
+        now, before = (len(_places(stated, each, self._dtypes, False)) for each in (output, self.reference))
+        return now < before
 
     def _in_what_changed(self, stated: Stated, output: str, tolerant: bool) -> bool:
         """The expected values must stand where the output changed: the wrong output may hold them too."""

@@ -23,7 +23,13 @@ from torchbisect.judge.failures import (
     warnings_of,
     while_importing,
 )
-from torchbisect.judge.handlers import caught_something, handled, is_printed, newly_handled
+from torchbisect.judge.handlers import (
+    caught_something,
+    handled,
+    is_printed,
+    newly_handled,
+    only_prints_its_end,
+)
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.logged import in_logs
 from torchbisect.judge.measured import NO_NUMBER, Measures, looks_higher_is_better
@@ -179,8 +185,10 @@ def _failure(claim: Claim, run: Run) -> Signature | None:
     if run.raised and run.exit_code and _could_be_meant(claim, run.raised):
         return _raises(run.raised).but(described=_is_described(claim, run.raised))
     for each in run.caught if symptom.kind == "exception" and not run.raised else ():
-        if is_printed(each, run) and _could_be_meant(claim, (each,)) and _is_described(claim, (each,)):
-            return Raises(description=summary(each, 400) + _CAUGHT, chain=(each,))
+        if is_printed(each, run) and _could_be_meant(claim, (each,)):
+            described = _is_described(claim, (each,))
+            if described or only_prints_its_end(claim.script):
+                return Raises(description=summary(each, 400) + _CAUGHT, chain=(each,), described=described)
     blocked = obstacle(run)
     by_status_alone = blocked and blocked.code == "other-failure" and not run.raised
     if by_status_alone and 0 < (run.exit_code or 0) < 126 and (unspecific or symptom.kind == "wrong-result"):

@@ -135,9 +135,15 @@ class StatedReader:
                 comments.append((comment, shows))
                 unclosed = 0
             unclosed += sum(map(comment.count, "([")) - sum(map(comment.count, ")]"))
+        start = len(self.found["actual"])
         for comment, shown in comments:
             if not tracebacks.inline_exceptions(comment):
                 self._comment(_ARROW.sub("", comment), shown)
+        # Where values recur, as True and False do, only their order tells the wrong output from the right.
+        texts = [each.text for each, _ in self.found["actual"][start:]]
+        if 1 < len(set(texts)) < len(texts):
+            del self.found["actual"][start:]
+            self._add("actual", "\n".join(texts))
 
     def _comment(self, comment: str, after_output: bool) -> None:
         opening = VALUES.match(comment)

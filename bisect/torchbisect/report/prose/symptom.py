@@ -55,6 +55,8 @@ class _Evidence:
         comments = (syntax.comment_of(line) for line in self.code.split("\n") if "#" in line)
         self.comments = "\n".join(filter(None, comments))
         self.output = "\n".join(piece.text for piece in message.of("output", "error"))
+        # collect_env's listing is pasted like output, but the script did not print it.
+        self.has_output = any("PyTorch version" not in each.text for each in message.of("output", "error"))
         self.words = f"{self.prose}\n{self.comments}"
         self.said = self._weightiest()
 
@@ -71,7 +73,7 @@ class _Evidence:
         for kind, weight in measurements.weigh(run, "\n".join([self.title, *told])).items():
             scores[kind] += weight
         # A script that catches an exception only to print it is there to show that exception.
-        if re.search(r"except \w*Exception as \w+:\s+print\(", self.code) and not self.output:
+        if re.search(r"except \w*Exception as \w+:\s+print\(", self.code) and not self.has_output:
             scores["exception"] += 1
         return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
@@ -119,7 +121,12 @@ class _Evidence:
             return "wrong-result"
         # For the same reason, a titled report that only displays something is about what it displays.
         calls = re.search(r"(?m)^[^#\n(]*\(", self.code)
-        if said is None and self.title and calls and (self.output or self.comments or "print(" in self.code):
+        if (
+            said is None
+            and self.title
+            and calls
+            and (self.has_output or self.comments or "print(" in self.code)
+        ):
             return "wrong-result"
         return said or "none"
 
