@@ -99,7 +99,7 @@ def test_a_newest_release_that_cannot_be_judged_is_named_whatever_the_file_is_ca
     world.file(os.fsdecode(b"backlog/caf\xe9.md"), REPORT)
     _, out, err = bisect("sweep", "backlog", "--json")
     assert states(out) == {"caf\\xe9.md": "inconclusive"}
-    assert "toylib 1.4.0 could not be tested" in err
+    assert "Reproduced on toylib 1.2.0. toylib 1.4.0 could not be tested" in err
 
 
 @pytest.fixture

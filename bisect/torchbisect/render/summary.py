@@ -11,7 +11,8 @@ def headline(verdict: Verdict) -> str:
     return flat(answer(verdict))
 
 
-def answer(verdict: Verdict) -> Line:
+def answer(verdict: Verdict, *, only_fix: bool = False) -> Line:
+    """With `only_fix`, nobody asked where it broke, so that is not said to be missing."""
     if verdict.progress:
         return sentence([("Still bisecting",), *_changes(verdict)])
     if verdict.needs_device and not verdict.reproduced:
@@ -28,7 +29,11 @@ def answer(verdict: Verdict) -> Line:
     why = headline_reason(verdict)
     if verdict.status != "found" and not clauses:
         return ("Inconclusive: ", why) if why else ("Inconclusive.",)
-    if verdict.status != "found" and all(finding.change == "fixed" for finding in verdict.findings):
+    if (
+        verdict.status != "found"
+        and not only_fix
+        and all(finding.change == "fixed" for finding in verdict.findings)
+    ):
         clauses.append(
             ("stopped before finding where it broke" if verdict.stopped else "where it broke is not known",)
         )

@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from torchbisect.render.comment import table
-from torchbisect.render.summary import answer, headline
-from torchbisect.render.text import code, inline, one_line
+from torchbisect.render.summary import answer
+from torchbisect.render.text import Line, code, flat, inline, one_line
 from torchbisect.verdict import Verdict
 
 _HEAD = ("Report", "State", "Verdict")
@@ -31,12 +31,12 @@ def terminal_table(rows: Sequence[Swept]) -> Table:
     shown = Table(*_HEAD, caption=tally(rows), caption_justify="left", box=None)
     for row in rows:
         state = Text(row.state, _COLOURS.get(row.state, ""))
-        shown.add_row(Text(one_line(row.source)), state, Text(one_line(headline(row.verdict), 300)))
+        shown.add_row(Text(one_line(row.source)), state, Text(one_line(flat(_answer(row)), 300)))
     return shown
 
 
 def markdown_table(rows: Sequence[Swept]) -> str:
-    cells = [(code(row.source), row.state, inline(answer(row.verdict))) for row in rows]
+    cells = [(code(row.source), row.state, inline(_answer(row))) for row in rows]
     return f"{table(_HEAD, cells)}\n\n{tally(rows)}"
 
 
@@ -45,3 +45,7 @@ def tally(rows: Sequence[Swept]) -> str:
         f"{count} {state}" for state, count in Counter(row.state for row in rows).most_common()
     )
     return f"{len(rows)} report{'s' * (len(rows) != 1)}" + (f": {counts}." if rows else ".")
+
+
+def _answer(row: Swept) -> Line:
+    return answer(row.verdict, only_fix=True)
