@@ -75,6 +75,15 @@ def test_with_no_version_and_no_day_a_short_bad_stretch_is_found(world):
     assert releases(world, report_of(versions="")).reported == {"toylib": "1.7.0"}
 
 
+def test_with_no_version_the_releases_between_another_failure_and_a_pass_are_tried(world):
+    other = "def halve(number):\n    raise KeyError('not written yet')\n"
+    world.library(
+        core=lambda at: other if at < 12 else FAILS if at == 12 else WORKS,
+        releases={f"1.{at}.0": at for at in range(40)},
+    )
+    assert releases(world, report_of(versions="")).reported == {"toylib": "1.12.0"}
+
+
 def test_with_no_version_an_old_release_that_fails_otherwise_is_no_reproduction(world):
     world.library(core=lambda at: FAILS.replace("cannot split", "licence lost for") if at < 15 else WORKS)
     assert not releases(world, report_of(outcome="It raises an error.", versions="")).reproduced

@@ -93,13 +93,18 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
     of_the_day = [*by_then, *[at for at in firsts if by_then and at > by_then[0]][:1]]
     queue = [*of_the_day, *(last - back for back in (0, *outward(last)))]
     tried: list[int] = []
-    floor, ran = -1, -1
+    floor, ran, passed, failed = -1, -1, set[int](), set[int]()
     while len(tried) < MOST_UNNAMED:
         queue = [at for at in queue if at not in tried and at > floor]
-        gaps = [[at for at in firsts if max(low, floor) < at < high] for low, high in pairwise(sorted(tried))]
-        if not queue and not any(gaps):
+        gaps = {
+            (low, high): [at for at in firsts if max(low, floor) < at < high]
+            for low, high in pairwise(sorted(tried))
+        }
+        if not queue and not any(gaps.values()):
             return
-        widest = max(reversed(gaps), key=len, default=[])
+        # Where another failure turns into a pass, that code was being worked on, and the report may be of then.
+        turning = [gap for (low, high), gap in gaps.items() if gap and low in failed and high in passed]
+        widest = max(reversed(turning or gaps.values()), key=len, default=[])
         tried.append(at := queue[0] if queue else widest[len(widest) // 2])
         version = releases[at].version
         why = (
@@ -108,7 +113,12 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
             else note("version-found", version=version)
         )
         yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
-        if evidence.state(point) != "skip" or not evidence.why_skipped(point).absent:
+        why_skipped = evidence.why_skipped(point) if evidence.state(point) == "skip" else None
+        if not why_skipped:
+            passed.add(at)
+        elif why_skipped.code == "other-failure":
+            failed.add(at)
+        if not why_skipped or not why_skipped.absent:
             ran = max(ran, at)
         elif at < ran:
             floor = at  # What the script uses had not been written yet.
