@@ -41,6 +41,18 @@ def test_a_landed_fix_is_told_from_its_neighbours_though_no_release_fails(world)
     assert [ask(world, toy.repo_flag, toy.commits[each], report).fixes for each in (15, 16)] == [False, True]
 
 
+def test_another_output_is_a_fix_only_if_something_says_that_it_is_right(world):
+    gives = "def halve(number):\n    return {}\n".format
+    toy = world.library(core=lambda commit: gives(3.25 if commit >= 13 else 3.5))
+    for branch, value in (("right", 3.5), ("other", 9.75)):
+        toy.repo.commit({"toylib/core.py": gives(value)}, branch=branch, start=toy.commits[39])
+    report = report_of(outcome="The result is wrong:\n```\n3.25\n```")
+    alone = ask(world, toy.repo_flag, "other", report)
+    assert (alone.fixes, alone.reason_code) == (None, "fix-only-changes")
+    told = [ask(world, toy.repo_flag, each, report, good=["1.1.0"]).fixes for each in ("right", "other")]
+    assert told == [True, False]
+
+
 def test_a_change_that_only_fails_otherwise_or_leaves_early_is_no_fix(world):
     toy = world.library(broken=range(13, 40))
     for branch, body in (("other", "raise KeyError(number)"), ("exits", "raise SystemExit(0)")):

@@ -68,6 +68,42 @@ def test_a_common_value_that_is_printed_less_often_is_not_still_the_bug(world):
     assert [(each.version, each.result) for each in verdict.newest] == [("1.4.0", "skip")]
 
 
+@pytest.mark.parametrize(
+    ("comments", "words", "wrong", "right"),
+    [
+        (("False, should be True",) * 2, "", "(False, False)", "(True, True)"),
+        (("41, should be 50",) * 2, "", "(41, 41)", "(50, 50)"),
+        (("41, should be 50", "42, should be 60"), "", "(41, 42)", "(50, 60)"),
+        (("", ""), "Both calls print False, but they should print True.", "(False, False)", "(True, True)"),
+        (("nan", "nan"), "That is wrong.", "(float('nan'),) * 2", "(1.5, 2.5)"),
+    ],
+)
+def test_a_fix_of_one_wrong_line_in_two_is_not_the_fix(world, comments, words, wrong, right):
+    bad, half, good = (f"return ({each})[number]" for each in (wrong, f"({right})[0], ({wrong})[1]", right))
+    with_bodies(world, bad, bad, bad, half, good)
+    lines = (f"print(toylib.halve({at})){'  # ' * bool(each)}{each}\n" for at, each in enumerate(comments))
+    verdict = run(world, "import toylib\n" + "".join(lines), words)
+    assert [each.releases[1] for each in verdict.findings if each.change == "fixed"] == ["1.4.0"]
+    assert "again" not in headline(verdict)
+
+
+@pytest.mark.parametrize(("version", "reproduced"), [("1.2.0", True), ("1.3.0", False)])
+def test_comments_that_are_said_to_show_the_expected_values(world, version, reproduced):
+    with_bodies(world, *["return number != 1"] * 3, "return True")
+    words = "The comments show what I expect. The second call gives the wrong answer."
+    verdict = run(world, FLAGS.format(*["  # True"] * 3), words, f"toylib=={version}")
+    assert verdict.reproduced is reproduced
+    assert (("toylib", "fixed", "1.2.0", "1.3.0") in claims(verdict)) is reproduced
+
+
+def test_a_message_that_is_quoted_as_the_script_printed_it_is_the_exception(world):
+    with_bodies(world, RIGHT, RIGHT, FAILS.splitlines()[1].strip(), RIGHT)
+    script = "import toylib\ntry:\n    print(toylib.halve(7))\nexcept Exception as e:\n    print(e)\n"
+    verdict = run(world, script, "Output:\n```\ncannot split 7 into equal parts\n```")
+    assert claims(verdict) == BROKE | {("toylib", "fixed", "1.2.0", "1.3.0")}
+    assert not verdict.only_a_change
+
+
 def test_a_crash_by_signal_is_not_confused_with_another_signal(world):
     with_bodies(world, RIGHT, "os.kill(os.getpid(), 8)", "os.kill(os.getpid(), 11)")
     verdict = run(world, SCRIPT, "```\nSegmentation fault (core dumped)\n```")

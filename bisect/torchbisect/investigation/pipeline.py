@@ -143,10 +143,11 @@ def verify(request: Request, outside: Outside, emit: Emit, fix: str | Path) -> N
     if not (held := reproduce(tries, request, {}, near_the_fix)):
         return
     hypothesis, bad = held
-    if (signature := hypothesis.evidence.signature) and signature.needs_comparison:
-        if not (claimed := claimed_good(*held)):
+    if (signature := hypothesis.evidence.signature) and not signature.knows_a_pass:
+        if claimed := claimed_good(*held):
+            calibrate(hypothesis.evidence, bad, claimed, ())
+        elif signature.needs_comparison:
             raise Inconclusive(note("fix-needs-good"))
-        calibrate(hypothesis.evidence, bad, claimed, ())
     answer = Verification(hypothesis, fix).answer(bad, request.options.compiles)
     emit(Verified(str(fix), answer.fixes))
     emit(Concluded("inconclusive" if answer.fixes is None else "found", answer.why))

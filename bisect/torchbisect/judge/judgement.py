@@ -28,6 +28,7 @@ Code = Literal[
     "other-failure",
     "caught-something-new",
     "another-result",
+    "partly-gone",
     "no-output",
     "no-number",
     "halfway",
@@ -74,6 +75,11 @@ class Signature(Value):
     def needs_comparison(self) -> bool:
         """A time, or output that nobody quoted, is no failure until some version is seen to differ."""
         return False
+
+    @property
+    def knows_a_pass(self) -> bool:
+        """Whether a good run is known to be right, and not merely different."""
+        return not self.needs_comparison
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""

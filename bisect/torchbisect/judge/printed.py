@@ -1,6 +1,7 @@
 """Signatures of wrong results that are only printed."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from torchbisect.judge.handlers import as_pass, look_alike
@@ -12,8 +13,11 @@ from torchbisect.report.model import Stated
 
 ANOTHER_RESULT = "it prints neither the reported result nor the expected one"
 NO_OUTPUT = "it prints nothing to compare"
-PARTLY_GONE = "it prints the reported value in fewer places, and the report does not say which is wrong"
-_COMMON = re.compile(r"(?:tensor\()?(?:True|False|None|\d\.?0?)\)?")
+PARTLY_GONE = skip(
+    "partly-gone", "it prints what the report calls wrong in fewer places, but still prints it"
+)
+_FLAG = re.compile(r"(?:tensor\()?(?:True|False|None)\)?")
+_COMMON = re.compile(rf"{_FLAG.pattern}|(?:tensor\()?\d\.?0?\)?")
 _MOST_SIDE_BY_SIDE = 50
 
 
@@ -48,19 +52,21 @@ class Prints(Signature):
         for tolerant in (False, True):
             if self._same(output, self.reference, tolerant):
                 return BAD
-            if self._as_expected(output, tolerant):
+            if self.good_reference is not None and self._same(output, self.good_reference, tolerant):
                 return GOOD
+            if self._as_expected(output, tolerant):
+                return PARTLY_GONE if self._is_partly_gone(output) else GOOD
         if self.actual and all(shows(stated, output, self._dtypes) for stated in self.actual):
             # The one that went may have been the wrong one, and those that stay may be right.
             is_unclear = any(
                 _COMMON.fullmatch(each.text) and self._is_rarer(each, output) for each in self.actual
             )
-            return skip("another-result", PARTLY_GONE) if is_unclear else BAD
+            return PARTLY_GONE if is_unclear else BAD
         if not output.strip():
             return skip("no-output", NO_OUTPUT)
         if self.expected or self.good_reference is not None:
             return skip("another-result", ANOTHER_RESULT)
-        return GOOD
+        return PARTLY_GONE if self._is_partly_gone(output) else GOOD
 
     def steadied(self, again: Run) -> "Prints":
         """This signature, less what a second run prints differently while it is just as wrong."""
@@ -76,6 +82,10 @@ class Prints(Signature):
     @property
     def needs_comparison(self) -> bool:
         return not (self.actual or self.expected)
+
+    @property
+    def knows_a_pass(self) -> bool:
+        return bool(self.expected) or self.good_reference is not None
 
     @property
     def has_steady_output(self) -> bool:
@@ -96,14 +106,32 @@ class Prints(Signature):
         return all_equal(self._steady(output), self._steady(reference), tolerant=tolerant)
 
     def _as_expected(self, output: str, tolerant: bool) -> bool:
-        if self.good_reference is not None and self._same(output, self.good_reference, tolerant):
-            return True
         still_wrong = [
             stated for stated in self.actual if shows(stated, output, self._dtypes, tolerant=False)
         ]
         if self.actual and len(still_wrong) == len(self.actual) and not self._occurs_less(output):
             return False
         return any(self._in_what_changed(stated, output, tolerant) for stated in self.expected)
+
+    def _is_partly_gone(self, output: str) -> bool:
+        """Whether a value that the report calls wrong is left, though the output has changed for the better."""
+
+        def is_left(value: Stated) -> bool:
+            is_right_too = any(shows(value, each.text, self._dtypes) for each in self.expected)
+            return shows(value, output, self._dtypes, tolerant=False) and not is_right_too
+
+        for stated in self.actual:
+            lines = Counter(stated.text.split("\n"))
+            # With nothing expected, a mixture of values does not tell which of them is wrong.
+            for text, count in lines.items() if self.expected or len(lines) == 1 else ():
+                value = stated.but(text=text)
+                if (count > 1 or _FLAG.fullmatch(text)) and is_left(value) and self._is_rarer(value, output):
+                    return True
+        in_pairs = len(self.actual) == len(self.expected) > 1
+        return in_pairs and any(
+            is_left(wrong) and not shows(right, output, self._dtypes)
+            for wrong, right in zip(self.actual, self.expected, strict=True)
+        )
 
     def _occurs_less(self, output: str) -> bool:
         """A short wrong value such as 0 may also be printed, rightly, somewhere else."""

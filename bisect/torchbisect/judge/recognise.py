@@ -307,6 +307,15 @@ def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
     symptom, output = claim.symptom, run.stdout
     if not output.strip():
         return GOOD if "assert" in claim.script or symptom.kind == "none" else skip("no-output", NO_OUTPUT)
+    if not symptom.expected and len(run.caught) == 1 and only_prints_its_end(claim.script):
+        # `print(e)` gives a message with no type, which the report then quotes as its output.
+        before, message, _ = output.strip().partition(run.caught[0].message.strip() or "\0")
+        if (
+            message
+            and "\n" not in before
+            and any(is_quoted_in(run.caught, each.text) for each in symptom.actual)
+        ):
+            return Raises(description=summary(run.caught[0], 400) + _CAUGHT, chain=run.caught)
     dtypes = turns_on_dtype(symptom.actual, symptom.expected)
     # An exact reading goes first, as a wrong value may lie within the tolerance of the right one.
     exact = tuple(stated for stated in symptom.actual if shows(stated, output, dtypes, tolerant=False))

@@ -164,6 +164,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fix-needs-build": "Its native changes can only be carried by a full build",
     "fix-needs-good": "Nothing says which output or time is right: assert it in the script, or give --good",
     "fix-never-runs": "The repro runs none of the native code that it changes",
+    "fix-only-changes": "It changes the output ({how}), but nothing says what is right: assert it, or give --good",
     "fix-only-pins": "It changes only pinned dependencies: try those with --with",
     "fix-passes": "The repro fails {failures} of {runs} runs without the change, and passes {passes} with it ({how})",
     "fix-uncarried": "The change could not be put into any wheel near its base",

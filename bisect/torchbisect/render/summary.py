@@ -98,13 +98,16 @@ def repository(finding: Finding) -> str | None:
     return home if re.fullmatch(r"https?://[\w.-]+(?::\d+)?(?:/[\w.~-]+)*", home, re.ASCII) else None
 
 
-def _change(finding: Finding, only_a_change: bool) -> str:
+def _change(finding: Finding, verdict: Verdict) -> str:
     """Such as "torchvision broke between 0.4.2 and 0.5.0"."""
     before, after = span(finding) or (None, None)
     if finding.change == "never-worked":
         return f"no working {finding.package} was found" + (f", back to {short(after)}" if after else "")
-    if only_a_change:
-        verb = "changed the output" + " again" * (finding.change == "fixed")
+    if verdict.only_a_change:
+        is_second = finding.change == "fixed" and any(
+            each.change == "regression" for each in verdict.findings
+        )
+        verb = "changed the output" + " again" * is_second
     else:
         verb = "broke" if finding.change == "regression" else "fixed it"
     if before and after:
@@ -142,9 +145,7 @@ def _changes(verdict: Verdict) -> list[Line]:
     clauses: list[Line] = []
     for finding in verdict.findings:
         if in_headline(finding, verdict):
-            clauses.append(
-                (_change(finding, verdict.only_a_change), *_commit(finding, ", at ", ", likely at "))
-            )
+            clauses.append((_change(finding, verdict), *_commit(finding, ", at ", ", likely at ")))
     if verdict.unsupported:
         clauses.append(("the reported versions are not supported together",))
     return clauses

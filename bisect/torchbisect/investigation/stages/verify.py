@@ -21,6 +21,7 @@ from torchbisect.investigation.points import Edge, Point, fixed_point
 from torchbisect.investigation.proof import avoids_the_failure
 from torchbisect.investigation.stages.find_commit import first_flip
 from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.judge.printed import Prints
 from torchbisect.options import Compile
 from torchbisect.probe import Candidate, Symbol
 
@@ -226,6 +227,8 @@ class Verification:
     def _checked(self, edge: Edge, how: Note) -> Answer:
         if avoids_the_failure(edge, self.evidence):
             return Answer(None, note("fix-avoids-the-failure", how=how))
+        if isinstance(signature := self.evidence.signature, Prints) and not signature.knows_a_pass:
+            return Answer(None, note("fix-only-changes", how=how))
         bad, good = self.evidence.counts(edge)
         return Answer(
             True, note("fix-passes", how=how, failures=bad.failures, runs=bad.runs, passes=good.runs)

@@ -129,6 +129,7 @@ _UNCHECKED = re.compile(
     r"\b(?:silently|happily|quietly|wrongly|incorrectly) (?:accept|allow|succeed|run|pass|hand|return)"
     r"|\b(?:accepts?|allows?) (?:an? )?(?:invalid|illegal|out-of|negative|mismatched)|\blets? (?:\w+ )?through"
     r"|\b(?:missing|no|skips?|bypass\w*|lacks?) (?:\w+ ){0,2}(?:check|validation)\b|^no (?:error|exception)"
+    r"|\bactual(?: \w+)?\W{1,6}no (?:error|exception)"
     r"|(?:not|n't|fails to|no longer) (?:raise|throw|reject|validate|error)|\bshould (?:raise|throw|reject|fail)"
     r"|\b(?:but|while|whereas) (?:[\w.`]+ ){1,4}(?:succeeds|accepts)",
     re.I,

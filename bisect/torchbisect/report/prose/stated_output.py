@@ -21,6 +21,12 @@ _PLACE = re.compile(
 )
 _ARROW = re.compile(r"^(?:[-=]*>+|(?i:out(?:put)?|prints?|result|returns?|gives)\b:?) *")
 _SHOWS_NOTHING = re.compile(r"\s*(?:[\w., ]+ = |import |from |def |class |for |with |return )")
+_COMMENTS_EXPECT = re.compile(
+    r"\bcomments (?:\w+ ){0,2}(?:what (?:I|we) (?:would )?expect"
+    r"|(?:the )?(?:expected|correct) (?:values?|outputs?|results?)[.,:])"
+    r"|\bexpected (?:values?|outputs?|results?) (?:\w+ ){0,2}in (?:the )?comments",
+    re.I,
+)
 _MOST = 20
 
 
@@ -30,11 +36,15 @@ class StatedReader:
         self.found: dict[Which, list[tuple[Stated, bool]]] = {"actual": [], "expected": []}
         self.session: tuple[int, Which, int] | None = None
         """Where the output of the session that is being read was last put."""
+        self.in_comments: Which = "actual"
+        """What a bare value in a comment is."""
 
     def read(self, messages: list[Message]) -> tuple[tuple[Stated, ...], tuple[Stated, ...]]:
         """The actual and the expected."""
         for message in messages:
             previous = None
+            wished = any(_COMMENTS_EXPECT.search(piece.text) for piece in message.of("prose"))
+            self.in_comments = "expected" if wished else "actual"
             for piece in message.pieces:
                 if piece.kind == "output":
                     self._block(piece, previous)
@@ -135,15 +145,17 @@ class StatedReader:
                 comments.append((comment, shows))
                 unclosed = 0
             unclosed += sum(map(comment.count, "([")) - sum(map(comment.count, ")]"))
-        start = len(self.found["actual"])
+        found, texts = self.found[which := self.in_comments], list[str]()
+        start = len(found)
         for comment, shown in comments:
             if not tracebacks.inline_exceptions(comment):
+                before = len(found)
                 self._comment(_ARROW.sub("", comment), shown)
-        # Where values recur, as True and False do, only their order tells the wrong output from the right.
-        texts = [each.text for each, _ in self.found["actual"][start:]]
-        if 1 < len(set(texts)) < len(texts):
-            del self.found["actual"][start:]
-            self._add("actual", "\n".join(texts))
+                texts += dict.fromkeys(each.text for each, _ in found[before:])
+        # Where values recur, as True and False do, only their order and number tell wrong output from right.
+        if len(set(texts)) < len(texts) or (which == "expected" and texts):
+            del found[start:]
+            self._add(which, "\n".join(texts))
 
     def _comment(self, comment: str, after_output: bool) -> None:
         opening = VALUES.match(comment)
@@ -151,7 +163,7 @@ class StatedReader:
             rest = comment[opening.end() : opening.end() + 300]
             judged = re.split(r"[,;]", rest)[0] if any(self.wording.read(rest)) else rest
             alone = not any(self.wording.read(judged))
-            self._add((self._caption(judged) if alone else None) or "actual", opening[0])
+            self._add((self._caption(judged) if alone else None) or self.in_comments, opening[0])
             self._sentence(rest)
         elif after_output or self.wording.which(comment[:300]):
             self._sentence(comment)
