@@ -13,7 +13,7 @@ CANDIDATE = Candidate(python="3", sources=(), as_of=date(2024, 1, 1))
 
 def make_environment(root, files=None, prefix=None):
     """A virtual environment with `files` in its site-packages, on the Python at `prefix` or on this one."""
-    python = prefix / "bin" / "python" if prefix else Path(sys.executable).resolve()
+    python = prefix / "bin" / "python3" if prefix else Path(sys.executable).resolve()
     ask = "import sys; print('python%d.%d' % sys.version_info[:2])"
     name = subprocess.check_output([python, "-S", "-c", ask], text=True).strip()
     site_packages = root / "lib" / name / "site-packages"

@@ -1,7 +1,6 @@
 """What runs on a node of a cluster, with that node's own cache and sandbox. It does not import Ray."""
 
 import io
-import tarfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from backports import tarfile  # Debian 12's Python 3.11.2 has no extraction filters.
 
 from torchbisect.builder import BuildRequest
 from torchbisect.errors import BisectError, Unavailable
