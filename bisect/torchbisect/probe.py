@@ -169,6 +169,10 @@ class Probe(Value):
     """Record `Run.trace`. It is slow, so timings of such a run mean nothing."""
     exclusive: bool = False
     """A timing probe: nothing else of ours may run on the machine meanwhile."""
+    full: bool = False
+    """Run on the full install, even where a lean one would be tried."""
+    cold: bool = False
+    """Use no warm start of any kind."""
 
 
 class Trace(Value):
@@ -208,6 +212,8 @@ class Run(Value):
     signal: str | None = None
     raised: tuple[Raised, ...] = ()
     """The uncaught exception, then its causes, innermost last. Under a test runner, the first failure."""
+    failed_test: str = ""
+    """The test whose failure is in `raised`: pytest's node id with its parameters, or unittest's dotted id."""
     stack: tuple[Frame, ...] = ()
     """Where Python was at a fatal signal or a timeout, outermost first, if that is known."""
     caught: tuple[Raised, ...] = ()

@@ -41,6 +41,7 @@ LIBRARY = {
             raise ChildFailedError("Root Cause (first failure):\\n  exitcode  : %d (pid: 7)" % codes[0])
     """,
 }
+WITH_PYTEST = {"PYTHONPATH": sysconfig.get_path("purelib"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 LAUNCH = ("python", "-m", "torch.distributed.run", "repro.py")
 
 
@@ -127,8 +128,10 @@ def test_a_missing_command_is_an_exit_of_127(run):
     assert result.exit_code == 127 and "no-such-program" in result.stderr
 
 
-@pytest.mark.parametrize("runner", ["unittest", "pytest"])
-def test_a_test_runners_first_real_failure_counts(run, runner):
+@pytest.mark.parametrize(
+    ("runner", "test_id"), [("unittest", "repro.Cases.test_b"), ("pytest", "repro.py::Cases::test_b")]
+)
+def test_a_test_runners_first_real_failure_counts(run, runner, test_id):
     script = """
         import unittest, lib
         class Cases(unittest.TestCase):
@@ -137,10 +140,37 @@ def test_a_test_runners_first_real_failure_counts(run, runner):
             def test_b(self): lib.fail()
             def test_c(self): self.fail("later")
     """
-    variables = {"PYTHONPATH": sysconfig.get_path("purelib"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    result = run(script, command=("python", "-m", runner, "repro.py"), variables=variables)
+    result = run(script, command=("python", "-m", runner, "repro.py"), variables=WITH_PYTEST)
+    assert result.failed_test == test_id
     assert [each.type for each in result.raised] == ["ValueError", "KeyError"]
     assert result.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("runner", "script", "test_id"),
+    [
+        (
+            "pytest",
+            "import pytest\n@pytest.mark.parametrize('n', [1, 0])\ndef test_n(n): 1 / n",
+            "repro.py::test_n[0]",
+        ),
+        ("pytest", "1 / 0", ""),
+        (
+            "unittest",
+            "import unittest\nclass A(unittest.TestCase):\n def test_n(self):\n  with self.subTest(n=0): 1 / 0",
+            "repro.A.test_n",
+        ),
+    ],
+)
+def test_a_failed_test_has_its_parameters_and_a_failed_collection_names_none(run, runner, script, test_id):
+    result = run(script, command=("python", "-m", runner, "repro.py"), variables=WITH_PYTEST)
+    assert (result.raised[0].type, result.failed_test) == ("ZeroDivisionError", test_id)
+
+
+def test_a_repro_finds_ldconfig_and_may_load_a_library_with_an_executable_stack(run):
+    script = "import os, shutil\nprint(bool(shutil.which('ldconfig')), os.environ['GLIBC_TUNABLES'])"
+    result = run(script, variables={"GLIBC_TUNABLES": "glibc.malloc.check=0"})
+    assert result.stdout == "True glibc.rtld.execstack=2:glibc.malloc.check=0\n"
 
 
 def test_only_warnings_that_are_shown_are_recorded(run):

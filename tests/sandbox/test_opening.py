@@ -55,6 +55,17 @@ def test_an_image_is_built_once_for_each_base(fake_engine):
     assert fake_engine.built == ["base:1", "base:1"]
 
 
+@pytest.mark.parametrize(("base", "pulled"), [("base:1", []), (None, [DEFAULT_BASE])])
+def test_a_credential_helper_that_is_missing_is_done_without(
+    fake_engine, monkeypatch, tmp_path, base, pulled
+):
+    (tmp_path / "config.json").write_text('{"credsStore": "absent"}')
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    fake_engine.registry.append(DEFAULT_BASE)
+    Images(connect(), base, True).ensure("run")
+    assert (fake_engine.pulled, fake_engine.built) == (pulled, [base or DEFAULT_BASE])
+
+
 def test_a_failed_pull_or_build_is_one_sentence(fake_engine):
     with pytest.raises(Fault, match=r"could not be pulled \(manifest unknown\)"):
         Images(connect(), None, True).ensure("run")

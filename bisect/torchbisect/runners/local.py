@@ -104,8 +104,10 @@ class LocalRunner:
                 return run
 
     def _needs_full_install(self, probe: Probe) -> bool:
+        if probe.full or probe.device != "cpu":
+            return True
         plans = (self._services.planner.plan(step.candidate) for step in probe.steps)
-        return probe.device != "cpu" or any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
+        return any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
 
     def _attempt(self, probe: Probe, *, full: bool) -> Run | None:
         if self._services.stop.is_set():

@@ -4,16 +4,23 @@ import io
 import os
 import re
 import threading
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from docker import DockerClient
+from docker.auth import AuthConfig
+from docker.credentials.errors import StoreError
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
 from torchbisect.errors import Fault
 from torchbisect.sandbox.engine import engine_faults, reason_of
 from torchbisect.stopping import unless_stopped
 from torchbisect.values import digest
+
+T = TypeVar("T")
 
 DOCKERFILES = Path(__file__).parent.parent / "images"
 DEFAULT_BASE = "debian:bookworm-slim"
@@ -72,7 +79,7 @@ class Images:
         tag = published_tag(registry, name)
         if self._upstream and not self._id(tag):
             with suppress(APIError):
-                unless_stopped(self._stop, lambda: self.client.images.pull(tag))
+                self._ask(lambda: self.client.images.pull(tag))
         return tag if self._id(tag) else None
 
     def _built(self, name: str) -> str:
@@ -80,14 +87,29 @@ class Images:
         base_id = self._id(base) or self._pull(base)
         tag = f"torchbisect-{name}:{digest(text, base_id)}"
         if not self._id(tag):
-            file = io.BytesIO(text.encode())
-            unless_stopped(
-                self._stop,
+            self._ask(
                 lambda: self.client.images.build(
-                    fileobj=file, tag=tag, buildargs={"BASE": base}, rm=True, forcerm=True
-                ),
+                    fileobj=io.BytesIO(text.encode()),
+                    tag=tag,
+                    buildargs={"BASE": base},
+                    rm=True,
+                    forcerm=True,
+                )
             )
         return tag
+
+    def _ask(self, request: Callable[[], T]) -> T:
+        """Make a pull or a build. Public images need no credential helper, so a broken one is done without."""
+        warnings.filterwarnings("ignore", module="docker.credentials")
+        try:
+            return unless_stopped(self._stop, request)
+        except (StoreError, DockerException) as error:
+            if not isinstance(error.__cause__, StoreError) and not isinstance(error, StoreError):
+                raise
+        # The SDK has no setting for this, and it reads the user's file again if it is left with no entry.
+        api: Any = self.client.api
+        api._auth_configs = AuthConfig({"auths": {"localhost": {}, **api._auth_configs.auths}})
+        return unless_stopped(self._stop, request)
 
     def _base(self, name: str) -> str:
         own_default = re.search(r"^ARG BASE=(\S+)", recipe(name), re.MULTILINE)
@@ -100,7 +122,7 @@ class Images:
                 "name one that is with --base-image."
             )
         try:
-            return str(unless_stopped(self._stop, lambda: self.client.images.pull(base)).id)
+            return str(self._ask(lambda: self.client.images.pull(base)).id)
         except APIError as error:
             raise Fault(
                 f"The base image {base} could not be pulled ({reason_of(error)}): "

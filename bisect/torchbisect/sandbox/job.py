@@ -25,7 +25,11 @@ BOOTSTRAP = (
     "-c",
     "import json,sys; job=json.loads(sys.stdin.buffer.readline().decode()); exec(job['program']); main(job)",
 )
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Triton looks for the driver with `ldconfig`, which is in `sbin`.
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+# From 2.41, glibc loads a library that asks for an executable stack, as those of torch 1.11 and 1.12 do,
+# only with this setting. Older versions ignore it.
+EXECUTABLE_STACK = "glibc.rtld.execstack=2"
 RECORD_KINDS = (
     "raised",
     "caught",
@@ -188,7 +192,10 @@ class Job:
             **self.probe.steps[index].variables,
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        return variables | {"PATH": _joined(str(root / "bin"), variables["PATH"])}
+        return variables | {
+            "PATH": _joined(str(root / "bin"), variables["PATH"]),
+            "GLIBC_TUNABLES": _joined(EXECUTABLE_STACK, variables.get("GLIBC_TUNABLES")),
+        }
 
 
 @contextmanager

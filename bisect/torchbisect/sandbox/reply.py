@@ -53,6 +53,7 @@ class Failure(Value):
     outermost: bool = False
     """From a process that no other Python process started."""
     test: bool = False
+    test_id: str = ""
 
 
 class Usage(Value):
@@ -197,9 +198,9 @@ def _with_failure(run: Run, code: int | None, failures: tuple[Failure, ...], com
     number = -code if code and code < 0 else 0
     if code and code > 128 and PurePosixPath(command[0]).name in SHELLS:
         number = code - 128
-    tests = [each.chain for each in failures if each.test and code != 0]
+    tests = [each for each in failures if each.test and code != 0]
     outermost = [each.chain for each in failures if each.outermost]
-    raised = tests[0] if tests else outermost[-1] if outermost else ()
+    raised = tests[0].chain if tests else outermost[-1] if outermost else ()
     if raised and _is_launchers(raised[0]):
         # A launcher only says that a worker failed. The first worker to do so holds the cause.
         workers = [each.chain for each in failures if not each.outermost]
@@ -209,6 +210,8 @@ def _with_failure(run: Run, code: int | None, failures: tuple[Failure, ...], com
             raised = workers[0]
     elif not raised and code and not number:
         raised = last_exception(run.stderr)
+    if tests and raised == tests[0].chain:
+        run = run.but(failed_test=tests[0].test_id)
     if 0 < number < signal.SIGRTMIN and number in signal.valid_signals():
         return run.but(ending="signal", signal=signal.Signals(number).name, exit_code=None, raised=raised)
     if code and code < 0:

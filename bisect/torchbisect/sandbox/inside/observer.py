@@ -103,9 +103,10 @@ def uncaught(error):
         record("raised", {"chain": chain(error), "outermost": DEPTH == 0 and os.getpid() == PID})
 
 
-def test_failed(error):
+def test_failed(error, test_id):
+    """`test_id` is empty when the runner failed to load the tests."""
     if is_news("failed", os.getpid()):
-        record("raised", {"chain": chain(error), "test": True})
+        record("raised", {"chain": chain(error), "test": True, "test_id": test_id})
 
 
 def caught(error):
@@ -153,9 +154,12 @@ def seed():
 
 
 def watch_unittest(module):
+    def failed(result, test, err):
+        test_failed(err[1], "" if type(test).__module__ == "unittest.loader" else str(test.id()))
+
     for name in ("addError", "addFailure"):
-        before(module.TestResult, name, lambda result, test, err: test_failed(err[1]))
-    before(module.TestResult, "addSubTest", lambda result, test, subtest, err: err and test_failed(err[1]))
+        before(module.TestResult, name, failed)
+    before(module.TestResult, "addSubTest", lambda result, test, _, err: err and failed(result, test, err))
 
 
 ON_IMPORT = {

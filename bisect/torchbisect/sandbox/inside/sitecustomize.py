@@ -24,9 +24,11 @@ def run_the_environments_own():
         exec(spec.loader.get_code("sitecustomize"), {"__name__": "sitecustomize", "__file__": spec.origin})
 
 
-def pytest_exception_interact(call):
+def pytest_exception_interact(node, call):
     error = call.excinfo.value
-    observer.test_failed((error.__cause__ or error) if type(error).__name__ == "CollectError" else error)
+    if type(error).__name__ == "CollectError":
+        error = error.__cause__ or error
+    observer.test_failed(error, "" if call.when == "collect" else node.nodeid)
 
 
 if "TORCHBISECT_OBSERVE" in os.environ:
