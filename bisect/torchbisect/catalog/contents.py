@@ -11,9 +11,10 @@ from email.parser import HeaderParser
 import requests
 import urllib3
 from packaging.requirements import InvalidRequirement, Requirement
-from remotezip import RangeNotSupported, RemoteIOError, RemoteZip
+from remotezip import RangeNotSupported, RemoteIOError, RemoteZip, RemoteZipError
 
 from torchbisect.cache import Cache
+from torchbisect.catalog.apis import Names
 from torchbisect.catalog.http import TIMEOUT, TRIES, Session, fetch, unreachable
 from torchbisect.catalog.release import Wheel
 from torchbisect.catalog.tags import markers
@@ -52,6 +53,19 @@ class Contents:
             lambda: json.dumps(self._read(wheel, paths.__contains__)),
         )
         return dict(json.loads(text))
+
+    def presence(self, wheel: Wheel, dotted: Sequence[str]) -> str:
+        """A `Presence`. It is `unknown` if the server does not serve parts of the wheel."""
+
+        def read() -> str:
+            with RemoteZip(wheel.url, session=self.session, timeout=TIMEOUT) as archive:
+                return Names(archive).presence(dotted)
+
+        try:
+            key = (wheel.url, wheel.sha256, dotted)
+            return self.cache.memo("apis", key, lambda: unless_stopped(self.session.stop, read))
+        except (RemoteZipError, *_BROKEN_TRANSFER):
+            return "unknown"
 
     def size(self, wheel: Wheel) -> int | None:
         def ask() -> str:

@@ -89,6 +89,21 @@ class Catalog:
         posts = [each for each in listing if each.is_postrelease and Version(each.base_version) == number]
         return listing[max(posts)] if posts else None
 
+    def lacks(self, release: Release, api: str, python: str, *, known: Release) -> bool:
+        """Whether `release` lacks a dotted name such as `torch.compile`. False also means "cannot tell".
+
+        Nothing is installed. Compiled code can add names that no file shows, so a name only counts as
+        lacking if the same reading does find it in `known`, a release that has it.
+        """
+        wheel, other = release.wheel_for(python), known.wheel_for(python)
+        if not wheel or not other:
+            return False
+        parts = api.split(".")
+        for dotted in (parts[:length] for length in range(2, len(parts) + 1)):
+            if self.contents.presence(wheel, dotted) == "absent":
+                return self.contents.presence(other, dotted) == "defined"
+        return False
+
     def variants(self, package: str, version: str) -> set[str]:
         """The CUDA variants in which a profile's own indexes have this version."""
         channels: tuple[Channel, ...] = ("nightly",) if nightly_day(version) else ("release", "candidate")
