@@ -34,13 +34,13 @@ jobs:
         bisect-${{ github.event.issue.number || github.run_id }}-${{
         github.event.comment.id || github.event.label.id || 'report' }}
     steps:
-      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - id: bisect
         uses: ./ # zizmor: ignore[self-repository]
       - if: always() && steps.bisect.outputs.results-dir
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: bisect
           path: ${{ steps.bisect.outputs.results-dir }}

@@ -43,7 +43,7 @@ jobs:
           # Set this to true, and drop the second half of the condition below, to send new issues too.
           hand-over: ${{ github.event.action != 'opened' && github.event.action != 'edited' }}
       - if: always() && steps.bisect.outputs.results-dir
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: bisect
           path: ${{ steps.bisect.outputs.results-dir }}
@@ -60,7 +60,7 @@ jobs:
       issues: write # comments, reactions and labels
     steps:
       # The bot needs Python 3.11 or later, and a GPU host may have only 3.10.
-      - uses: actions/setup-python@a26af69be951a213d495a4c3e4e4022e16d87065 # v5.6.0
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.12"
       # It handles the same event again, and posts the one answer.
@@ -69,7 +69,7 @@ jobs:
         with:
           cache-size: 100G
       - if: always() && steps.bisect.outputs.results-dir
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: bisect-gpu
           path: ${{ steps.bisect.outputs.results-dir }}

@@ -37,7 +37,7 @@ jobs:
       - id: bisect
         uses: OWNER/torchbisect@main # better: a commit's full hash
       - if: always() && steps.bisect.outputs.results-dir
-        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: bisect
           path: ${{ steps.bisect.outputs.results-dir }}
