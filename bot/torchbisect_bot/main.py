@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torchbisect.errors import BadInput, BisectError
+from torchbisect.github_token import withhold_token
 from torchbisect.render.text import prose
 from torchbisect_bot import log, replies
 from torchbisect_bot.config import DEFAULT_PATH, Config, parse_config
@@ -37,8 +38,7 @@ def main() -> None:
         print(USAGE, file=sys.stdout if wanted else sys.stderr)
         sys.exit(0 if wanted else 2)
     environ = dict(os.environ)
-    # git, uv and compilers are started from this process, and none of them needs the token.
-    os.environ.pop("GITHUB_TOKEN", None)
+    withhold_token()
     signalled = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # Setting an event takes a lock, which the interrupted code may be holding.

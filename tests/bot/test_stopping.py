@@ -1,5 +1,6 @@
 """Runs that are stopped part-way. The script stalls on one commit, so each test knows how far it got."""
 
+import base64
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ import docker
 import pytest
 
 from support.github import TOKEN
+from support.repos import serve
 from support.toy import REPORT, report_of
 from torchbisect.engine import investigate
 from torchbisect.verdict import Verdict
@@ -149,13 +151,23 @@ def test_an_engine_that_is_slow_to_stop_does_not_cost_the_answer(monkeypatch):
     assert "cancelled" in outcome.verdict.stopped
 
 
-def test_programs_that_the_bot_starts_do_not_inherit_the_token(github, job, tmp_path, monkeypatch):
+def test_git_fetches_with_the_token_and_no_program_inherits_it(github, job, tmp_path, monkeypatch):
     wrapper = tmp_path / "git"
-    wrapper.write_text(f'#!/bin/sh\nenv >> {tmp_path}/seen\nexec {shutil.which("git")} "$@"\n')
+    wrapper.write_text(f'#!/bin/sh\nenv >> {tmp_path}/git-saw\nexec {shutil.which("git")} "$@"\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    assert start(job, github.open_issue(REPORT)).wait() == 0
-    assert TOKEN not in (tmp_path / "seen").read_text()
+    script = f"import os, toylib\n\nprint(os.environ, file=open('{tmp_path}/seen', 'a'))\ntoylib.halve(7)\n"
+    event = github.open_issue(report_of(script))
+    with serve(job.library.repo) as server:
+        github.origin = server.origin
+        assert start(job, event, repos=f"toylib={server.url}").wait() == 0
+    assert job.library.commits[13][:7] in github.said()[0].splitlines()[0]
+    encoded = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+    assert set(server.authorizations) == {f"Basic {encoded}"}
+    assert TOKEN not in (tmp_path / "git-saw").read_text()
+    files = [*job.folder.rglob("*"), *job.world.cache_dir.rglob("config")]
+    written = (tmp_path / "seen").read_text() + "".join(path.read_text() for path in files if path.is_file())
+    assert TOKEN not in written and encoded not in written
 
 
 @pytest.mark.engine

@@ -3,9 +3,18 @@ from contextlib import ExitStack
 import pytest
 
 from support.repos import Repo
+from torchbisect import git
 from torchbisect.cache import Cache
 from torchbisect.history import open_history
 from torchbisect.profiles import Profile
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """The pauses between attempts to fetch, recorded and not slept."""
+    recorded = []
+    monkeypatch.setattr(git.Git, "_pause", lambda _, seconds: recorded.append(seconds))
+    return recorded
 
 
 @pytest.fixture

@@ -126,8 +126,12 @@ class _Backend(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.before_answer(body)
+        self.server.authorizations.append(self.headers.get("Authorization"))
         if self.server.down:
             self.send_error(503)
+            return
+        if refusal := self.server.refusal(self.headers.get("Authorization"), body):
+            self.refuse(refusal)
             return
         path, _, query = self.path.partition("?")
         variables = {
@@ -143,7 +147,24 @@ class _Backend(BaseHTTPRequestHandler):
         command = ["git", "http-backend"]
         done = subprocess.run(command, input=body, capture_output=True, env=os.environ | variables)
         self.server.packs += b"packfile\n" in done.stdout
+        self.server.sent += done.stdout
         self.wfile.write(b"HTTP/1.0 200 OK\r\n" + done.stdout)
+
+    def refuse(self, how):
+        """With a status, a redirect to another server, or an error in git's own protocol."""
+        if isinstance(how, int):
+            self.send_response(how)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+        elif how.startswith("http://"):
+            self.send_response(301)
+            self.send_header("Location", how + self.path)
+            self.end_headers()
+        else:
+            self.send_response(200)
+            self.send_header("Content-Type", "application/x-git-upload-pack-result")
+            self.end_headers()
+            self.wfile.write(f"{len(how) + 8:04x}ERR {how}".encode())
 
     do_POST = do_GET
 
@@ -157,7 +178,10 @@ def serve(repo):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Backend) as server:
         server.root, server.packs, server.down = repo.path.parent, 0, False
         server.before_answer = lambda body: None
-        server.url = f"http://127.0.0.1:{server.server_port}/{repo.path.name}"
+        server.refusal = lambda authorization, body: None
+        server.authorizations, server.sent = [], b""
+        server.origin = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{server.origin}/{repo.path.name}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

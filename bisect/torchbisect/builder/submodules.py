@@ -86,8 +86,11 @@ class Submodules:
     def _fetch(self, git: Git, url: str, commit: str) -> None:
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         try:
-            git.text(*fetch, "--depth=1", "--", url, commit)
-        except GitFailed:
+            git.text(*fetch, "--depth=1", "--", url, commit, remote=url)
+        except GitFailed as error:
+            if error.pauses:
+                raise
             # Not every server hands out a commit by its hash.
             deepen = ("--unshallow",) if (git.folder / "shallow").exists() else ()
-            git.text(*fetch, *deepen, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            git.text(*fetch, *deepen, "--", url, *everything, remote=url)

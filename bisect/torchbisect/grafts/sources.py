@@ -1,17 +1,20 @@
-"""The files that a graft needs, read from git one by one. Nothing is checked out."""
+"""The files that a graft needs, read from git. Nothing is checked out."""
 
 import posixpath
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from torchbisect.errors import Unavailable
+from torchbisect.errors import Fault, Unavailable
 from torchbisect.git import GitFailed
 from torchbisect.grafts.definitions import includes
 from torchbisect.history.repository import ABSENT, Repository
 from torchbisect.probe import Edit
 from torchbisect.profiles.graft import GraftProfile
+
+_HEADERS = (".h", ".hh", ".hpp", ".inc", ".inl")
 
 
 class Sources:
@@ -29,6 +32,14 @@ class Sources:
         blobs = {path: self.blobs[path] for path in paths if path in self.blobs}
         texts = read_blobs(self._repository, blobs.values()) if blobs else {}
         return {path: texts[blob] for path, blob in blobs.items() if blob in texts}
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        """These files and every header, in one request. Following the includes would take one for each level."""
+        if self._repository.can_fetch:
+            headers = (path for path in self.blobs if path.endswith(_HEADERS))
+            # What is really needed and still missing fails when it is read.
+            with suppress(Fault):
+                self._repository.prefetch(self.blobs[each] for each in {*paths, *headers} & self.blobs.keys())
 
     def edited(self, edits: Iterable[Edit]) -> dict[str, str]:
         """The new text of each file, or `Unavailable` if an edit conflicts."""

@@ -55,6 +55,7 @@ def reach(entered: Entered, sources: Sources, profile: GraftProfile, operators: 
             by_file[file].append(function)
     public = {name for each in entered.functions if not each.private for name in each.names}
     units = _units(by_file.keys() | entered.unplaced, sources, profile)
+    sources.prefetch(unit.path for unit in units)
     outline(unit.path for unit in units)
     called = [f"_{name.strip('_')}_" for name in operators]
     found: Reach = defaultdict(dict)
@@ -89,6 +90,8 @@ def suspects(
     ]
     relevant = {entry.hash: [each for each in changes if each.path in paths] for entry, changes in steps}
     changed = changed_places(relevant, repository)
+    for each in sources:
+        each.prefetch(unit.path for units in reached.values() for unit in units)
     for entry, changes in steps:
         places = changed[entry.hash] & reached.keys()
         weights: dict[Unit, float] = {}

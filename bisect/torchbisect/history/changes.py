@@ -4,13 +4,12 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from torchbisect.errors import BadInput
+from torchbisect.errors import BadInput, Fault
 from torchbisect.git import Git, GitFailed
-from torchbisect.history.clone import ANSWER_SECONDS, RELEASE_REF
+from torchbisect.history.clone import RELEASE_REF
 from torchbisect.history.repository import Repository
 
 _PULL_REQUEST = re.compile(
@@ -36,8 +35,10 @@ def proposal_of(repository: Repository, tip: str, ref: str, addresses: Sequence[
     pull_request = None if repository.branch(ref) else pull_request_in(ref)
     if pull_request:
         head: str | None = _pull_request(repository, pull_request, addresses)
+    elif re.fullmatch("[0-9a-f]{40}", ref):
+        head = repository.obtain(ref, needed=True)
     else:
-        head = repository.obtain(ref) if re.fullmatch("[0-9a-f]{40}", ref) else repository.resolve(ref)
+        head = repository.resolve(ref)
     if not head:
         raise BadInput(
             f"--fix {ref} is no commit or branch of {repository.origin}, no pull request and no folder."
@@ -90,18 +91,17 @@ def _pull_request(repository: Repository, named: re.Match[str], addresses: Seque
         raise BadInput(
             f"{named[0]} is not a pull request of {repository.origin}: name its package with --package."
         )
+    failure = None
     for address in addresses:
-        with suppress(GitFailed):
-            asked = ("ls-remote", "--end-of-options", address, f"refs/pull/{named['number']}/head")
-            head = repository.remote.text(*asked, timeout=ANSWER_SECONDS)[:40]
-            if head and not repository.obtain(head):
-                quietly = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
-                repository.remote.text("fetch", *quietly, "--end-of-options", address, head)
-            if head:
+        try:
+            if head := repository.fetch_ref(address, f"refs/pull/{named['number']}/head"):
                 return head
-    raise BadInput(
-        f"Pull request {named['number']} cannot be had from {repository.origin}: fetch it into a clone, and give "
-        "--fix its branch."
+        except GitFailed as error:
+            failure = error
+    why = f" ({failure.reason})" if failure else ""
+    raise (Fault if failure and failure.pauses else BadInput)(
+        f"Pull request {named['number']} cannot be had from {repository.origin}{why}: fetch it into a clone, "
+        "and give --fix its branch."
     )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from torchbisect.cache import Cache, write_atomically
 from torchbisect.errors import BadInput, Unavailable
-from torchbisect.git import Git, GitFailed
+from torchbisect.git import Git, GitFailed, without_credentials
 from torchbisect.history.repository import HEAD, Repository
 from torchbisect.profiles import Profile
 from torchbisect.values import digest
@@ -46,7 +46,7 @@ def open_repository(
 def _remote(profile: Profile, url: str, cache: Cache) -> Iterator[Repository]:
     name = f"history/{digest(url, profile.branches)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=url)) as folder:
-        repository = Repository(folder, _without_secrets(url), can_fetch=True, stop=cache.stop)
+        repository = Repository(folder, without_credentials(url), can_fetch=True, stop=cache.stop)
         with cache.lock(f"{name}.refs"):
             try:
                 _refresh(repository, profile)
@@ -55,7 +55,7 @@ def _remote(profile: Profile, url: str, cache: Cache) -> Iterator[Repository]:
                 if not (repository.git_dir / "packed-refs").exists():
                     raise Unavailable(
                         f"The repository {repository.origin} cannot be reached "
-                        f"({_without_secrets(error.reason)}): pass --repo {profile.name}=CLONE to go on."
+                        f"({error.reason}): pass --repo {profile.name}=CLONE to go on."
                     ) from None
         with _measured(cache, folder):
             yield repository
@@ -77,7 +77,9 @@ def _local(profile: Profile, where: str, cache: Cache, upstream: bool) -> Iterat
     origin = theirs.maybe("config", "remote.origin.url") or str(_absolute(where))
     name = f"history/{digest(common, theirs.folder, promisor)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=promisor, borrow=common)) as folder:
-        repository = Repository(folder, _without_secrets(origin), can_fetch=bool(promisor), stop=cache.stop)
+        repository = Repository(
+            folder, without_credentials(origin), can_fetch=bool(promisor), stop=cache.stop
+        )
         with cache.lock(f"{name}.refs"):
             if (common / "shallow").exists():
                 write_atomically(repository.git_dir / "shallow", (common / "shallow").read_text())
@@ -158,13 +160,13 @@ def _create(folder: Path, *, promisor: str | None, borrow: Path | None = None) -
 
 def _refresh(repository: Repository, profile: Profile) -> None:
     _sweep(repository.git_dir / "objects/pack")
-    remote = repository.remote
-    listed = remote.text("ls-remote", "--heads", "--tags", "--refs", "origin", timeout=ANSWER_SECONDS)
+    listing = ("ls-remote", "--heads", "--tags", "--refs", "origin")
+    listed = repository.remote.text(*listing, timeout=ANSWER_SECONDS)
     offered = {name: target for target, name in (line.split("\t") for line in listed.split("\n") if line)}
     main_lines = {f"refs/heads/{branch}" for branch in profile.branches}
     refs = {name: offered[name] for name in offered if name in main_lines or RELEASE_REF.match(name)}
     head = next((refs[name] for name in sorted(main_lines) if name in refs), None)
-    if head := head or remote.text("ls-remote", "origin", "HEAD", timeout=ANSWER_SECONDS)[:40]:
+    if head := head or repository.fetch_ref("origin", "HEAD"):
         refs[HEAD] = head
     had = set(repository.git.text("for-each-ref", "--format=%(objectname)").split())
     if new := set(refs.values()) - had:
@@ -183,7 +185,3 @@ def _sweep(packs: Path) -> None:
 def _write_refs(repository: Repository, refs: dict[str, str]) -> None:
     packed = "".join(f"{refs[name]} {name}\n" for name in sorted(refs))
     write_atomically(repository.git_dir / "packed-refs", packed)
-
-
-def _without_secrets(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]*@", r"\1", text)

@@ -2,9 +2,9 @@
 
 import os
 import re
+import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,12 @@ HEAD = "refs/heads/torchbisect-head"
 ABSENT = "0" * 40
 SYMLINK = "120000"
 SUBMODULE = "160000"
+_FETCH = (
+    # A pack appears whole or not at all, which loose objects do not.
+    *("-c", "fetch.unpackLimit=1", "-c", "fetch.writeCommitGraph=false"),
+    *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no"),
+    "--update-shallow",
+)
 
 
 class File(NamedTuple):
@@ -48,11 +54,19 @@ class Repository:
         found = self.git.maybe("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
         return found or self.branch(ref)
 
-    def obtain(self, commit: str) -> str | None:
-        """Like `resolve` for a full hash, but ask the remote for a commit that no fetched branch holds."""
+    def obtain(self, commit: str, *, needed: bool = False) -> str | None:
+        """Like `resolve` for a full hash, but ask the remote for a commit that no fetched branch holds.
+
+        If it is `needed`, a remote that cannot answer is a `Fault`, and does not mean that there is no such commit.
+        """
         if self.can_fetch and not self.resolve(commit):
-            with suppress(GitFailed):
+            try:
                 self.fetch([commit], negotiate=True)
+            except GitFailed as error:
+                if needed and error.pauses:
+                    raise Fault(
+                        f"{commit[:12]} cannot be fetched from {self.origin}: {error.reason}."
+                    ) from None
         return self.resolve(commit)
 
     def branch(self, name: str) -> str | None:
@@ -126,8 +140,8 @@ class Repository:
             try:
                 if missing := self.missing(missing):
                     self.fetch(missing, negotiate=False)
-            except GitFailed:
-                raise Fault(f"Files cannot be fetched for {self.origin}: check the network.") from None
+            except GitFailed as error:
+                raise Fault(f"Files cannot be fetched for {self.origin}: {error.reason}.") from None
         return self.missing(missing)
 
     def prefetch_if_possible(self, changes: Iterable[Change]) -> set[str]:
@@ -149,9 +163,22 @@ class Repository:
         """Fetch objects by name and touch no ref. Blobs need no negotiation, as they have no history."""
         self.remote.text(
             *("-c", f"fetch.negotiationAlgorithm={'default' if negotiate else 'noop'}"),
-            # A pack appears whole or not at all, which loose objects do not.
-            *("-c", "fetch.unpackLimit=1", "-c", "fetch.writeCommitGraph=false"),
-            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no"),
-            *("--update-shallow", "--filter=blob:none", "--stdin", "origin"),
+            *(*_FETCH, "--filter=blob:none", "--stdin", "origin"),
             lines=names,
         )
+
+    def fetch_ref(self, address: str, ref: str) -> str | None:
+        """The commit that `ref` names there, now fetched. None if there is no such ref.
+
+        A fetch has the server list only this ref. `ls-remote` would receive those of every pull request.
+        """
+        own = f"refs/fetched-{secrets.token_hex(8)}"
+        try:
+            self.remote.text(*_FETCH, "--end-of-options", address, f"{ref}:{own}", remote=address)
+            return (self.git_dir / own).read_text().strip()
+        except GitFailed as error:
+            if "couldn't find remote ref" in error.said:
+                return None
+            raise
+        finally:
+            (self.git_dir / own).unlink(missing_ok=True)
