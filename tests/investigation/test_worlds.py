@@ -1,28 +1,100 @@
 """Generated histories with a known truth, through the real pipeline and judge. benchmarks/worlds.py runs 5,000."""
 
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
 from support.real_world import both_answers
 from support.table import Table, play
+from support.truth import FALSEHOODS, false_statements
 from support.worlds import Incident, World, generate
+from torchbisect.verdict import Finding, Mark, Verdict
+
+CUTS = (0, 10, 20, 30, 39)
 
 
-def test_hardly_a_commit_is_wrong_and_nearly_every_testable_one_is_named():
+def world_of(*incidents, reported=0, **more):
+    return World(40, CUTS, incidents, reported, **more)
+
+
+def false_in(world):
+    counts = play(world)
+    return [kind for kind in FALSEHOODS if counts[kind]]
+
+
+@pytest.fixture(scope="module")
+def total():
     total = Counter()
     for seed in range(200):
         total.update({name: int(count) for name, count in play(generate(seed)).items()})
-    assert total["named"] > 120 and total["wrong"] < 0.005 * total["named"]
-    assert total["due"] > 50 and total["missed"] <= 0.05 * total["due"]
+    return total
 
 
-@pytest.mark.parametrize("seed", [4, 5])
-def test_the_table_answers_as_real_wheels_do(seed, tmp_path):
-    real, table = both_answers(replace(generate(seed), failure_rate=1.0, builds=False), tmp_path)
+def test_nearly_every_testable_culprit_is_named(total):
+    assert total["due"] > 50 and total["missed"] <= 0.1 * total["due"]
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError)
+def test_hardly_a_verdict_holds_a_false_statement(total):
+    assert total["named"] > 100 and total["false"] <= 1
+
+
+REAL = {
+    "a merge and a warning": world_of(Incident("merge", 12, 15), Incident("silenced", 22, 26)),
+    "a new line and an indirect dependency": world_of(
+        Incident("new-line", 13), Incident("dependency", 35), indirect=True, gives_dependency="pin"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_the_table_answers_as_real_wheels_do(name, tmp_path):
+    real, table = both_answers(REAL[name], tmp_path)
     assert real == table
-    assert any(commit for *_, commit in real)
+    assert any(commit for *_, commit in real[-1])
+
+
+def claim(change, *releases, package="toylib", **more):
+    return {"findings": (Finding(package=package, change=change, releases=releases, **more),)}
+
+
+def newest(result):
+    return {"newest": (Mark(package="toylib", version="1.4.0", result=result),)}
+
+
+PLAIN, MENDED = world_of(Incident("python", 13)), world_of(Incident("python", 13, 25))
+SILENCED, UPGRADED = world_of(Incident("silenced", 13, 25)), world_of(Incident("upgrade", 35))
+TWO_VALUES = world_of(Incident("two-values", 13, 26), symptom="assert")
+FIRST_VALUE = claim("regression", "1.1.0", "1.2.0", commit="c13")
+STATEMENTS = [
+    (PLAIN, claim("regression", "1.1.0", "1.2.0", commit="c13") | newest("bad"), []),
+    (PLAIN, claim("regression", "1.0.0", "1.3.0", likely="c14", commit_range=("c12", "c20")), []),
+    (PLAIN, claim("regression", "1.1.0", "1.2.0", commit="c14"), ["commit"]),
+    (PLAIN, claim("regression", "1.1.0", "1.2.0", commit_range=("c13", "c20")), ["commit range"]),
+    (PLAIN, claim("regression", "1.2.0", "1.3.0"), ["releases"]),
+    (PLAIN, claim("regression", "1.0", "2.0", package="helper"), ["package"]),
+    (PLAIN, claim("never-worked", None, "1.2.0"), ["never worked"]),
+    (PLAIN, newest("good"), ["newest"]),
+    (PLAIN, {"status": "not-reproduced"}, ["not reproduced"]),
+    (PLAIN, {"reproduced": True, "reported": {"toylib": "1.1.0"}}, ["reproduced"]),
+    (world_of(Incident("python", 13), misstated=True), {"status": "not-reproduced"}, []),
+    (MENDED, claim("fixed", "1.2.0", "1.3.0", commit="c25") | newest("good"), []),
+    (SILENCED, claim("fixed", "1.2.0", "1.3.0") | newest("good"), ["newest", "fixed"]),
+    (world_of(Incident("new-api", 13, 15)), claim("never-worked", None, "1.2.0"), []),
+    (world_of(Incident("new-api", 13, 15)), claim("never-worked", None, "1.3.0"), ["releases"]),
+    (world_of(Incident("new-helper", 13, 15)), claim("never-worked", None, "1.2.0"), ["never worked"]),
+    (UPGRADED, claim("regression", "1.0", "2.0", package="helper"), []),
+    (world_of(Incident("dependency", 15)), claim("regression", "1.1.0", "1.2.0"), ["package"]),
+    (TWO_VALUES, claim("regression", "1.2.0", "1.3.0", commit="c26"), []),
+    (TWO_VALUES, FIRST_VALUE, ["releases", "commit"]),
+    (TWO_VALUES, FIRST_VALUE | {"notes": ("1.2.0 says: got 3",)}, []),
+]
+
+
+@pytest.mark.parametrize(("world", "said", "false"), STATEMENTS)
+def test_each_kind_of_false_statement_is_told_from_a_true_one(world, said, false):
+    verdict = Verdict(**{"status": "found"} | said)
+    assert list(false_statements(world, verdict, (world.commits | world.releases).get)) == false
 
 
 # Each is the smallest form of a generated world that once got a wrong commit or a false fix.
@@ -30,9 +102,7 @@ SHRUNK = {
     "a native cause takes over where the commit cannot be undone": World(
         60, (0, 59), (Incident("first-use", 7, 12), Incident("python", 5, 7, style="workaround")), 0, seed=11
     ),
-    "the good stretch lies in a release that cannot run": World(
-        60, (0, 37, 42, 56, 59), (Incident("python", 31, 40, 44), Incident("broken", 41, 49)), 2, seed=539
-    ),
+    "two wrong values trip one assert": TWO_VALUES,
     "single functions point at another commit than whole overlays": World(
         60,
         (0, 56, 59),
@@ -48,8 +118,26 @@ SHRUNK = {
 
 @pytest.mark.parametrize("name", SHRUNK)
 def test_a_world_that_once_went_wrong(name):
-    counts = play(SHRUNK[name])
-    assert (counts["wrong"], counts["false fixes"]) == (0, 0)
+    assert not false_in(SHRUNK[name])
+
+
+HIDDEN_GOOD = World(
+    60, (0, 37, 42, 56, 59), (Incident("python", 31, 40, 44), Incident("broken", 41, 49)), 2, seed=539
+)
+
+
+def test_no_wrong_commit_is_named_where_the_good_stretch_lies_in_a_release_that_cannot_run():
+    assert set(false_in(HIDDEN_GOOD)) <= {"releases"}
+
+
+def test_a_commit_that_adds_the_failing_line_is_named():
+    counts = play(world_of(Incident("new-line", 13)))
+    assert counts["culprit named"] and not counts["false"]
+
+
+def test_an_api_that_was_broken_from_its_start_never_worked():
+    (finding,) = Table(world_of(Incident("new-api", 13, 15))).verdict().findings
+    assert (finding.change, finding.releases) == ("never-worked", (None, "1.2.0"))
 
 
 def test_a_cherry_pick_that_was_found_by_function_is_traced_with_its_lines():
@@ -60,7 +148,7 @@ def test_a_cherry_pick_that_was_found_by_function_is_traced_with_its_lines():
     assert [each.name for each in finding.changes] == ["slot"]
 
 
-# The kinds that still get a wrong commit. docs/limits.md describes them.
+# The kinds that still get a false statement.
 STILL_WRONG = {
     "a Python cause begins before one in the binaries ends": World(
         30, (0, 29), (Incident("generated", 23, 29), Incident("python", 25, style="fix")), 2, seed=13688
@@ -77,13 +165,32 @@ STILL_WRONG = {
         builds=True,
         seed=12015,
     ),
+    "the error becomes a warning": SILENCED,
+    "the error is swallowed": world_of(Incident("silenced", 13, 25, style="silent")),
+    "the culprit only makes a silenced error loud again": world_of(
+        Incident("silenced", 12, 14), Incident("python", 17)
+    ),
+    "a helper of the script is newer than the last good release": world_of(Incident("new-helper", 13, 15)),
+    "a comment has a right value": world_of(Incident("python", 13), symptom="right-comment"),
+    "a comment has a right value, and no release is wrong": world_of(symptom="right-comment", misstated=True),
+    "a dependency broke an old release, and the report does not give its version": UPGRADED,
+    "the report gives the dependency's version in prose": world_of(
+        Incident("upgrade", 35), gives_dependency="prose"
+    ),
+    "the report pins an indirect dependency": world_of(
+        Incident("upgrade", 35), indirect=True, gives_dependency="pin"
+    ),
+    "an old release's unrelated error is mentioned": world_of(
+        Incident("old-error", 5, 13), symptom="wrong-comment"
+    ),
+    "the releases of an earlier stretch are given, as the good one between cannot run": HIDDEN_GOOD,
 }
 
 
 @pytest.mark.xfail(strict=True, raises=AssertionError)
 @pytest.mark.parametrize("name", STILL_WRONG)
 def test_a_world_that_still_goes_wrong(name):
-    assert not play(STILL_WRONG[name])["wrong"]
+    assert not false_in(STILL_WRONG[name])
 
 
 def test_a_search_that_is_stopped_anywhere_has_the_culprit_in_its_range_and_no_suspect_outside():

@@ -2,14 +2,16 @@
 
 import functools
 import hashlib
-import inspect
 import random
 
 from packaging.requirements import Requirement
 
+from support.interpreter import interpret
 from support.repos import FIRST_DAY
-from support.toy import day_of, report_of
-from support.worlds import GENERATOR, NATIVE, behave, slots_of
+from support.toy import day_of
+from support.truth import score
+from support.world_files import built_files, dependency_files, files_of, report_text, wheel_files
+from support.worlds import GENERATOR, INIT, NATIVE, outcome
 from torchbisect.catalog.release import Release, Wheel
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.uv import Locked
@@ -25,43 +27,15 @@ from torchbisect.probe import Run, Trace
 from torchbisect.profiles import Profiles
 from torchbisect.render.fold import Fold
 from torchbisect.report import read_text
-from torchbisect.values import Frame, Hardware, Raised
+from torchbisect.values import Hardware
 from torchbisect.verdict import Commit
 
-ERRORS = {
-    "bad": ("RuntimeError", "the operator 'toy::halve' cannot take an odd number"),
-    "look-alike": ("RuntimeError", "the operator 'toy::round' cannot take an odd number"),
-    "untestable": ("OSError", "the runtime did not start"),
-}
-HALVE = """
-
-def halve(number):
-    import importlib, pathlib, helper
-
-    lines = {{}}
-    for file in sorted(pathlib.Path(__file__).parent.glob("i[0-9]*")):
-        if file.suffix == ".py":
-            lines[file.name] = importlib.import_module("toylib." + file.stem).slot()
-        else:
-            lines[file.name] = file.read_text().splitlines()[0]
-    result, _ = behave(lines, helper.BROKEN)
-    if result == "good":
-        return number / 2
-    kind, message = {errors}[result]
-    error = __builtins__[kind](message)
-    raise error
-"""
-BEHAVE = inspect.getsource(behave)
 PROFILES = Profiles()
 
 
-def report_text(version):
-    return report_of(outcome="```\n{}: {}\n```".format(*ERRORS["bad"]), versions=f"toylib=={version}")
-
-
 @functools.cache
-def _report(version):
-    return read_text(report_text(version), PROFILES)
+def _report(text):
+    return read_text(text, PROFILES)
 
 
 def nightly_version(commit):
@@ -95,12 +69,15 @@ class Table:
             "toylib": {
                 version: _release("toylib", version, each.day) for version, each in self.wheels.items()
             },
-            "helper": {version: _release("helper", version, day) for version, day in helpers.items()},
+            "helper": {"1.0": _release("helper", "1.0", -1)},
+            world.dependency: {
+                version: _release(world.dependency, version, day) for version, day in helpers.items()
+            },
         }
         self.plan, self.built = functools.cache(self._plan), set()
 
     def verdict(self):
-        report, host = _report(self.world.report), Host(self, Hardware(), "none")
+        report, host = _report(report_text(self.world)), Host(self, Hardware(), "none")
         fold = Fold(report, PROFILES)
         try:
             outside = pipeline.Outside(self, self, host.hardware, lambda _: host)
@@ -110,6 +87,10 @@ class Table:
         except Stopped:
             fold.add(Interrupted(note("stopped")))
         return fold.verdict()
+
+    def commit_of(self, label):
+        """The commit that a hash or a version of toylib stands for."""
+        return self.by_hash.get(label) or self.wheels.get(label)
 
     @staticmethod
     def hash(commit):
@@ -128,25 +109,18 @@ class Table:
                 yield Tested(trial, Run(ending="unavailable", detail=str(error), exit_code=None))
 
     def _run(self, trial):
-        slots, plan = slots_of(self._installed(trial.candidate)), self.plan(trial.candidate)
-        result, _ = behave(slots, plan.versions["helper"] == "2.0")
-        if (
-            result == "bad"
-            and random.Random(f"{self.world.seed} {plan.key} {trial.seed}").random()
-            >= self.world.failure_rate
-        ):
-            result = "good"
-        ran = [("toylib/__init__.py", "halve"), *((path, "slot") for path in slots if path.endswith(".py"))]
-        starts = tuple((path, 1) for path, _ in ran)
-        trace = Trace(script_lines=(1, 3), functions=tuple(ran), starts=starts) if trial.trace else None
-        if result == "good":
-            return Run(stdout="3.5\n", trace=trace)
-        frames = (
-            Frame(file="repro.py", line=3, function="<module>", source="print(toylib.halve(7))"),
-            Frame(file="site-packages/toylib/__init__.py", line=9, function="halve", source="raise error"),
-        )
-        kind, message = ERRORS[result]
-        return Run(exit_code=1, raised=(Raised(type=kind, message=message, frames=frames),), trace=trace)
+        world, tree, plan = self.world, self._installed(trial.candidate), self.plan(trial.candidate)
+        is_broken = plan.versions[world.dependency] == "2.0"
+        # A traced run repeats the run whose seed it takes.
+        luck = random.Random(f"{world.seed} {plan.key} {trial.seed if trial.trace else trial.attempt}")
+        if outcome(tree, is_broken)[0] == "bad" and luck.random() >= world.failure_rate:
+            tree, is_broken = tree | {key: "works now" for key in tree if key[1] == "slot"}, False
+        # Noise is a comment on a line of its own, so leaving it out lets more runs be shared.
+        tree = {key: value for key, value in tree.items() if key[1] != "noise"}
+        files = wheel_files(tree, world.symptom, "") | dependency_files(world, "2.0" if is_broken else "1.0")
+        run = interpret(trial.experiment.repro.script, frozenset(files.items()), trial.trace)
+        dice = random.Random(f"{world.seed} {plan.key} {trial.seed} {trial.attempt} {trial.trace}")
+        return _mishap(run, trial, dice) if dice.random() < world.mishap_rate else run
 
     def _installed(self, candidate):
         source = candidate.source("toylib")
@@ -161,9 +135,9 @@ class Table:
                 key: other[key] for key in other if key[0].startswith("toylib/") and key[0].endswith(ending)
             }
         if source.via == "function":
-            return tree | {
-                key: (commit or self.wheels[source.python_from]).tree[key] for key in source.swapped
-            }
+            other = (commit or self.wheels[source.python_from]).tree
+            brought = [key for key in source.brought if other.get(key) != "absent"]
+            return tree | {key: other[key] for key in (*source.swapped, *brought) if key in other}
         if source.via == "wheel":
             return tree
         sides = (commit.tree, commit.parents[0].tree)
@@ -182,25 +156,33 @@ class Table:
         return package in self.listed
 
     def releases(self, package, variant):
-        return [each for each in self.listed[package].values() if not each.nightly]
+        return [each for each in self.listed.get(package, {}).values() if not each.nightly]
 
     def nightlies(self, package, variant):
-        return [each for each in self.listed[package].values() if each.nightly]
+        return [each for each in self.listed.get(package, {}).values() if each.nightly]
 
     def nightlies_since(self, package, variant, *_):
         return self.nightlies(package, variant)
 
     def find(self, package, version, *_):
-        return self.listed[package].get(version)
+        return self.listed.get(package, {}).get(version)
+
+    def lacks(self, release, api, *_, **__):
+        package, _, name = api.partition(".")
+        is_ours = package == release.package == "toylib"
+        return is_ours and self.wheels[release.version].tree.get((INIT, name)) == "absent"
 
     def requirements(self, wheel, python):
-        return [Requirement("helper")] * wheel.filename.startswith("toylib")
+        needs = {"toylib": ["helper"], "helper": ["deep"] * self.world.indirect}
+        return list(map(Requirement, needs.get(wheel.filename.partition("-")[0], ())))
 
     # The environments.
 
     def _plan(self, candidate):
-        versions = {"helper": self.world.helper_on((candidate.as_of - FIRST_DAY).days)}
-        versions |= dict(text.split("==") for text in candidate.forced)
+        dated = self.world.helper_on((candidate.as_of - FIRST_DAY).days)
+        versions = {"helper": "1.0", self.world.dependency: dated}
+        pins = (*candidate.requirements, *candidate.locked, *candidate.forced)
+        versions |= dict(text.split("==") for text in pins if "==" in text)
         versions |= {source.package: source.version for source in candidate.sources}
         wheels = tuple(
             Locked(name=name, version=each, url="", sha256=name + each) for name, each in versions.items()
@@ -223,7 +205,8 @@ class Table:
         )
 
     def untracked(self, package, candidate):
-        return built_files(self.wheels[candidate.version(package)])
+        commit = self.wheels[candidate.version(package)]
+        return built_files(commit.tree, commit.name)
 
     def code(self, package, candidate):
         is_ours = package == "toylib"
@@ -304,7 +287,8 @@ class Table:
         )
 
     def reader(self, commit):
-        return {path: text.encode() for path, text in files_of(self.by_hash[commit]).items()}.get
+        files = files_of(self.by_hash[commit].tree, self.world.symptom)
+        return {path: text.encode() for path, text in files.items()}.get
 
     def edited_lines(self, entries, paths):
         return []
@@ -320,47 +304,17 @@ class Table:
         return max(at for at, each in enumerate(self.world.main) if each.name in commit.ancestors)
 
 
-def files_of(commit):
-    """The slot and the noise lie far enough apart for git to merge changes to them."""
-    files = {"toylib/__init__.py": BEHAVE + HALVE.format(errors=ERRORS)}
-    for path in {path for path, _ in commit.tree}:
-        slot, noise = (commit.tree.get((path, line), "none") for line in ("slot", "noise"))
-        head = f"def slot():\n    return {slot!r}" if path.endswith(".py") else slot
-        files[path] = head + "\n" * 8 + f"# noise: {noise}\n"
-    return files
-
-
-def built_files(commit):
-    """What a build of the commit adds to its wheel. A binary never comes out the same twice."""
-    files = {}
-    for path, value in slots_of(commit.tree).items():
-        name = path.partition("/")[2].partition(".")[0]
-        if path.startswith(NATIVE):
-            files[f"toylib/{name}.lib.so"] = f"{value}\nbuilt from {commit.name}\n"
-        elif path.startswith(GENERATOR):
-            files[f"toylib/{name}.table"] = f"{value}\n"
-    return files
-
-
-def score(world, verdict, commit_of):
-    """Counts for one world. `commit_of` gives the world's commit for a hash."""
-    named = [(each.change, commit_of(each.commit)) for each in verdict.findings if each.commit]
-    wrong = [pair for pair in named if pair[1] not in world.causes(pair[0])]
-    found = any(change == "regression" for change, _ in set(named) - set(wrong))
-    fixes = [each for each in verdict.findings if each.change == "fixed" and each.releases]
-    return {
-        "named": len(named),
-        "wrong": len(wrong),
-        "likely": sum(bool(each.likely) for each in verdict.findings),
-        "false fixes": len(fixes) if not world.boundary("fixed") else 0,
-        "due": world.is_due(),
-        "missed": world.is_due() and not found,
-        "due beside a native cause": (shared := world.is_due(alone=False) and not world.is_due()),
-        "missed beside a native cause": shared and not found,
-        "probes": len(verdict.probes),
-    }
+def _mishap(run, trial, dice):
+    """The run, had the machine stalled or run short of memory before the script's first call."""
+    trace = run.trace and Trace(script_lines=run.trace.script_lines[:1])
+    if dice.random() < 0.5:
+        seconds = trial.experiment.timeout
+        detail = f"It was still running after {seconds:g} s."
+        return Run(ending="timeout", detail=detail, exit_code=None, seconds=seconds, trace=trace)
+    detail = "It was killed, most likely for lack of memory."
+    return Run(ending="memory", detail=detail, exit_code=None, trace=trace)
 
 
 def play(world):
     table = Table(world)
-    return score(world, table.verdict(), table.by_hash.get)
+    return score(world, table.verdict(), table.commit_of)

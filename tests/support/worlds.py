@@ -2,15 +2,16 @@
 
 A world is a list of incidents. Each changes lines ("slots") in files of its own, so any can be dropped,
 which is how a world that goes wrong is shrunk. `support.table` answers for a world without running
-anything, and `support.real_world` makes it into a git repository and wheels.
+anything, `support.real_world` makes it into a git repository and wheels, and `support.truth` checks a verdict.
 """
 
 import random
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 
 NATIVE, GENERATOR = "csrc/", "tools/"
+INIT = "toylib/__init__.py"
+HALVE, SEED = (INIT, "halve"), (INIT, "seed")
 KINDS = {
     "python": 10,
     "markdown": 1,
@@ -21,7 +22,23 @@ KINDS = {
     "look-alike": 2,
     "broken": 3,
     "merge": 3,
+    # The error becomes a warning or is swallowed, and the result is None.
+    "silenced": 2,
+    # The culprit adds the line that raises.
+    "new-line": 2,
+    # The script calls `seed` on its way, which old releases lack.
+    "new-helper": 1,
+    # `halve` itself is new, and mostly broken from the start.
+    "new-api": 1,
+    # The first releases stop with an unrelated error, which the report may mention.
+    "old-error": 1,
+    # Two wrong values trip the script's one assert.
+    "two-values": 1,
+    # The reporter has a dependency's broken release, however old the package is.
+    "upgrade": 1,
 }
+ONCE = ("new-helper", "new-api", "old-error", "two-values", "upgrade")
+SYMPTOMS = {"error": 16, "assert": 1, "value": 1, "wrong-comment": 1, "right-comment": 1}
 
 
 def behave(lines, helper_is_broken):
@@ -29,12 +46,26 @@ def behave(lines, helper_is_broken):
     said = {tuple(value.split()[:2]) for value in lines.values()}
     bugs = {name for word, name in said if word == "breaks" and ("avoids", name) not in said}
     uses = {name for word, name in said if word == "uses"}
-    latent = bool(bugs) or helper_is_broken or any(("spoils", name) in said for name in uses)
-    if any(word == "crashes" for word, _ in said) or any(("lacks", name) in said for name in uses):
+    words = {word for word, _ in said}
+    fails = bool(bugs) or helper_is_broken or any(("spoils", name) in said for name in uses)
+    latent = fails or bool(words & {"warns", "swallows"})
+    if "stops" in words:
+        return "old-error", latent
+    if "crashes" in words or any(("lacks", name) in said for name in uses):
         return "untestable", latent
-    if any(word == "resembles" for word, _ in said):
+    if "resembles" in words:
         return "look-alike", latent
-    return "bad" if latent else "good", latent
+    if fails:
+        return "bad", latent
+    return next((word for word in ("warns", "swallows", "skews") if word in words), "good"), latent
+
+
+def outcome(tree, helper_is_broken):
+    """(what the script shows on these files; whether the bug is in them)."""
+    if tree.get(HALVE) == "absent":
+        return "no-api", False
+    shown, latent = behave(slots_of(tree), helper_is_broken)
+    return "no-helper" if tree.get(SEED) == "absent" else shown, latent
 
 
 @dataclass(frozen=True)
@@ -45,7 +76,10 @@ class Incident:
     again: int | None = None
     """Where it comes back after `until`."""
     style: str = "revert"
-    """How it ends: `revert` with a message, `silent` revert, a `fix` in place, or a `workaround` elsewhere."""
+    """How it ends: `revert` with a message, `silent` revert, a `fix` in place, or a `workaround` elsewhere.
+
+    For the kinds in `_stories`, it picks among their forms.
+    """
 
 
 @dataclass
@@ -81,6 +115,18 @@ class World:
     failure_rate: float = 1.0
     builds: bool = False
     seed: int = 0
+    symptom: str = "error"
+    indirect: bool = False
+    """The dependency that may break is `deep`, which only `helper` asks for."""
+    gives_dependency: str = ""
+    """How the report gives that dependency's version: as a `pin`, in `prose`, or not at all."""
+    misstated: bool = False
+    """The report names a release that works."""
+    mishap_rate: float = 0.0
+    """The chance that any one run times out or fails for a reason of the machine's."""
+
+    def having(self, *kinds):
+        return [each for each in self.incidents if each.kind in kinds]
 
     @cached_property
     def main(self):
@@ -90,7 +136,7 @@ class World:
                 edits[at] |= changes
                 messages[at] = message or messages.get(at)
         edits[0][("toylib/misc.py", "noise")] = "none 0"
-        paths = sorted({path for path, _ in edits[0]})
+        paths = sorted({path for path, _ in edits[0]} - {INIT})
         commits = []
         for at in range(self.length):
             dice = random.Random(f"{self.seed} {at}")
@@ -150,66 +196,31 @@ class World:
     @cached_property
     def helper_breaks(self):
         """The day on which the dependency's broken release comes out."""
-        return min((each.at for each in self.incidents if each.kind == "dependency"), default=None)
+        return min((each.at for each in self.having("dependency", "upgrade")), default=None)
+
+    @property
+    def dependency(self):
+        return "deep" if self.indirect else "helper"
 
     def helper_on(self, day):
         return "2.0" if self.helper_breaks is not None and day >= self.helper_breaks else "1.0"
 
     def truth(self, commit, helper=None):
         """(what a run of the commit, properly built, shows; whether the bug is in it)."""
-        return behave(slots_of(commit.tree), (helper or self.helper_on(commit.day)) == "2.0")
+        return outcome(commit.tree, (helper or self.helper_on(commit.day)) == "2.0")
+
+    def reporters_helper(self, version):
+        return "2.0" if self.having("upgrade") else self.helper_on(self.releases[version].day)
 
     @cached_property
     def report(self):
-        """The version that the report names, or None if no release shows the bug."""
-        failing = [version for version, commit in self.releases.items() if self.truth(commit)[0] == "bad"]
-        return failing[self.reported % len(failing)] if failing else None
-
-    def boundary(self, change):
-        """The two releases at that end of the unbroken bad stretch that holds the report."""
-        versions = list(self.releases)
-        at = versions.index(self.report)
-        way = versions[at::-1] if change == "regression" else versions[at:]
-        for bad, good in pairwise(way):
-            if not self.truth(self.releases[good])[1]:
-                return (good, bad) if change == "regression" else (bad, good)
-        return None
-
-    def causes(self, change):
-        """The commits that may be named: each flips the result, which then stays so up to the release."""
-        if not (ends := self.boundary(change)):
-            return set()
-        before, after = (self.releases[version] for version in ends)
-        held, changed, found = [self.commits[name] for name in after.ancestors], change == "regression", set()
-        for helper in {self.helper_on(before.day), self.helper_on(after.day)}:
-            has = {commit: self.truth(commit, helper)[1] == changed for commit in held}
-            for commit in held:
-                flips = has[commit] and commit.parents and not any(has[each] for each in commit.parents)
-                if flips and all(has[later] for later in held if commit.name in later.ancestors):
-                    found |= {commit, commit.picked_from or commit}
-        return found
-
-    def is_due(self, alone=True):
-        """Whether the regression has a deterministic Python culprit that can be tested.
-
-        With `alone`, it must be the one culprit: no native or generated cause of the same failure is about.
-        """
-        ends, causes = self.boundary("regression"), self.causes("regression")
-        causes = {each for each in causes if each.name in self.releases[ends[1]].ancestors} if ends else ()
-        if self.failure_rate < 1 or len(causes) != 1:
-            return False
-        (culprit,) = causes
-        around = [culprit, *culprit.parents, *(self.releases[version] for version in ends)]
-        python = {key: value for key, value in culprit.tree.items() if key[0].startswith("toylib/")}
-        built = [
-            value for each in around for path, value in slots_of(each.tree).items() if "toylib/" not in path
+        """The version that the report names, or None if no release is fit to be named."""
+        fit = [
+            version
+            for version, commit in self.releases.items()
+            if self.truth(commit, self.reporters_helper(version))[0] == ("good" if self.misstated else "bad")
         ]
-        return (
-            all(self.truth(each)[0] in ("good", "bad") for each in around)
-            and len({self.helper_on(each.day) for each in around}) == 1
-            and behave(slots_of(culprit.parents[0].tree | python), False)[0] == "bad"
-            and not (alone and any(value.startswith(("breaks", "spoils")) for value in built))
-        )
+        return fit[self.reported % len(fit)] if fit else None
 
     def smaller(self):
         """Worlds with one thing less."""
@@ -218,26 +229,37 @@ class World:
             yield replace(self, incidents=(*rest[0], *rest[1]))
             if incident.again:
                 yield replace(self, incidents=(*rest[0], replace(incident, again=None), *rest[1]))
-        for name, plain in (("picks", ()), ("nightly_every", 0), ("failure_rate", 1.0), ("builds", False)):
-            if getattr(self, name) != plain:
-                yield replace(self, **{name: plain})
+        plain = World(
+            self.length, self.cuts, (), 0, symptom="assert" if self.having("two-values") else "error"
+        )
+        settings = ("picks", "nightly_every", "failure_rate", "builds", "mishap_rate")
+        for name in (*settings, "symptom", "indirect", "gives_dependency", "misstated"):
+            if getattr(self, name) != getattr(plain, name):
+                yield replace(self, **{name: getattr(plain, name)})
         for at in range(1, 0 if self.picks else len(self.cuts) - 1):
             yield replace(self, cuts=self.cuts[:at] + self.cuts[at + 1 :])
 
 
 def generate(seed):
-    """A world in which some release shows the bug."""
+    """A world with a report, which nearly always names a release that shows the bug."""
     dice = random.Random(seed)
     while True:
         length = dice.choice((30, 60, 120))
         cuts = (0, *sorted(dice.sample(range(2, length - 1), dice.randint(1, 9))), length - 1)
         incidents = []
-        for kind in dice.choices(list(KINDS), list(KINDS.values()), k=dice.randint(1, 4)):
+        kinds = dice.choices(list(KINDS), list(KINDS.values()), k=dice.randint(1, 4))
+        kinds = [kind for at, kind in enumerate(kinds) if kind not in ONCE or kind not in kinds[:at]]
+        (symptom,) = dice.choices(list(SYMPTOMS), list(SYMPTOMS.values()))
+        if "two-values" in kinds:
+            symptom, kinds = "assert", [kind for kind in kinds if kind not in ("silenced", "new-line")]
+        elif "silenced" in kinds or "new-line" in kinds:
+            symptom = "error"
+        for kind in kinds:
             at = dice.randrange(2, length - 2)
             longest = 8 if kind in ("broken", "look-alike", "merge") else dice.choice((6, length))
             until = min(at + dice.randint(1, longest), length - 1)
             again = until + dice.randint(1, 8) if dice.random() < 0.35 else None
-            stays = kind in ("python", "markdown", "native", "generated") and dice.random() < 0.4
+            stays = kind in ("python", "markdown", "native", "generated", "new-line") and dice.random() < 0.4
             style = dice.choice(("revert", "silent", "fix", "workaround"))
             again = again if again and again < length and not stays else None
             incidents.append(Incident(kind, at, None if stays else until, again, style))
@@ -254,6 +276,11 @@ def generate(seed):
             failure_rate=dice.choice((1.0,) * 8 + (0.5, 0.3)),
             builds=dice.random() < 0.4,
             seed=seed,
+            symptom=symptom,
+            indirect=dice.random() < 0.4,
+            gives_dependency=dice.choice(("", "", "pin", "prose")),
+            misstated=dice.random() < (0.3 if symptom == "right-comment" else 0.02),
+            mishap_rate=dice.choice((0.0,) * 8 + (0.02, 0.05)),
         )
         if world.report:
             return world
@@ -288,8 +315,11 @@ def _edits(incident, name):
         yield at - 1, {kernel: sound}, None
         yield at, {slot: f"uses {name}"}, None
         yield until, {kernel: f"spoils {name}"}, None
-    elif kind not in ("dependency", "merge"):
+    elif story := _stories(incident, name, slot).get(kind):
+        yield from ((when, edits, None) for when, edits in story if when is not None)
+    elif kind not in ("dependency", "upgrade", "merge"):
         wrong = f"{({'look-alike': 'resembles', 'broken': 'crashes'}).get(kind, 'breaks')} {name}"
+        wrong += " itself" * (kind == "new-line")
         yield at, {slot: wrong}, None
         around = incident.style == "workaround" and wrong.startswith("breaks")
         if until:
@@ -303,3 +333,19 @@ def _edits(incident, name):
                 {other: sound} if around else {slot: wrong + " again" * (incident.style == "fix")},
                 None,
             )
+
+
+def _stories(incident, name, slot):
+    """(commit, edits) for each kind that has steps of its own. In all of them, `again` is a real fix."""
+    at, until, style = incident.at, incident.until, incident.style
+    breaks, skews, stops, works = ({slot: f"{word} {name}"} for word in ("breaks", "skews", "stops", "works"))
+    hushed = {slot: f"{'warns' if style in ('revert', 'fix') else 'swallows'} {name}"}
+    first, second = (until, at) if style == "fix" else (at, until)
+    stories = {
+        "silenced": [(at, breaks), (until, hushed)],
+        "new-helper": [(0, {SEED: "absent"}), (first, breaks), (second, {SEED: "present"})],
+        "new-api": [(0, {HALVE: "absent"}), (at, {HALVE: "present"}), (first, breaks)],
+        "old-error": [(0, stops), (at, works), (until, breaks)],
+        "two-values": [(first, skews), (second, breaks)],
+    }
+    return {kind: [*steps, (incident.again, works)] for kind, steps in stories.items()}
