@@ -47,7 +47,8 @@ class Histories:
         if isinstance(fix, Path):
             self.given[package] = str(fix)
             self._opened.pop(package, None)
-            return uncommitted(self.open(package).repository, fix.expanduser().resolve())
+            repository = self.open(package).repository
+            return uncommitted(repository, self._profiles[package], fix.expanduser().resolve())
         history, where = self.open(package), self.given.get(package, "")
         clone = [str(Path(where).expanduser().resolve())] * (bool(where) and ":" not in where)
         origin = (

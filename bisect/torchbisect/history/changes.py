@@ -1,6 +1,5 @@
 """A proposed change, be it a commit, a branch, a pull request or uncommitted work, as one commit on its base."""
 
-import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +10,8 @@ from torchbisect.errors import BadInput, Fault
 from torchbisect.git import Git, GitFailed
 from torchbisect.history.clone import RELEASE_REF
 from torchbisect.history.repository import Repository
+from torchbisect.history.worktree import changed_paths
+from torchbisect.profiles import Profile
 
 _PULL_REQUEST = re.compile(
     r"(?:(?:https?://[^/]+/)?(?P<repository>[\w.-]+/[\w.-]+)(?:#|/pull/)|#|pull/|(?=\d{1,6}$))(?P<number>\d{1,9})(?:[/?#].*)?"
@@ -58,17 +59,13 @@ def proposal_of(repository: Repository, tip: str, ref: str, addresses: Sequence[
     )
 
 
-def uncommitted(repository: Repository, clone: Path) -> Proposal:
+def uncommitted(repository: Repository, profile: Profile, clone: Path) -> Proposal:
     """The commit is written to the cache, and the clone is only read."""
     folder = Path(Git(clone / ".git").maybe("rev-parse", "--absolute-git-dir") or "")
     theirs = Git(folder, personal=True).working_in(clone, folder / "index")
     if not folder.parts or not (base := theirs.maybe("rev-parse", "--verify", "--quiet", "HEAD")):
         raise BadInput(f"--fix {clone} is not the top folder of a clone that has a commit checked out.")
-    listings = (
-        ("ls-files", "-z", "--modified", "--others", "--exclude-standard"),
-        ("diff-index", "-z", "--cached", "--name-only", base),
-    )
-    paths = {os.fsdecode(path) for listing in listings for path in theirs.stream(*listing, end=b"\0")}
+    paths = changed_paths(theirs, profile, clone, base)
     with tempfile.TemporaryDirectory() as scratch:
         ours = repository.git.working_in(clone, Path(scratch, "index"))
         ours.text("read-tree", base)

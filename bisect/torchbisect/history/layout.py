@@ -1,8 +1,8 @@
 """Where a repository keeps the package, and what a change to each path can do to it."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from fnmatch import translate
 from functools import cache
@@ -41,10 +41,13 @@ class Layout:
     @classmethod
     def at(cls, repository: Repository, profile: Profile, *commits: str) -> "Layout":
         """The layout that covers all these commits, between which the package may have moved."""
+        return cls.of(profile, *map(repository.files, commits))
+
+    @classmethod
+    def of(cls, profile: Profile, *trees: Collection[str]) -> "Layout":
         roots: set[str] = set()
         compiles = bool(profile.native_paths)
-        for commit in commits:
-            paths = repository.files(commit)
+        for paths in trees:
             roots.update(_roots(profile, paths))
             compiles = compiles or any(
                 _COMPILED.fullmatch(path) and not _BESIDE_THE_PACKAGE.fullmatch(path) for path in paths
@@ -78,6 +81,11 @@ class Layout:
         if listed or _COMPILED.fullmatch(path) or (self.compiles and "/" in path):
             return Effect.NATIVE
         return Effect.NONE
+
+    def is_source(self, path: str) -> bool:
+        """Whether the package is made of this file. Of a folder that is unknown, only the code counts."""
+        layout = self if path.endswith(".py") else replace(self, compiles=False)
+        return bool(layout.effect(path))
 
     def _inside(self, path: str, mode: str, listed: bool) -> Effect:
         if path.endswith((".py", ".pyi")):
