@@ -23,6 +23,7 @@ from torchbisect_bot.config import Config, Labels
 from torchbisect_bot.events import Trigger
 from torchbisect_bot.hub import Comment, Gone, Hub
 from torchbisect_bot.keys import Request, within_limits
+from torchbisect_bot.notes import Notes, with_notes
 from torchbisect_bot.outputs import Outputs, needs_gpu
 from torchbisect_bot.settings import Settings
 from torchbisect_bot.state import State
@@ -66,11 +67,11 @@ class Investigation:
         report: Report,
         options: Options,
         last_seen: int,
-        notes: Sequence[str] = (),
+        notes: Notes,
     ) -> None:
         """A `/bisect cancel` counts when its id is above `last_seen`. `notes` go into the verdict."""
         self._job, self._state, self._report, self._options = job, state, report, options
-        self._notes = tuple(notes)
+        self._notes = notes
         self._request = state.request or Request()
         self._asked = job.trigger.kind in ("comment", "dispatch")
         self._supervisor = Supervisor(job.signalled, job.deadline, state.entries)
@@ -92,7 +93,7 @@ class Investigation:
                 "progress", self._waiting("Bisecting. This comment shows progress.")
             )
         outcome = self._supervisor.run(self._work, self._tick, job.config.commands.progress_every)
-        verdict = outcome.verdict.but(notes=(*self._notes, *outcome.verdict.notes))
+        verdict = with_notes(outcome.verdict, self._notes)
         if self._request.script and verdict.command:
             verdict = verdict.but(command=f"{verdict.command} --script={SCRIPT}")
         outcome = replace(outcome, verdict=within_limits(verdict, self._options, job.config))

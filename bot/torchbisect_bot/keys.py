@@ -15,6 +15,7 @@ from torchbisect.values import Value
 from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import VERBS, Command, quoted
 from torchbisect_bot.config import Config
+from torchbisect_bot.notes import with_notes
 
 # A list of what is allowed, so that a new option of the engine stays closed to comments until it is added.
 KEYS = (
@@ -159,7 +160,7 @@ def options_for(request: Request, config: Config, fixed: dict[str, Any], *, auto
 
 def within_limits(verdict: Verdict, options: Options, config: Config) -> Verdict:
     """The verdict, with no next step that a command would be refused. `options` are those of its run."""
-    limits, flags, notes = dict(config.limits), [], []
+    limits, flags, notes = dict(config.limits), [], {}
     for flag in verdict.next_flags:
         key, _, value = flag.removeprefix("--").partition("=")
         wanted = parse_duration(value) if key in limits and value[:1].isdigit() else None
@@ -167,12 +168,11 @@ def within_limits(verdict: Verdict, options: Options, config: Config) -> Verdict
             flags.append(flag)
             continue
         most = _amount(key, limits[key])
-        notes.append(f"Going further may need more than this repository allows: limits.{key} is {most}.")
+        sentence = f"Going further may need more than this repository allows: limits.{key} is {most}."
+        notes[sentence] = "above-limit"
         if (getattr(options, key) or 0) < limits[key]:
             flags.append(f"--{key}={most}")
-    return verdict.but(
-        next_flags=tuple(dict.fromkeys(flags)), notes=tuple(dict.fromkeys((*verdict.notes, *notes)))
-    )
+    return with_notes(verdict.but(next_flags=tuple(dict.fromkeys(flags))), notes)
 
 
 def without_dashes(message: str) -> str:

@@ -13,6 +13,7 @@ from torchbisect.report.text import MAX_BYTES
 from torchbisect_bot import log, replies
 from torchbisect_bot.commands import find_command
 from torchbisect_bot.hub import Comment, Hub, Issue
+from torchbisect_bot.notes import Notes
 from torchbisect_bot.state import Kind, Own, own_comments
 
 _EVIDENCE = re.compile(r"\bimport \w|Traceback|\wError\b|\b\d{1,4}\.\d{1,2}\.\d")
@@ -24,13 +25,12 @@ def read_report(issue: Issue, comments: Sequence[Comment], login: str, profiles:
     return read_thread(issue.title, posts, profiles, day=day).but(fetched=True)
 
 
-def notes_on_thread(issue: Issue, comments: Sequence[Comment], login: str) -> list[str]:
+def notes_on_thread(issue: Issue, comments: Sequence[Comment], login: str) -> Notes:
     """What the verdict must say of how `read_report` read the thread."""
     posts = _posts(issue, comments, login)
     unread = len(posts) - len(_that_fit(issue.title, posts))
-    return [
-        f"The thread is too long to read whole: {unread} of its {len(posts) - 1} comments went unread."
-    ] * bool(unread)
+    sentence = f"The thread is too long to read whole: {unread} of its {len(posts) - 1} comments went unread."
+    return {sentence: "comments-unread"} if unread else {}
 
 
 def _posts(issue: Issue, comments: Sequence[Comment], login: str) -> list[Post]:

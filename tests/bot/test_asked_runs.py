@@ -7,6 +7,7 @@ from support.actions import read_outputs
 from support.github import TOKEN
 from support.toy import ERROR, REPORT, SCRIPT, report_of
 from torchbisect.profiles import Profiles
+from torchbisect.verdict import Verdict
 from torchbisect_bot.hub import Comment, Issue
 from torchbisect_bot.main import run
 from torchbisect_bot.thread import read_report
@@ -189,6 +190,8 @@ def test_a_long_thread_is_trimmed_to_what_matters(github, job):
     (comment,) = github.said()
     assert done.outputs["status"] == "found"
     assert "3 of its 18 comments went unread" in comment
+    verdict = Verdict.model_validate_json((Path(done.outputs["verdict"])).read_text())
+    assert "went unread" in dict(zip(verdict.note_codes, verdict.notes, strict=True))["comments-unread"]
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,7 @@ def test_fresh_and_full_install_are_switches_and_fresh_is_not_inherited():
 
 def test_the_limit_also_holds_for_a_command_that_names_no_budget():
     assert options("/bisect", parse_config(b"limits: {budget: 30m}")).budget == 1800
+    assert options("/bisect", parse_config(b"commands: {budget: 9h}")).budget == 18000
 
 
 @pytest.mark.parametrize(
@@ -191,3 +192,4 @@ def test_nothing_above_a_limit_is_suggested(line, wanted, suggested):
     verdict = within_limits(Verdict(status="inconclusive", next_flags=(wanted,)), options(line), Config())
     assert verdict.next_flags == suggested
     assert bool(verdict.notes) == (suggested != (wanted,))
+    assert verdict.note_codes == ("above-limit",) * len(verdict.notes)
