@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import requests
 from github import Auth, Github, GithubException
 
 from torchbisect.errors import Fault
+from torchbisect.report.sources.github import LONGEST_WAIT, rate_limit_wait
 from torchbisect.values import Value
 from torchbisect_bot import log
 from torchbisect_bot.settings import Settings
@@ -21,7 +22,6 @@ from torchbisect_bot.settings import Settings
 T = TypeVar("T")
 DEFAULT_LOGIN = "github-actions[bot]"
 BACKOFF = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-LONGEST_WAIT = 15 * 60.0
 # After a signal the runner allows ten seconds in all.
 HURRIED_WAIT = 1.0
 
@@ -180,13 +180,15 @@ class Hub:
         return self._retried(lambda: self._once(verb, path, body=body))[1]
 
     def _pages(self, path: str, **query: str) -> Iterator[Any]:
-        query |= {"per_page": "100", "page": "1"}
+        query |= {"per_page": "100"}
         while True:
-            headers, items = self._retried(lambda: self._once("GET", path, query=dict(query)))
+            headers, items = self._retried(partial(self._once, "GET", path, query=query))
             yield from items
-            if 'rel="next"' not in headers.get("link", ""):
+            links = requests.utils.parse_header_links(headers.get("link", ""))
+            if not (following := [link["url"] for link in links if link.get("rel") == "next"]):
                 return
-            query["page"] = str(int(query["page"]) + 1)
+            # Only its query is taken, which has the cursor. Behind a proxy, the link names another host.
+            query = dict(parse_qsl(urlsplit(following[0]).query))
 
     def _retried(self, attempt: Callable[[], T]) -> T:
         delays = iter(BACKOFF if self._patient else ())
@@ -224,13 +226,10 @@ def _explain(answer: GithubException, request: str) -> Fault:
     headers, status = answer.headers or {}, answer.status
     message = str(answer.data.get("message", "") if isinstance(answer.data, dict) else "")[:200].rstrip(".")
     after = float(headers["retry-after"]) if str(headers.get("retry-after")).isdigit() else None
-    spent = str(headers.get("x-ratelimit-remaining")) == "0"
     if status >= 500:
         return _Passing(f"GitHub answered {request} with {status}", after)
-    if status == 429 or (status == 403 and (after is not None or spent or "rate limit" in message.lower())):
-        if after is None and spent and str(headers.get("x-ratelimit-reset")).isdigit():
-            after = max(float(headers["x-ratelimit-reset"]) - time.time() + 1, 0)
-        return _Passing("GitHub's rate limit is reached", 60.0 if after is None else after)
+    if (wait := rate_limit_wait(answer)) is not None:
+        return _Passing("GitHub's rate limit is reached", wait)
     if status in (404, 410):
         return Gone(f"The issue was deleted or moved, or the token cannot see it ({status} for {request}).")
     if "locked" in message.lower():

@@ -1,9 +1,13 @@
+import threading
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from support.toy import REPORT
+from torchbisect_bot.hub import Hub
+from torchbisect_bot.settings import read_settings
 
 
 @pytest.fixture
@@ -124,6 +128,13 @@ def test_its_answer_is_found_on_a_later_page(github, job, ask):
     job(ask)
     job(ask)
     assert len(github.bodies) == 1
+
+
+def test_issues_are_listed_past_the_last_numbered_page(github, job, ask):
+    for _ in range(1100):
+        github.open_issue("Me too.")
+    hub = Hub(read_settings(job.environment(ask)), 1, threading.Event())
+    assert [each.number for each in hub.issues(datetime(2020, 1, 1, tzinfo=UTC))] == list(range(1101, 0, -1))
 
 
 def test_a_rerun_removes_a_progress_comment_that_was_left(github, job):

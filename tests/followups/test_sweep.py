@@ -1,5 +1,6 @@
 import json
 import os
+import time
 from itertools import groupby
 
 import pytest
@@ -133,3 +134,37 @@ def test_on_github_nothing_is_written_unless_asked_and_then_once_under_the_cap(w
     assert swept("--comment=1") == [0, 1, 0]
     assert swept("--comment=5") == swept("--comment=5") == [1, 1, 0]
     assert github.said(1)[0].startswith("### Fixed in toylib 1.3.0.")
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The pauses between requests, recorded and not slept."""
+    recorded = []
+    monkeypatch.setattr("torchbisect.report.sources.github.sleep", recorded.append)
+    return recorded
+
+
+def test_an_issue_costs_a_request_only_if_it_has_comments_and_limits_are_waited_out(bisect, github, waits):
+    for _ in range(3):
+        github.open_issue("It is slow.")
+    github.comment("Here too.", "someone", number=2)
+    github.fail("GET", "/issues$", 502)
+    github.fail("GET", "/comments$", 429, headers={"retry-after": 90})
+    code, out, err = bisect("sweep", REPOSITORY, "--json")
+    assert (code, list(states(out).values()), waits) == (0, ["no-repro"] * 3, [1, 90])
+    assert "waiting 90 s" in err
+    asked = [path.removeprefix(f"/repos/{REPOSITORY}") for _, path in github.requests]
+    assert asked == ["/issues"] * 2 + ["/issues/2/comments"] * 2
+
+
+def test_a_sweep_that_the_rate_limit_cuts_short_stops_asking_and_exits_1(bisect, github, waits):
+    for number in (1, 2, 3):
+        github.open_issue("It is slow.")
+        if number > 1:
+            github.comment("Here too.", "someone", number=number)
+    spent = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": int(time.time()) + 3000}
+    github.fail("GET", "/comments$", 403, times=99, message="API rate limit exceeded", headers=spent)
+    code, out, err = bisect("sweep", REPOSITORY, "--json")
+    assert (code, waits, len(github.requests)) == (1, [], 2)
+    assert states(out) == {"repo#3": "inconclusive", "repo#2": "inconclusive", "repo#1": "no-repro"}
+    assert "rate limit" in err and "50 minutes" in err

@@ -20,6 +20,7 @@ def api(monkeypatch):
         monkeypatch.setenv("GITHUB_API_URL", server.url)
         monkeypatch.setenv("GITHUB_TOKEN", "secret")
         monkeypatch.delenv("GITHUB_SERVER_URL", raising=False)
+        monkeypatch.setattr("torchbisect.report.sources.github.sleep", lambda _: None)
         yield server
 
 
@@ -81,7 +82,7 @@ def test_which_api_gets_the_token(api, monkeypatch):
         api_for("github.com", upstream=False)
 
 
-def test_a_gist_supplies_the_script_and_gets_no_token(api):
+def test_a_gist_supplies_the_script_and_is_asked_for_with_the_token(api):
     add_gist(api, notes_txt="hello", bug_py=SCRIPT)
     report = follow_links(read_text(f"KeyError: 1\n\nSee {GIST}"), Profiles(), upstream=False)
     assert (report.repros[0].script, report.device, report.missing, report.fetched) == (
@@ -91,7 +92,19 @@ def test_a_gist_supplies_the_script_and_gets_no_token(api):
         True,
     )
     assert GIST in report.repros[0].edits[0]
-    assert api.requests == [("/gists/abcdef0123456789", None)]
+    assert api.requests == [("/gists/abcdef0123456789", "token secret")]
+
+
+def test_a_gist_that_is_refused_to_the_token_is_asked_for_without(api):
+    api.answers["/gists/abcdef0123456789"] = 403, {"message": "Resource not accessible by integration"}
+    follow_links(Report(links=(GIST,)), Profiles(), upstream=False)
+    assert [token for _, token in api.requests] == ["token secret", None]
+
+
+def test_the_token_follows_no_redirect_and_no_link_that_a_stranger_chose(api):
+    api.answers["/gists/abcdef0123456789"] = 302, "/repos/acme/private"
+    follow_links(Report(links=(GIST, f"{api.url}/repos/acme/private")), Profiles(), upstream=False)
+    assert {token for path, token in api.requests if "private" in path} == {None}
 
 
 def test_links_are_left_alone_without_network_or_need(api, tmp_path):

@@ -240,7 +240,8 @@ class GitHub:
             raise Refusal(404, "Not Found")
         given = [each["content"] for each in self.reactions if each["on"] == str(number)]
         counts = {content: given.count(content) for content in ("eyes", "rocket", "confused", "+1")}
-        return self.issues[int(number)] | {"reactions": {"total_count": len(given), **counts}}
+        reactions = {"total_count": len(given), **counts}
+        return self.issues[int(number)] | {"reactions": reactions, "comments": len(self._thread(int(number)))}
 
     def _comment(self, comment):
         if int(comment) not in self.comments:
@@ -289,10 +290,13 @@ class _Handler(BaseHTTPRequestHandler):
             headers = dict(failure.headers) if failure else {}
             if self.command == "GET" and isinstance(answer, list):
                 size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+                cursor = {"after": size * page} if path.endswith("/issues") else {}
                 if len(answer) > size * page:
-                    following = f"{github.url}{path}?{urlencode(query | {'page': page + 1})}"
+                    following = f"{github.url}{path}?{urlencode(query | cursor | {'page': page + 1})}"
                     headers["Link"] = f'<{following}>; rel="next"'
                 answer = answer[size * (page - 1) : size * page]
+                if cursor and size * (page - 1) >= 1000 and "after" not in query:
+                    status, answer = 422, {"message": "Use cursor based pagination for large datasets"}
             content = b"" if answer is None else json.dumps(answer).encode()
         if status:
             self.send_response(status)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from torchbisect.errors import BisectError
+from torchbisect.errors import BisectError, Fault
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Emit, Entered, Event
 from torchbisect.investigation.pipeline import Outside
@@ -63,6 +63,9 @@ def sweep(
         except Exception as error:
             why = str(error) if isinstance(error, BisectError) else f"The report could not be run: {error!r}."
             verdict = Verdict(status="inconclusive", reason=why, reason_code="fault")
+            if isinstance(error, Fault):
+                # The network or the disk failed, so the same command may get further.
+                verdict = verdict.but(stopped=why, stopped_code="fault")
         title = one_line(report.title) if isinstance(report, Report) else ""
         rows[source] = Row(source=source, state=_state(verdict), verdict=verdict, title=title)
         on_row(rows[source])

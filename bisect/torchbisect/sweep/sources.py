@@ -2,15 +2,26 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
-from torchbisect.errors import BadInput, BisectError
+from github.Issue import Issue
+
+from torchbisect.errors import BadInput, BisectError, Fault
 from torchbisect.profiles import Profiles
 from torchbisect.render import markdown
-from torchbisect.report import Report, read_source
-from torchbisect.report.sources.github import SWEEP_MARK, connected
+from torchbisect.report import Report, follow_links, read_source, read_thread
+from torchbisect.report.sources.github import (
+    SWEEP_MARK,
+    Listed,
+    RateLimited,
+    connected,
+    fetch_comments,
+    list_issues,
+    patiently,
+)
+from torchbisect.report.sources.saved import Thread
 from torchbisect.sweep import Row
 
 MOST_REPORTS = 1000
@@ -24,19 +35,19 @@ def is_repository(place: str) -> bool:
 
 def sources_in(
     place: str, labels: Sequence[str], notify: Callable[[str], None], *, upstream: bool
-) -> list[str]:
-    """An issue counts if it has every one of `labels`."""
+) -> dict[str, Callable[[Profiles], Report]]:
+    """Each source with the way to read it. An issue counts if it has every one of `labels`."""
+    found: dict[str, Callable[[Profiles], Report]]
     if is_repository(place):
-        with connected("", f"folder or repository {place}", upstream=upstream) as client:
-            issues = client.get_repo(place).get_issues(state="open", labels=list(labels))
-            # The list holds pull requests too. Asking each entry whether it is one would cost a request.
-            named = (f"{place}#{each.number}" for each in issues if "/pull/" not in each.html_url)
-            found = list(islice(named, MOST_REPORTS + 1))
+        issues = _Issues(place, notify, upstream)
+        listed = list_issues(place, labels, MOST_REPORTS + 1, notify, upstream=upstream)
+        found = {f"{place}#{each.number}": partial(issues.read, each) for each in listed}
     elif Path(place).is_dir():
         files = [
             each for each in sorted(Path(place).iterdir()) if each.is_file() and not each.name.startswith(".")
         ]
-        found = [str(each) for each in files if each.suffix.lower() in _SUFFIXES]
+        names = (str(each) for each in files if each.suffix.lower() in _SUFFIXES)
+        found = {name: partial(read_source, name, upstream=upstream, network=False) for name in names}
         if others := len(files) - len(found):
             notify(
                 f"Files that are no {', '.join(_SUFFIXES[:-1])} were not taken for reports: {others} in {place}."
@@ -50,16 +61,37 @@ def sources_in(
     return found
 
 
+class _Issues:
+    """Reads a repository's listed issues, and asks for no more comments once the rate limit has refused some."""
+
+    def __init__(self, repository: str, notify: Callable[[str], None], upstream: bool) -> None:
+        self._fetch = partial(fetch_comments, repository, notify=notify, upstream=upstream)
+        self._refusal: RateLimited | None = None
+
+    def read(self, listed: Listed, profiles: Profiles) -> Report:
+        title, posts, day = self._thread(listed) if listed.has_comments else listed.thread
+        return read_thread(title, posts, profiles, day=day).but(fetched=True)
+
+    def _thread(self, listed: Listed) -> Thread:
+        if self._refusal:
+            raise self._refusal
+        try:
+            return self._fetch(listed)
+        except RateLimited as refusal:
+            self._refusal = refusal
+            raise
+
+
 def read_reports(
-    sources: Sequence[str], profiles: Profiles, *, upstream: bool
+    sources: Mapping[str, Callable[[Profiles], Report]], profiles: Profiles, *, upstream: bool
 ) -> Iterator[tuple[str, Report | BisectError]]:
-    for source in sources:
+    for source, read in sources.items():
         # JSON cannot hold a file name that is not UTF-8.
         name = os.fsencode(source).decode(errors="backslashreplace")
         try:
-            yield name, read_source(source, profiles, upstream=upstream)
+            yield name, follow_links(read(profiles), profiles, upstream=upstream)
         except BisectError as error:
-            yield name, BadInput(str(error).replace(source, name))
+            yield name, (Fault if isinstance(error, Fault) else BadInput)(str(error).replace(source, name))
 
 
 def comment_on_fixed(
@@ -71,11 +103,7 @@ def comment_on_fixed(
         try:
             with connected("", f"issue {row.source}", upstream=upstream) as client:
                 issue = client.get_repo(repository).get_issue(int(number))
-                if (
-                    issue.locked
-                    or issue.state != "open"
-                    or any(SWEEP_MARK in (each.body or "") for each in issue.get_comments())
-                ):
+                if not patiently(partial(_may_be_told, issue), notify):
                     continue
                 if most <= 0:
                     notify(f"{row.source} is fixed too, but the cap on comments is reached.")
@@ -84,5 +112,13 @@ def comment_on_fixed(
                 most -= 1
                 issue.create_comment(f"{markdown(row.verdict, limit=60_000)}\n{SWEEP_MARK}")
                 notify(f"Commented on {row.source}.")
+        except RateLimited as error:
+            notify(f"{row.source} and the issues after it got no comment. {error}")
+            return
         except BisectError as error:
             notify(f"{row.source} got no comment. {error}")
+
+
+def _may_be_told(issue: Issue) -> bool:
+    is_open = issue.state == "open" and not issue.locked
+    return is_open and not any(SWEEP_MARK in (each.body or "") for each in issue.get_comments())
