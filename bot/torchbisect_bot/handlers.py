@@ -90,7 +90,13 @@ def _on_label(job: Job, issue: Issue) -> None:
 
 def _run_unasked(job: Job, issue: Issue) -> None:
     trigger, comments = job.trigger, job.hub.comments()
-    if any(_ran(each) or each.key == trigger.key for each in own_comments(comments, job.hub.login)):
+    # A job that was killed leaves its progress comment, which its rerun takes up.
+    own = [
+        each
+        for each in own_comments(comments, job.hub.login)
+        if (each.kind, each.key) != ("progress", trigger.key)
+    ]
+    if any(_ran(each) or each.key == trigger.key for each in own):
         raise Ignored("The bot has already run on this issue; /bisect runs it again.")
     options = options_for(Request(), job.config, job.settings.engine, automatic=True)
     profiles = Profiles(options.profile)
@@ -108,13 +114,20 @@ def _run_unasked(job: Job, issue: Issue) -> None:
         return
     mark = claim_run(job.hub, issue, job.config.automatic, again=trigger.kind == "edited")
     try:
+        _answer_if_worth_it(job, investigation, report, mark)
+    finally:
+        investigation.withdraw()
+
+
+def _answer_if_worth_it(job: Job, investigation: Investigation, report: Report, mark: int | None) -> None:
+    try:
         outcome = investigation.run()
     except BadInput as problem:
         raise Ignored(f"Nothing was run. {problem}") from None
     verdict = outcome.verdict
     if job.settings.hand_over and needs_gpu(verdict):
         investigation.hand_over()
-        if mark and trigger.kind == "edited":
+        if mark and job.trigger.kind == "edited":
             # The GPU job claims this run anew.
             job.hub.unreact(mark)
         return
@@ -142,6 +155,7 @@ def _run_and_answer(
             _refuse_known(job.voice.own(), report)
         investigation.conclude(outcome)
     except Ignored:
+        investigation.withdraw()
         raise
     except BadInput as problem:
         _reply(job, "refused", replies.problem(without_dashes(str(problem))), investigation.state)

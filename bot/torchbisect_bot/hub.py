@@ -87,12 +87,13 @@ class _Passing(Fault):
 
 
 class Hub:
-    """One thread at a time may use a hub. An impatient one never retries."""
+    """One thread at a time may use a hub. An impatient one never retries, and keeps quiet when told to."""
 
     def __init__(
         self, settings: Settings, number: int, hurry: threading.Event, *, patient: bool = True
     ) -> None:
         self._settings, self._hurry, self._patient = settings, hurry, patient
+        self._quiet_until = 0.0
         self._repository = f"/repos/{settings.repository}"
         self._issue = f"{self._repository}/issues/{number}"
         # PyGithub's own retry repeats a POST after any 5xx, which can post a comment twice.
@@ -191,11 +192,15 @@ class Hub:
             query = dict(parse_qsl(urlsplit(following[0]).query))
 
     def _retried(self, attempt: Callable[[], T]) -> T:
+        if time.monotonic() < self._quiet_until:
+            raise Fault("GitHub has asked for a pause in requests.")
         delays = iter(BACKOFF if self._patient else ())
         while True:
             try:
                 return attempt()
             except _Passing as fault:
+                if not self._patient:
+                    self._quiet_until = time.monotonic() + (fault.wait or 0)
                 delay = next(delays, None)
                 wait = delay if fault.wait is None else fault.wait
                 longest = HURRIED_WAIT if self._hurry.is_set() else LONGEST_WAIT

@@ -13,6 +13,8 @@ from torchbisect.options import Options, with_environment
 from torchbisect.probe import SCRIPT
 from torchbisect.profiles import Profiles
 from torchbisect.render import headline
+from torchbisect.render.comment import heading
+from torchbisect.render.text import flat
 from torchbisect.report import follow_links, with_script
 from torchbisect.report.model import Report
 from torchbisect.verdict import Verdict
@@ -25,10 +27,14 @@ from torchbisect_bot.hub import Comment, Gone, Hub
 from torchbisect_bot.keys import Request, within_limits
 from torchbisect_bot.notes import Notes, with_notes
 from torchbisect_bot.outputs import Outputs, needs_gpu
+from torchbisect_bot.progress import ProgressComment
 from torchbisect_bot.settings import Settings
 from torchbisect_bot.state import State
 from torchbisect_bot.supervisor import Supervisor
 from torchbisect_bot.thread import Voice
+
+# How often the latest verdict is looked at, which takes no request.
+LOOK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,13 @@ class Job:
     def keyed(self, key: str) -> "Job":
         return replace(self, trigger=self.trigger.but(key=key))
 
-    def answer(self, body: str) -> None:
-        self.outputs.values["comment-url"] = self.voice.post("answer", body).html_url
+    def answer(self, body: str, replacing: Comment | None = None) -> None:
+        comment = self.voice.rewrite(replacing, body) if replacing else self.voice.post("answer", body)
+        self.outputs.values["comment-url"] = comment.html_url
         log.say(f"Answered at {self.outputs.values['comment-url']}")
+        self.tidy()
+
+    def tidy(self) -> None:
         try:
             self.voice.tidy()
         except Fault as fault:
@@ -77,9 +87,12 @@ class Investigation:
         self._supervisor = Supervisor(job.signalled, job.deadline, state.entries)
         self._watcher = Hub(job.settings, job.trigger.number, job.signalled, patient=False)
         self._last_seen = last_seen
+        self._is_settled = True
         self._since: datetime | None = None
-        self._progress: Comment | None = None
-        self._shown: tuple[Verdict, State] | None = None
+        self._progress = ProgressComment(
+            self._watcher, Voice(self._watcher, job.trigger.key, job.settings.scrub)
+        )
+        self._next_poll = time.monotonic() + job.config.commands.progress_every
 
     @property
     def state(self) -> State:
@@ -89,10 +102,13 @@ class Investigation:
     def run(self) -> Outcome:
         job = self._job
         if self._asked:
-            self._progress = job.voice.post(
-                "progress", self._waiting("Bisecting. This comment shows progress.")
-            )
-        outcome = self._supervisor.run(self._work, self._tick, job.config.commands.progress_every)
+            text = self._waiting("Bisecting. This comment shows progress.")
+            self._progress.take_over(job.voice.post("progress", text))
+        try:
+            every = min(LOOK_SECONDS, job.config.commands.progress_every)
+            outcome = self._supervisor.run(self._work, self._tick, every)
+        finally:
+            self._is_settled = self._progress.close()
         verdict = with_notes(outcome.verdict, self._notes)
         if self._request.script and verdict.command:
             verdict = verdict.but(command=f"{verdict.command} --script={SCRIPT}")
@@ -104,9 +120,14 @@ class Investigation:
     def hand_over(self) -> None:
         """Leave the answer to the GPU job, which handles the same event and takes up this comment."""
         log.say("The report needs a GPU, so the answer is left to the next job.")
-        if self._progress:
+        if self._progress.comment:
             text = "This needs a CUDA GPU, and is waiting for a runner that has one."
-            self._job.hub.edit(self._progress.id, self._job.settings.scrub(self._waiting(text)))
+            self._job.hub.edit(self._progress.comment.id, self._job.settings.scrub(self._waiting(text)))
+
+    def withdraw(self) -> None:
+        """Remove the progress comment of a run that ends with no answer."""
+        if not self._job.outputs.values["comment-url"]:
+            self._job.tidy()
 
     def conclude(self, outcome: Outcome) -> None:
         job, verdict = self._job, outcome.verdict
@@ -118,7 +139,10 @@ class Investigation:
             entries = tuple(dict.fromkeys((*self._supervisor.entries, *entries)))
         state = self._with(entries).but(finished=finished and self._request.verb == "run")
         cc = replies.mentions(job.config) if verdict.findings else ""
-        job.answer(replies.verdict_comment("answer", job.trigger.key, verdict, state, self._footer(cc)))
+        body = replies.verdict_comment("answer", job.trigger.key, verdict, state, self._footer(cc))
+        # An edit notifies nobody, so it will do only where nobody is waiting for the answer or is mentioned.
+        is_quiet = not self._asked and not cc and self._is_settled
+        job.answer(body, replacing=self._progress.comment if is_quiet else None)
 
     def label(self, verdict: Verdict) -> None:
         if self._request.verb != "run":
@@ -158,6 +182,20 @@ class Investigation:
         return investigate(report, options, control, source)
 
     def _tick(self) -> None:
+        if is_due := time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + self._job.config.commands.progress_every
+            self._look_for_cancel()
+        verdict = self._supervisor.latest
+        # A run that nobody asked for keeps silent until it has something to say.
+        if not (verdict and verdict.progress and (self._progress.comment or verdict.reproduced)):
+            return
+        title = flat(heading(verdict))
+        if is_due or (verdict.reproduced and self._progress.claim_early_edit(title)):
+            footer = self._footer("`/bisect cancel` stops it" * self._job.config.triggers.commands)
+            body = replies.verdict_comment("progress", self._job.trigger.key, verdict, self.state, footer)
+            self._progress.show(title, self._job.settings.scrub(body))
+
+    def _look_for_cancel(self) -> None:
         # The runner's clock need not agree with GitHub's.
         asked_at = datetime.now(UTC) - timedelta(minutes=10)
         try:
@@ -170,13 +208,6 @@ class Investigation:
                 self._supervisor.stop("A `/bisect cancel` stopped the run.")
             self._last_seen = max(self._last_seen, comment.id)
         self._since = asked_at
-        verdict, state = self._supervisor.latest, self.state
-        if self._progress and verdict and verdict.progress and (verdict, state) != self._shown:
-            footer = self._footer("`/bisect cancel` stops it")
-            body = replies.verdict_comment("progress", self._job.trigger.key, verdict, state, footer)
-            with suppress(Gone):
-                self._watcher.edit(self._progress.id, self._job.settings.scrub(body))
-            self._shown = verdict, state
 
     def _cancels(self, comment: Comment) -> bool:
         written = find_command(comment.body or "")

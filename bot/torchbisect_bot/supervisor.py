@@ -38,7 +38,7 @@ class Supervisor:
             self._stop.set()
 
     def run(self, work: Callable[[Control], Outcome], tick: Callable[[], None], every: float) -> Outcome:
-        """`tick` talks to GitHub, on a thread of its own so that a slow answer delays nothing."""
+        """`tick` may talk to GitHub, on a thread of its own so that a slow answer delays nothing."""
         result: Future[Outcome] = Future()
         over = threading.Event()
 

@@ -12,7 +12,7 @@ from torchbisect.report.sources.github import SWEEP_MARK
 from torchbisect.report.text import MAX_BYTES
 from torchbisect_bot import log, replies
 from torchbisect_bot.commands import find_command
-from torchbisect_bot.hub import Comment, Hub, Issue
+from torchbisect_bot.hub import Comment, Gone, Hub, Issue
 from torchbisect_bot.notes import Notes
 from torchbisect_bot.state import Kind, Own, own_comments
 
@@ -79,6 +79,14 @@ class Voice:
                 "or the bot will not know its own comments."
             )
         return posted
+
+    def rewrite(self, progress: Comment, answer: str) -> Comment:
+        """Make the progress comment the answer, or post one if someone has deleted it."""
+        try:
+            self._hub.edit(progress.id, self._scrub(answer))
+        except Gone:
+            return self.post("answer", answer)
+        return progress
 
     def report_failure(self, text: str) -> None:
         """Say why there is no answer. It has a key of its own, so that a rerun of the job still gives one."""

@@ -24,12 +24,12 @@ def test_a_new_issue_ends_in_one_correct_comment(github, job):
     assert "Still fails on toylib 1.4.0" in comment.splitlines()[0]
     assert f"broke between 1.1.0 and 1.2.0, at `{culprit[:7]}`" in comment.splitlines()[0]
     assert "@" not in re.sub(r"(?s)```diff.*?```", "", comment)
-    assert len(github.bodies) == 1
+    assert github.posts() == 1
     assert (done.code, done.outputs["status"], done.outputs["commit"]) == (0, "found", culprit)
     assert json.loads(Path(done.outputs["verdict"]).read_text())["findings"][0]["commit"] == culprit
     assert ERROR in Path(done.outputs["results-dir"], "runs.log").read_text()
     assert culprit[:7] in done.summary
-    assert not [request for request in github.writes() if request[0] == "PATCH" or "labels" in request[1]]
+    assert not [request for request in github.writes() if "labels" in request[1]]
 
     assert job(event).outputs["status"] == "ignored"
     assert job(github.add_label("bisect", "maintainer")).outputs["status"] == "ignored"

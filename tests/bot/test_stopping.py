@@ -18,7 +18,10 @@ from support.repos import serve
 from support.toy import REPORT, report_of
 from torchbisect.engine import investigate
 from torchbisect.verdict import Verdict
-from torchbisect_bot import supervisor
+from torchbisect_bot import replies, supervisor
+from torchbisect_bot.keys import Request
+from torchbisect_bot.progress import LEAST_GAP
+from torchbisect_bot.state import State
 
 
 def stalling(folder):
@@ -82,6 +85,10 @@ def test_a_killed_job_leaves_its_runs_in_the_progress_comment(github, job, tmp_p
             until(lambda: "13" in runs(tmp_path))
             polls = len(github.requests)
             until(lambda: len(github.requests) > polls + 3)
+            edits = len(github.bodies)
+            # Nothing changes while the script stalls, so at most one more edit is to come.
+            deadline = time.monotonic() + LEAST_GAP + 1
+            until(lambda: len(github.bodies) > edits or time.monotonic() > deadline)
         finally:
             process.kill()
             (tmp_path / "go").touch()
@@ -126,6 +133,44 @@ def test_progress_is_edited_and_only_a_maintainer_cancels(github, job, tmp_path)
     (comment,) = github.said()
     assert "`/bisect cancel` stopped the run" in comment
     assert running.result().outputs["stopped"] == "true"
+
+
+@pytest.mark.parametrize("asked", [True, False], ids=["command", "new issue"])
+def test_what_is_known_is_said_at_once_and_not_at_the_next_regular_edit(
+    github, job, tmp_path, monkeypatch, asked
+):
+    monkeypatch.setattr("torchbisect_bot.progress.LEAST_GAP", 0.1)
+    job.configure("commands: {progress-every: 1h}")
+    event = github.open_issue(stalling(tmp_path))
+    known = (
+        "### Reproduces on toylib 1.2.0; still fails on the newest release (1.4.0) and the newest nightly "
+        "(9.0.0.dev20240209). Still bisecting; toylib broke between 1.1.0 and 1.2.0."
+    )
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(job, github.comment("/bisect", "maintainer") if asked else event)
+        try:
+            until(lambda: running.done() or any(each.startswith(known) for each in github.said()))
+            assert not running.done()
+        finally:
+            (tmp_path / "go").touch()
+    (comment,) = github.said()
+    assert job.library.commits[13][:7] in comment.splitlines()[0] and "Still bisecting" not in comment
+    # A new comment notifies. Those who only watch the repository get one, and who asked also gets the answer.
+    assert github.posts() == 1 + asked
+
+
+def test_a_new_issues_run_takes_up_the_comment_of_a_killed_one_and_removes_it_on_a_crash(
+    github, job, monkeypatch
+):
+    event = github.open_issue(REPORT)
+    left = replies.note("progress", "automatic", "Still bisecting.", State(request=Request()))
+    github.comment(left, github.login)
+    with monkeypatch.context() as patch:
+        patch.setattr("torchbisect_bot.investigation.investigate", lambda *_: 1 / 0)
+        assert (job(event).code, github.said()) == (1, [])
+    github.comment(left, github.login)
+    assert job(event).outputs["commit"] == job.library.commits[13]
+    assert len(github.said()) == 1
 
 
 def test_the_time_limit_ends_a_run_with_a_comment(github, job):

@@ -111,6 +111,10 @@ class GitHub:
         with self.lock:
             return [each["body"] for each in self._thread(number) if each["user"]["login"] == self.login]
 
+    def posts(self):
+        """How many comments the token has asked to add, each of which notifies the issue's watchers."""
+        return sum(verb == "POST" and path.endswith("/comments") for verb, path in self.requests)
+
     def writes(self):
         return [(verb, path) for verb, path in self.requests if verb != "GET"]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import answer, headline, in_headline
-from torchbisect.render.text import code, fenced, inline, prose, prose_or_code
+from torchbisect.render.summary import answer, headline, in_headline, listed, short, versions
+from torchbisect.render.text import Line, code, fenced, inline, prose, prose_or_code
 from torchbisect.verdict import Verdict
 
 _SQUARES = {"good": "🟩", "bad": "🟥", "skip": "⬜"}
@@ -37,8 +37,24 @@ def _within(limit: int, blocks: Sequence[str]) -> str:
     return text if len(text.encode()) <= limit else ""
 
 
+def heading(verdict: Verdict) -> Line:
+    """The answer. While the search goes on, it starts with what is already certain."""
+    if not (verdict.progress and verdict.reproduced) or verdict.only_a_change:
+        return answer(verdict)
+    clauses = [f"Reproduces on {versions(verdict.reported)}" if verdict.reported else "Reproduces"]
+    # A pass may yet turn out to be no fix, so it is only said to pass.
+    for result, verb in (("bad", "still fails"), ("good", "passes")):
+        names = [
+            f"the newest {'nightly' if mark.nightly else 'release'} ({short(mark.version)})"
+            for mark in verdict.newest
+            if mark.result == result
+        ]
+        clauses += [f"{verb} on {listed(dict.fromkeys(names))}"] if names else []
+    return ("; ".join(clauses) + ". ", *answer(verdict))
+
+
 def _open_part(verdict: Verdict) -> Iterator[str]:
-    yield f"### {inline(answer(verdict))}"
+    yield f"### {inline(heading(verdict))}"
     if verdict.progress:
         count = len(verdict.probes)
         yield f"{count} run{'s' * (count != 1)} so far. Now at {prose(wording.doing(verdict.progress))}"
