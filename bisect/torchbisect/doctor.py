@@ -19,7 +19,8 @@ from torchbisect.cache import Cache, gigabytes
 from torchbisect.catalog.settings import general_index
 from torchbisect.errors import BisectError, Fault
 from torchbisect.git import Git
-from torchbisect.options import Options
+from torchbisect.masking import hiding, masked
+from torchbisect.options import Options, secrets_of
 from torchbisect.probe import SCRIPT, Candidate, Probe, Run, Step
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox.container import Container, Containers
@@ -48,9 +49,9 @@ class Check(Value):
 
 
 def checks(options: Options) -> list[Check]:
-    with ThreadPoolExecutor() as pool:
+    with hiding(secrets_of(options, general_index(options))), ThreadPoolExecutor() as pool:
         indexes = [pool.submit(_index, *index) for index in _indexes(options)]
-        return [*_sandbox(options), _disk(options), *(index.result() for index in indexes), _git()]
+        return masked([*_sandbox(options), _disk(options), *(index.result() for index in indexes), _git()])
 
 
 def _failed(name: str, error: BisectError, remedy: str) -> Check:
@@ -207,16 +208,15 @@ def _index(name: str, page: str, flag: str) -> Check:
     # PyTorch's indexes have a folder for each variant, and a mirror may have nothing else.
     if problem and problem.startswith("answers") and flag != "--index-url":
         problem = problem if _why_not_served(f"{root}/cpu/{package}/") else None
-    shown = re.sub(r"//[^/]*@", "//", root)
     if not problem:
-        return Check(name=name, ok=True, detail=f"{shown} lists {package}.")
+        return Check(name=name, ok=True, detail=f"{root} lists {package}.")
     remedy = f"Check the network and proxy settings, or name a mirror with {flag}."
     if problem.endswith("404"):
         problem, remedy = (
             f"{problem} for {package}",
             f"Name another index with {flag}, or another --package.",
         )
-    return Check(name=name, ok=False, detail=f"{shown} {problem}.", remedy=remedy)
+    return Check(name=name, ok=False, detail=f"{root} {problem}.", remedy=remedy)
 
 
 def _why_not_served(page: str) -> str | None:

@@ -1,7 +1,10 @@
-"""Every run, appended raw as it ends. Format 1: one self-contained JSON object a line.
+"""Every run, appended as it ends. Format 1: one self-contained JSON object a line.
 
 What a run means is not stored, so a better judge can reread old journals. A line that is cut short or of
 an unknown format is passed over, and its probe runs again.
+
+Secrets in a run's output are sealed. Those that the user gave to the repro are put back on reading, so the
+run is judged as it first was. A run with any other secret in it is passed over too.
 """
 
 import os
@@ -11,6 +14,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from torchbisect.masking import SEAL, sealed, unsealed
 from torchbisect.probe import Candidate, Run
 from torchbisect.values import Value
 
@@ -27,7 +31,8 @@ class Entry(Value):
     run: Run
 
     def line(self) -> str:
-        return self.model_dump_json(exclude_defaults=True, exclude={"run": {"imported"}})
+        stored = self.but(run=sealed(self.run, self.key))
+        return stored.model_dump_json(exclude_defaults=True, exclude={"run": {"imported"}})
 
 
 class Journal:
@@ -55,7 +60,7 @@ class Journal:
     def append(self, entry: Entry) -> None:
         self._add(entry)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        handle = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        handle = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             # One write, so that processes do not interleave. It starts a line, in case the last was cut.
             os.write(handle, b"\n" + entry.line().encode())
@@ -63,10 +68,10 @@ class Journal:
             os.close(handle)
 
     def _load(self, line: str) -> None:
-        with suppress(ValidationError):
+        with suppress(ValidationError, KeyError):
             entry = Entry.model_validate_json(line)
             if entry.format == FORMAT:
-                self._add(entry)
+                self._add(entry.but(run=unsealed(entry.run, entry.key)) if SEAL in line else entry)
 
     def _add(self, entry: Entry) -> None:
         self._entries.setdefault(entry.key, {})[entry.machine] = entry

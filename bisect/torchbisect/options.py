@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,10 +11,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from torchbisect.errors import BadInput
-from torchbisect.values import Device, Value, without_password
+from torchbisect.masking import HIDDEN, Secrets, hiding, mask, mask_shapes, mask_variable
+from torchbisect.values import Device, Value
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_LEFT_MASKED = re.compile(rf"(?:=|://){re.escape(HIDDEN)}(?:[@&]|$)")
 _NUMBER = r"(\d+(?:\.\d+)?)"
 
 
@@ -151,7 +154,15 @@ def parse_options(values: dict[str, Any]) -> Options:
         first = error.errors()[0]
         advice = first["msg"].removeprefix("Value error, ")
         flag = flag_of(str(first["loc"][0]))
-        raise BadInput(f"{flag} cannot be {first['input']!r}: {advice[0].lower()}{advice[1:]}.") from None
+        wrong = first["input"]
+        shown = mask_variable(wrong) if flag == "--env" and isinstance(wrong, str) else wrong
+        raise BadInput(mask(f"{flag} cannot be {shown!r}: {advice[0].lower()}{advice[1:]}.")) from None
+    for field in ("env", "repo", "index_url", "release_index_url", "nightly_index_url"):
+        given_there = getattr(options, field) or ()
+        if any(map(_LEFT_MASKED.search, [given_there] if isinstance(given_there, str) else given_there)):
+            raise BadInput(
+                f"In {flag_of(field)}, {HIDDEN} stands for a secret: put the real value in its place."
+            )
     for rivals in (("script", "cmd", "test"), ("match", "metric")):
         given = [flag_of(field) for field in rivals if getattr(options, field) is not None]
         if len(given) > 1:
@@ -176,6 +187,19 @@ def with_environment(options: Options) -> Options:
     return parse_options(values)
 
 
+def secrets_of(options: Options, *addresses: str) -> Secrets:
+    """Those in the flags, and in the `.env` files that a repro can be given."""
+    settings = [options.cmd or ""]
+    with suppress(OSError):
+        for path in Path(os.path.expanduser(options.project or ".")).glob(".env*"):
+            # Files such as `.env.example` hold placeholders.
+            if path.is_file() and path.suffix not in (".example", ".sample", ".template"):
+                with suppress(OSError):
+                    settings.append(path.read_text("utf-8", "replace"))
+    indexes = filter(None, (options.index_url, options.release_index_url, options.nightly_index_url))
+    return Secrets(options.env, (*addresses, *indexes, *options.repo), settings)
+
+
 def shell_line(source: str, options: Options) -> str:
     """A `bisect shell` for the same repro, which lacks only its versions."""
     searching = (
@@ -195,11 +219,14 @@ def shell_line(source: str, options: Options) -> str:
 
 
 def command_line(words: list[str], options: Options) -> str:
-    """The command that repeats a run anywhere: without passwords, or what only suits this machine."""
+    """The command that repeats a run anywhere: with secrets masked, and without what only suits this machine."""
     local = {"cache_dir", "cache_size", "base_image", "allow_package", "ray", "jobs"}
     flags, words = [], [word or "REPORT" * (not options.cmd or not options.project) for word in words]
-    for field, value in options.model_dump(exclude_defaults=True, exclude=local).items():
-        for each in value if isinstance(value, tuple) else [value]:
-            shown = f"{each:.10g}s" if field in ("timeout", "budget") else each
-            flags.append(flag_of(field) if each is True else f"{flag_of(field)}={shown}")
-    return without_password(shlex.join(["bisect", *filter(None, words), *flags]))
+    maskers = {"env": mask_variable, "cmd": mask, "match": mask}
+    with hiding(secrets_of(options)):
+        for field, value in options.model_dump(exclude_defaults=True, exclude=local).items():
+            for each in value if isinstance(value, tuple) else [value]:
+                text = f"{each:.10g}s" if field in ("timeout", "budget") else str(each)
+                shown = maskers.get(field, mask_shapes)(text)
+                flags.append(flag_of(field) if each is True else f"{flag_of(field)}={shown}")
+    return shlex.join(["bisect", *map(mask_shapes, filter(None, words)), *flags])

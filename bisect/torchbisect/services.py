@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from torchbisect.builder import Builder
 from torchbisect.cache import Cache
 from torchbisect.catalog.indexes import Catalog
+from torchbisect.catalog.settings import general_index
 from torchbisect.environments.plan import Planner
 from torchbisect.environments.store import Store
 from torchbisect.environments.uv import Uv
 from torchbisect.histories import Histories
-from torchbisect.options import Options
+from torchbisect.masking import hiding, mask
+from torchbisect.options import Options, secrets_of
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox import Sandbox, open_sandbox
 from torchbisect.sandbox.machine import this_machine
@@ -38,12 +40,14 @@ class Services:
         on_download: Callable[[Download], None] = lambda _: None,
     ) -> None:
         """`notify` is for the one who watches, and `note` for what belongs in the verdict as well."""
-        self.options, self.held, self.fetched, self.stop, self.notify = options, held, fetched, stop, notify
+        held.enter_context(hiding(secrets_of(options, general_index(options))))
+        self.options, self.held, self.fetched, self.stop = options, held, fetched, stop
+        self.notify: Callable[[str], None] = lambda text: notify(mask(text))
         self.on_download = on_download
         self.machine = this_machine()
         self.profiles = Profiles(options.profile)
         self.cache = Cache(options.cache_dir, options.cache_size, stop)
-        self.catalog = Catalog(options, self.profiles, self.cache, note)
+        self.catalog = Catalog(options, self.profiles, self.cache, lambda text: note(mask(text)))
         held.callback(self.catalog.session.close)
         self.planner = Planner(self.catalog, Uv(self.cache, self.catalog.index_url, stop))
         self.histories = Histories(options, self.profiles, self.cache, held)

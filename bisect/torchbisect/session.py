@@ -22,6 +22,7 @@ from torchbisect.investigation.events import (
 )
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import Request
+from torchbisect.masking import mask, masked
 from torchbisect.options import Options, command_line, shell_line, with_environment
 from torchbisect.probe import Run
 from torchbisect.projects.bundle import gather
@@ -124,7 +125,8 @@ class Session:
         for warning in self._warnings:
             emit(warning)
         entries = dict.fromkeys(tested.entry.line() for tested in fold.probes if tested.entry)
-        return Outcome(fold.verdict(), tuple(entries), tuple(tested.run for tested in fold.probes))
+        runs = tuple(tested.run for tested in fold.probes)
+        return Outcome(masked(fold.verdict()), tuple(entries), masked(runs))
 
     def _request(self, report: Report, source: str, emit: Emit) -> Request:
         options, services = self.options, self.services
@@ -167,9 +169,9 @@ def _folding_into(fold: Fold, control: Control) -> Emit:
             if entry and control.on_entry:
                 control.on_entry(entry.line())
             if isinstance(event, events.Building) and control.notify:
-                control.notify(sentence(event.what))
+                control.notify(mask(sentence(event.what)))
             if isinstance(event, events.Doing | Download) and control.on_progress:
-                control.on_progress(fold.verdict().but(progress=fold.progress))
+                control.on_progress(masked(fold.verdict().but(progress=fold.progress)))
 
     return emit
 

@@ -68,6 +68,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
         site.requests.append((self.command, self.path, self.headers.get("Range")))
+        if (
+            site.login
+            and self.headers["Authorization"] != f"Basic {base64.b64encode(site.login.encode()).decode()}"
+        ):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", "Basic")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return
         fault = site.next_fault(self.path, self.command)
         if fault == "stall":
             site.closing.wait(20)
@@ -108,6 +117,8 @@ class _Site:
         self.requests, self.bytes_sent, self.ranges = [], 0, True
         self.closing = threading.Event()
         self._faults = []
+        self.login = None
+        """USER:PASSWORD, without which every request is refused."""
 
     def fail(self, pattern, fault, times=1, method="GET"):
         """Answer requests whose path matches with an `error`, as `gone`, with a `cut` body, a `drip` or a `stall`."""
@@ -132,6 +143,8 @@ class GeneralIndex(_Site):
     def __init__(self):
         super().__init__()
         self.uploads, self.dated, self.wrong_hashes = {}, True, set()
+        self.query = ""
+        """What follows each file's address, such as a signature."""
 
     @property
     def url(self):
@@ -141,7 +154,7 @@ class GeneralIndex(_Site):
         self.uploads[upload.filename] = upload
 
     def answer(self, path):
-        folder, _, name = unquote(path).strip("/").partition("/")
+        folder, _, name = unquote(path.partition("?")[0]).strip("/").partition("/")
         if folder == "files" and name in self.uploads:
             return 200, "application/zip", self.uploads[name].data
         files = [
@@ -163,7 +176,7 @@ class GeneralIndex(_Site):
     def _file(self, upload):
         return {
             "filename": upload.filename,
-            "url": f"/files/{quote(upload.filename)}",
+            "url": f"/files/{quote(upload.filename)}{self.query}",
             "hashes": {"sha256": "0" * 64 if upload.filename in self.wrong_hashes else upload.sha256},
             "size": len(upload.data),
             "upload-time": f"{upload.day}T18:00:00Z",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchbisect.builder.runners import KILLED
 from torchbisect.errors import Fault, NoRoom
+from torchbisect.masking import mask
 
 TAIL_BYTES = 2**20
 OUT_OF_MEMORY = re.compile(
@@ -59,7 +60,7 @@ def why_it_failed(log: Path, status: int) -> str:
         raise Fault("A build was ended by a signal from outside: run the same command again.")
     if NO_PROCESSES.search(text):
         raise Fault("A build could not start more processes: set MAX_JOBS lower in the profile.")
-    lines = [line[:500] for line in text.splitlines() if line.strip()]
+    lines = [mask(line)[:500] for line in text.splitlines() if line.strip()]
     text = "\n".join(lines)
     if not any(re.search(pattern, text, re.MULTILINE) for pattern in OF_THE_CODE):
         _check_set_up("\n".join(lines[-LAST_LINES:]))

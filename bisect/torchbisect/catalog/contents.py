@@ -16,6 +16,7 @@ from remotezip import RangeNotSupported, RemoteIOError, RemoteZip, RemoteZipErro
 from torchbisect.cache import Cache
 from torchbisect.catalog.apis import Names
 from torchbisect.catalog.http import TIMEOUT, TRIES, Session, fetch, unreachable
+from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.release import Wheel
 from torchbisect.catalog.tags import markers
 from torchbisect.errors import Stopped, Unavailable
@@ -31,7 +32,7 @@ class Contents:
 
     def requirements(self, wheel: Wheel, python: str) -> list[Requirement]:
         """What the wheel declares for this Python, less its extras."""
-        text = self.cache.memo("metadata", (wheel.url, wheel.sha256), lambda: self._metadata(wheel))
+        text = remembered(self.cache, "metadata", (wheel.url, wheel.sha256), lambda: self._metadata(wheel))
         found = []
         for line in HeaderParser().parsestr(text).get_all("Requires-Dist", []):
             try:

@@ -10,8 +10,8 @@ from urllib3.util import Retry
 
 from torchbisect import __version__
 from torchbisect.errors import Fault
+from torchbisect.masking import mask
 from torchbisect.stopping import unless_stopped
-from torchbisect.values import without_password
 
 # Seconds to connect, and seconds of silence after which a server has stalled.
 TIMEOUT = (4.0, 30.0)
@@ -75,4 +75,4 @@ def unreachable(url: str, error: Exception) -> Fault:
         why = "its answer was cut short"
     else:
         why = "it did not answer in time" if "timed out" in str(error) else "no connection could be made"
-    return Fault(f"The index at {without_password(url)} cannot be reached: {why}.")
+    return Fault(f"The index at {mask(url)} cannot be reached: {why}.")

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from torchbisect.cache import Cache
 from torchbisect.catalog.contents import Contents
 from torchbisect.catalog.http import open_session
+from torchbisect.catalog.memos import drop_exposed
 from torchbisect.catalog.pages import Page, read_page
 from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.settings import general_index
@@ -20,7 +21,6 @@ from torchbisect.catalog.unlisted import find_unlisted, sweep
 from torchbisect.errors import Fault
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
-from torchbisect.values import without_password
 
 Channel = Literal["release", "candidate", "nightly"]
 # A variant's nightly builds can fail for some days without having ended.
@@ -34,6 +34,7 @@ class Catalog:
     ) -> None:
         self.options, self.profiles, self.cache, self.notify = options, profiles, cache, notify
         self.index_url = general_index(options)
+        drop_exposed(cache)
         self.session = open_session(cache.stop)
         self.contents = Contents(self.session, cache)
         self._pages: dict[str, Page] = {}
@@ -198,9 +199,7 @@ class Catalog:
             if self._flagged(owner or package, channel):
                 raise
             self._unreachable.add(urlsplit(index).netloc)
-            self.notify(
-                f"{without_password(index)} cannot be reached, so wheels come from the general index."
-            )
+            self.notify(f"{index} cannot be reached, so wheels come from the general index.")
             return Page(exists=False)
 
     def _index(self, package: str, channel: Channel) -> str | None:

@@ -11,9 +11,11 @@ from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, ProjectPage,
 
 from torchbisect.cache import Cache
 from torchbisect.catalog.http import fetch
+from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.release import Wheel
 from torchbisect.errors import Fault
-from torchbisect.values import Value, without_password
+from torchbisect.masking import mask
+from torchbisect.values import Value
 
 # As long as PyTorch's index lets its release pages be cached.
 PAGE_SECONDS = 600
@@ -37,10 +39,10 @@ def read_page(session: requests.Session, cache: Cache, url: str, package: str) -
                 _wheel(file, day, package) for file, day in _files(response, package) if not file.is_yanked
             ]
         except ValueError:
-            raise Fault(f"{without_password(url)} is not a page of a package index.") from None
+            raise Fault(f"{mask(url)} is not a page of a package index.") from None
         return Page(exists=True, wheels=tuple(filter(None, wheels))).model_dump_json(exclude_defaults=True)
 
-    return Page.model_validate_json(cache.memo("pages", url, download, max_age=PAGE_SECONDS))
+    return Page.model_validate_json(remembered(cache, "pages", url, download, max_age=PAGE_SECONDS))
 
 
 def _files(response: requests.Response, package: str) -> Iterator[tuple[DistributionPackage, date | None]]:

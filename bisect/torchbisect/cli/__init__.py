@@ -1,6 +1,7 @@
 """The `bisect` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -214,10 +215,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except (click.ClickException, BisectError) as error:
+        from torchbisect.masking import Secrets, hiding, mask
         from torchbisect.render import plain
 
         message = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        click.echo(f"bisect: {' '.join(plain(message).split())}", err=True)
+        # A variable that lacks its own --env is taken for an argument, and is quoted as one.
+        words = (word.removeprefix("--env=") for word in (sys.argv[1:] if arguments is None else arguments))
+        with hiding(Secrets(word for word in words if re.match(r"[A-Z_][A-Z\d_]*=", word))):
+            click.echo(f"bisect: {' '.join(plain(mask(message)).split())}", err=True)
         return 2
     except click.Abort:
         return 130

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from torchbisect.cli.flags import given
-from torchbisect.options import parse_options, with_environment
+from torchbisect.masking import hiding, masked
+from torchbisect.options import parse_options, secrets_of, with_environment
 from torchbisect.profiles import Profiles
 from torchbisect.report import extract_json, read_source
 
@@ -16,6 +17,8 @@ from torchbisect.report import extract_json, read_source
 def show_extraction(source: str, values: dict[str, Any], *, as_json: bool) -> int:
     options = with_environment(parse_options(given(values)))
     report = read_source(source, Profiles(options.profile), upstream=not options.no_upstream, network=False)
+    with hiding(secrets_of(options)):
+        report = masked(report)
     facts = extract_json(report)
     if as_json:
         click.echo(json.dumps(facts, indent=2))

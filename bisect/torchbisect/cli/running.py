@@ -16,6 +16,7 @@ from rich.console import Console
 from torchbisect.cli.flags import given
 from torchbisect.engine import Control, Outcome, investigate, shell_on, shrink, try_on, verify
 from torchbisect.errors import BadInput
+from torchbisect.masking import HIDDEN, mask
 from torchbisect.options import Options, parse_options, with_environment
 from torchbisect.profiles import Profiles
 from torchbisect.render import markdown, plain, progress_display, terminal, wording
@@ -64,6 +65,8 @@ def run_shrink(source: str, values: dict[str, Any], *, as_json: bool) -> int:
             *wording.caveats(verdict),
         ):
             notice(line)
+        if HIDDEN in verdict.shrunk:
+            notice(f"Where {HIDDEN} stands for a secret, put the real value back before you run it.")
         click.echo(plain(verdict.shrunk) if sys.stdout.isatty() else verdict.shrunk, nl=False)
     else:
         _print(verdict, file=sys.stderr)
@@ -129,7 +132,7 @@ def _print(
 
 
 def notice(text: str) -> None:
-    click.echo(plain(text), err=True)
+    click.echo(plain(mask(text)), err=True)
 
 
 def _show_output(outcome: Outcome, *, to_stderr: bool) -> None:

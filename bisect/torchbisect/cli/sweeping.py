@@ -8,10 +8,12 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from torchbisect.catalog.settings import general_index
 from torchbisect.cli.flags import given
 from torchbisect.cli.running import UNWRAPPED, check_format, notice, stop_on_signals
 from torchbisect.errors import BadInput
-from torchbisect.options import parse_duration, parse_options, with_environment
+from torchbisect.masking import hiding, masked
+from torchbisect.options import parse_duration, parse_options, secrets_of, with_environment
 from torchbisect.probe import Candidate
 from torchbisect.profiles import Profiles
 from torchbisect.render.table import markdown_table, terminal_table
@@ -56,6 +58,7 @@ def run_sweep(
             bar.update(task, description=one_line(f"{count} on {names}"))
 
         def on_row(row: Row) -> None:
+            row = masked(row)
             bar.advance(task)
             done = f"{bar.tasks[0].completed:g}/{len(sources)}"
             console.print(
@@ -64,9 +67,9 @@ def run_sweep(
             if as_json:
                 click.echo(row.model_dump_json(by_alias=True))
 
-        with stop_on_signals() as stop:
+        with stop_on_signals() as stop, hiding(secrets_of(options, general_index(options))):
             control = Control(stop=stop, notify=notice, local=True)
-            rows = sweep(reports, options, control, on_row, seconds_each=seconds, on_batch=on_batch)
+            rows = masked(sweep(reports, options, control, on_row, seconds_each=seconds, on_batch=on_batch))
     if as_markdown:
         click.echo(markdown_table(rows))
     else:

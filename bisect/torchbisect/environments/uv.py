@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from torchbisect.cache import Cache
+from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.tags import best_fit, latest_patch
 from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
 from torchbisect.values import Value
@@ -75,7 +76,8 @@ class Uv:
             "excludes": sorted(excludes),
         }
         settled = as_of < date.today() - timedelta(days=1)
-        text = self.cache.memo(
+        text = remembered(
+            self.cache,
             "resolutions",
             (self.index_url, python, as_of, lists),
             lambda: self._resolve(lists, python, as_of).model_dump_json(),

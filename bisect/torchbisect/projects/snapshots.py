@@ -65,6 +65,9 @@ class Snapshots:
         contents = [(str(path.relative_to(root)), _fingerprint(path)) for path in sorted(kept)]
         contents += [(str(path.relative_to(root)), target) for path, target in sorted(links.items())]
         name = f"inputs/{digest(contents)}"
+        # A container's user may have to be given each copy, so the folder above them keeps others out.
+        (self.cache.root / "inputs").mkdir(0o700, exist_ok=True)
+        (self.cache.root / "inputs").chmod(0o700)
         self.held.enter_context(self.cache.entry(name, partial(_copy, root, kept, links), estimate=size))
         return Input(entry=name, place=place, writable=writable), left_out
 
@@ -101,4 +104,4 @@ def _copy(root: Path, files: list[Path], links: dict[Path, str], entry: Path) ->
             copy.symlink_to(links[path])
         else:
             shutil.copyfile(path, copy)
-            copy.chmod(0o755 if _is_program(path) else 0o644)
+            copy.chmod((0o755 if _is_program(path) else 0o644) & (path.stat().st_mode | 0o600))
