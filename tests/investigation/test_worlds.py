@@ -86,6 +86,11 @@ STATEMENTS = [
     (UPGRADED, claim("regression", "1.0", "2.0", package="helper"), []),
     (world_of(Incident("dependency", 15)), claim("regression", "1.1.0", "1.2.0"), ["package"]),
     (TWO_VALUES, claim("regression", "1.2.0", "1.3.0", commit="c26"), []),
+    (
+        world_of(Incident("generated", 12, 16), Incident("merge", 15, 18)),
+        claim("regression", "1.1.0", "1.2.0", commit="s1.1"),
+        [],
+    ),
     (TWO_VALUES, FIRST_VALUE, ["releases", "commit"]),
     (TWO_VALUES, FIRST_VALUE | {"notes": ("1.2.0 says: got 3",)}, []),
 ]

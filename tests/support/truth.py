@@ -60,6 +60,7 @@ class Reading:
                 lasts = flips and all(has[later] for later in held if commit.name in later.ancestors)
                 if lasts and (changed or not _is_skewed(commit)):
                     found |= {commit, commit.picked_from or commit}
+            found = found or {each for merge in held for each in _brought_by(merge, has) if changed}
         return found
 
     def flips(self, change, before, after):
@@ -106,7 +107,7 @@ def false_statements(world, verdict, commit_of):
         tried = verdict.reported | verdict.environment
         if world.truth(commit_of(tried["toylib"]), tried.get(world.dependency))[0] not in failing:
             yield "reproduced"
-    if not all(_holds(world, mark, commit_of, failing) for mark in verdict.newest):
+    if not all(_holds(world, mark, commit_of) for mark in verdict.newest):
         yield "newest"
     for finding in verdict.findings:
         if finding.package == "toylib":
@@ -190,15 +191,28 @@ def _about_toylib(finding, readings, commit_of):
             yield "commit range"
 
 
-def _holds(world, mark, commit_of, failing):
-    """Whether a result for a newest build is true, with the dependency of its day or with the reporter's."""
+def _holds(world, mark, commit_of):
+    """Whether a result for a newest build is true, with the dependency of its day or with the reporter's.
+
+    Another wrong value still fails, since it is no fix.
+    """
     if mark.package == "toylib":
         commit = commit_of(mark.version)
         shown = {world.truth(commit, each)[0] for each in (None, world.reporters_helper(world.report))}
     else:
         helper = mark.version if mark.package == world.dependency else world.reporters_helper(world.report)
         shown = {world.truth(world.releases[world.report], helper)[0]}
-    return mark.result == "skip" or bool(shown & set(("good",) if mark.result == "good" else failing))
+    return mark.result == "skip" or bool(shown & ({"good"} if mark.result == "good" else {"bad", "skews"}))
+
+
+def _brought_by(merge, has):
+    """The culprit on a branch that began while another cause was about, so that only its merge flips the result."""
+    lasts = len(merge.parents) == 2 and all(has[later] for later in has if merge.name in later.ancestors)
+    for clean in (each for each in merge.parents if lasts and not has[each]):
+        for commit in (each for each in has if each.name in merge.ancestors - clean.ancestors):
+            kept = dict(commit.edits.items() & merge.tree.items())
+            if commit is not merge and outcome(clean.tree | kept, False)[1]:
+                yield commit
 
 
 def _is_skewed(commit):
