@@ -27,6 +27,10 @@ VALUES = {values}
 """
 _HALVE = """
 
+def refuse():
+    raise RuntimeError(ERRORS["bad"][1])
+
+
 def halve(number):
     if number % 2 == 0:
         return number / 2
@@ -39,7 +43,7 @@ def halve(number):
             lines[name] = get_data("toylib", name).decode().splitlines()[0]
     result, _ = behave(lines, helper.BROKEN)
     for module in modules:
-        module.slot(result)
+        module.slot(result, number)
     if result == "good":
         return number / 2
     if result in VALUES:
@@ -56,11 +60,20 @@ def halve(number):
     raise __builtins__[kind](message)
 """
 _SEED = "def seed(number):\n    return number\n"
-_RAISES = '    if result == "bad":\n        raise {}({!r})\n'.format(*ERRORS["bad"])
+# The line that a `new-line` culprit adds. A hook leads to a line of the script that never ran before.
+_NEW_LINES = {"error": "raise {}({!r})".format(*ERRORS["bad"]), "hook": "number.validate()"}
+_QUOTED = "```\n{}: {}\n```".format(*ERRORS["bad"])
+_HOOK = """class Size(int):
+    def validate(self):
+        if self % 2:
+            toylib.refuse()
+
+print(toylib.halve(Size(7)))"""
 _BEHAVE = inspect.getsource(behave)
 # The script's last lines, and what the report says of them.
 _SYMPTOMS = {
-    "error": ("print(toylib.halve(7))", "```\n{}: {}\n```".format(*ERRORS["bad"])),
+    "error": ("print(toylib.halve(7))", _QUOTED),
+    "hook": (_HOOK, _QUOTED),
     "assert": (
         'half = toylib.halve(7)\nassert half == 3.5, f"got {half}"',
         f"```\nAssertionError: got {WRONG}\n```",
@@ -92,7 +105,7 @@ def report_text(world):
 
 def files_of(tree, symptom):
     """The tracked files. The slot and the noise lie far enough apart for git to merge changes to them."""
-    values = {"skews": OTHER_WRONG} | ({} if symptom == "error" else {"bad": WRONG})
+    values = {"skews": OTHER_WRONG} | ({} if symptom in _NEW_LINES else {"bad": WRONG})
     files = {
         INIT: _HEAD.format(errors=ERRORS, values=values)
         + _SEED * (tree.get(SEED) == "present")
@@ -103,8 +116,9 @@ def files_of(tree, symptom):
     for path in sorted({path for path, _ in tree} - {INIT}):
         head, noise = (tree.get((path, line), "none") for line in ("slot", "noise"))
         if path.endswith(".py"):
-            raises = _RAISES * ("itself" in head and symptom == "error")
-            head = f"def slot(result=None):\n{raises}    return {head!r}"
+            added = _NEW_LINES.get(symptom) if "itself" in head else None
+            raises = f'    if result == "bad":\n        {added}\n' if added else ""
+            head = f"def slot(result=None, number=None):\n{raises}    return {head!r}"
         files[path] = head + "\n" * 8 + f"# noise: {noise}\n"
     return files
 

@@ -24,7 +24,7 @@ KINDS = {
     "merge": 3,
     # The error becomes a warning or is swallowed, and the result is None.
     "silenced": 2,
-    # The culprit adds the line that raises.
+    # The culprit adds the line that raises, or a call of the script's own hook, which then fails.
     "new-line": 2,
     # The script calls `seed` on its way, which old releases lack.
     "new-helper": 1,
@@ -263,6 +263,8 @@ def generate(seed):
             style = dice.choice(("revert", "silent", "fix", "workaround"))
             again = again if again and again < length and not stays else None
             incidents.append(Incident(kind, at, None if stays else until, again, style))
+        if any(each.kind == "new-line" and each.style in ("fix", "silent") for each in incidents):
+            symptom = "hook"
         # A patch release comes out before the next minor one, with a change from the commits between them.
         moments = {at for each in incidents if each.kind == "python" for at in (each.at, each.until) if at}
         picks = [(sum(cut < at for cut in cuts) - 1, at) for at in sorted(moments) if dice.random() < 0.2]
