@@ -1,73 +1,140 @@
-"""The names and sizes of a cache entry's files, by which it is known to be whole."""
+"""A checksum of each file of a cache entry, by which the entry is known to be whole."""
 
+import errno
 import os
 import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from stat import S_ISDIR
+from typing import NamedTuple
+
+from isal.isal_zlib import crc32
 
 Inventory = dict[str, int]
-"""Sizes by relative path."""
-FOLDER = -1
+"""Checksums by relative path."""
+_UNREADABLE = -1
+_BLOCK_BYTES = 2**18
+_ZEROS = bytes(_BLOCK_BYTES)
 _PACK = re.compile(r"clone\.git/objects/pack/pack-\w+\.(pack|idx|rev|promisor)")
 
 
-def scan(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """All that lies under `folder`. Others may be adding and removing files meanwhile."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            try:
-                status = entry.stat(follow_symlinks=False)
-            except OSError:
-                continue
-            yield prefix + entry.name, status
-            if S_ISDIR(status.st_mode):
-                yield from scan(entry.path, f"{prefix}{entry.name}/")
+class Differences(NamedTuple):
+    changed: list[str]
+    """Those that are missing too."""
+    added: list[str]
 
 
-def take(folder: Path) -> Inventory:
-    return {name: _size(status) for name, status in scan(folder) if not name.endswith("__pycache__")}
+class Inspector:
+    """It reads a file once, and again only when the file's inode has changed.
 
-
-def grown(known: Inventory, folder: Path) -> Inventory:
-    """`known`, with the bytecode and git packs that have been added since.
-
-    A size that is known stays, or damage would pass for growth. Other new files may be temporary.
+    No program can set an inode's change time back, so an edit shows even if it restores the other times.
     """
-    added = {name: size for name, size in take(folder).items() if is_bytecode(name) or _PACK.fullmatch(name)}
-    return added | known
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[int, int]] = {}
+
+    def take(self, folder: Path, names: Iterable[str] | None = None) -> Inventory:
+        """Of all that lies under `folder`, or of those of `names` that exist."""
+        found = _listed(folder) if names is None else _existing(folder, names)
+        return {name: self._checksum(f"{folder}/{name}", status) for name, status in found}
+
+    def compare(self, known: Inventory, folder: Path) -> Differences:
+        unmatched, added, top = dict(known), [], f"{folder}/"
+        for name, status in _listed(folder):
+            if name not in known:
+                added.append(name)
+            elif known[name] == self._checksum(top + name, status):
+                del unmatched[name]
+        return Differences([*unmatched, *_cut_refs(folder)], added)
+
+    def _checksum(self, path: str, status: os.stat_result) -> int:
+        # The permissions of other users are left out, because they are widened for a container's user.
+        kind = stat.S_IFMT(status.st_mode) | status.st_mode & (stat.S_IRUSR | stat.S_IXUSR)
+        if stat.S_ISDIR(kind):
+            return kind
+        stamp = hash((status.st_dev, status.st_size, status.st_mtime_ns, status.st_ctime_ns, kind))
+        seen = self._seen.get(status.st_ino)
+        if seen is None or seen[0] != stamp:
+            try:
+                seen = stamp, _read(path, kind, status.st_size)
+            except OSError:
+                return _UNREADABLE
+            self._seen[status.st_ino] = seen
+        return seen[1]
 
 
-def mend(known: Inventory, folder: Path) -> Inventory | None:
-    """What is left of `known` once damaged bytecode is deleted, or None if anything else is damaged."""
-    left = {}
-    for name, size in known.items():
-        try:
-            found = _size(os.lstat(f"{folder}/{name}"))
-        except OSError:
-            found = None
-        if found == size:
-            left[name] = size
-        elif is_bytecode(name):
-            (folder / name).unlink(missing_ok=True)
-        else:
-            return None
-    return left if folder.is_dir() and _refs_are_whole(folder) else None
+def scan(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
+    """All that lies under `folder`. Others may be adding and removing files meanwhile."""
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with suppress(OSError), os.scandir(f"{folder}/{prefix}") as entries:
+            for entry in entries:
+                try:
+                    status = entry.stat(follow_symlinks=False)
+                except OSError:
+                    continue
+                yield prefix + entry.name, status
+                if stat.S_ISDIR(status.st_mode):
+                    waiting.append(f"{prefix}{entry.name}/")
+
+
+def packs(folder: Path) -> list[str]:
+    """The git packs of a clone. Its other new files may be temporary."""
+    names = (str(path.relative_to(folder)) for path in folder.glob("clone.git/objects/pack/pack-*"))
+    return list(filter(_PACK.fullmatch, names))
 
 
 def is_bytecode(name: str) -> bool:
-    return name.endswith(".pyc") and "__pycache__/" in name
+    return "__pycache__/" in name
 
 
-def _refs_are_whole(folder: Path) -> bool:
-    """A clone's lists of refs are rewritten at each opening, so no size is known. They end with a line."""
-    for name in ("packed-refs", "shallow"):
+def _listed(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """The folders for bytecode come and go with it, so they are not listed."""
+    for name, status in scan(folder):
+        if not (stat.S_ISDIR(status.st_mode) and name.rpartition("/")[2] == "__pycache__"):
+            yield name, status
+
+
+def _existing(folder: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for name in names:
+        with suppress(OSError):
+            yield name, os.lstat(f"{folder}/{name}")
+
+
+def _read(path: str, kind: int, size: int) -> int:
+    """Blocks of zeros count only through the size, so the holes of a sparse file need not be read."""
+    checksum = crc32(b"%d %d" % (kind, size))
+    if stat.S_ISLNK(kind):
+        return crc32(os.fsencode(os.readlink(path)), checksum)
+    if not stat.S_ISREG(kind):
+        return checksum
+    handle, offset = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), 0
+    try:
+        while offset < size:
+            block = os.pread(handle, min(_BLOCK_BYTES, size - offset), offset)
+            if block == _ZEROS[: len(block)]:
+                offset = _next_block(handle, offset + _BLOCK_BYTES, size)
+            else:
+                checksum = crc32(block, crc32(b"%d" % offset, checksum))
+                offset += _BLOCK_BYTES
+    finally:
+        os.close(handle)
+    return checksum
+
+
+def _next_block(handle: int, offset: int, size: int) -> int:
+    """The first block from `offset` on that is no hole."""
+    try:
+        return os.lseek(handle, offset, os.SEEK_DATA) // _BLOCK_BYTES * _BLOCK_BYTES
+    except OSError as error:
+        return size if error.errno == errno.ENXIO else offset
+
+
+def _cut_refs(folder: Path) -> Iterator[str]:
+    """A clone's lists of refs are rewritten at each opening, so no checksum is known. They end with a line."""
+    for name in ("clone.git/packed-refs", "clone.git/shallow"):
         with suppress(FileNotFoundError):
-            if (folder / "clone.git" / name).read_bytes()[-1:] not in (b"", b"\n"):
-                return False
-    return True
-
-
-def _size(status: os.stat_result) -> int:
-    return FOLDER if S_ISDIR(status.st_mode) else status.st_size
+            if (folder / name).read_bytes()[-1:] not in (b"", b"\n"):
+                yield name

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,8 +25,16 @@ DAMAGES = {
     "emptied": lambda path: os.truncate(path, 0),
     "cut": lambda path: os.truncate(path, path.stat().st_size * 2 // 3),
     "deleted": Path.unlink,
+    "flipped": lambda path: flip(path),
 }
 damages = pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+
+
+def flip(path):
+    """Change the last byte, and keep the size and the times."""
+    status, data = path.stat(), path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def two_releases(world):
@@ -82,7 +91,7 @@ def test_a_search_is_right_after_each_part_of_the_cache_is_cut(world):
     [
         *(lambda path, harm=harm: harm(path / "lib/code.py") for harm in DAMAGES.values()),
         *(lambda path, harm=harm: harm(path.with_suffix(".json")) for harm in DAMAGES.values()),
-        lambda path: DAMAGES["cut"](path.parents[1] / "inventories/things--a"),
+        lambda path: DAMAGES["cut"](path.parents[1] / "inventories/things--a.crc"),
         lambda path: (path / "lib/empty").rmdir(),
         shutil.rmtree,
         lambda path: shutil.rmtree(path.parent),
@@ -112,20 +121,22 @@ def test_a_deleted_lock_folder_costs_nothing(tmp_path):
         assert make.count == 1
 
 
-def test_measuring_takes_in_new_bytecode_and_not_damage(tmp_path):
+def test_only_the_bytecode_that_was_announced_is_kept_and_damage_does_not_pass_for_it(tmp_path):
     cache, make = Cache(tmp_path), Maker()
-    with cache.entry("things/a", make) as path:
+    with cache.entry("wheels/a", make) as path:
         (path / "lib/__pycache__").mkdir()
-        for name in ("whole", "cut"):
+        for name in ("whole", "cut", "planted"):
             (path / f"lib/__pycache__/{name}.pyc").write_bytes(b"compiled")
-            cache.remeasure(path)
-        DAMAGES["cut"](path / "lib/__pycache__/cut.pyc")
+        for _ in range(2):
+            with cache.growing(path) as added:
+                added += ["lib/__pycache__/whole.pyc", "lib/__pycache__/cut.pyc"]
+            DAMAGES["cut"](path / "lib/__pycache__/cut.pyc")
         cache.remeasure(path)
-    use(tmp_path, make)
+    use(tmp_path, make, "wheels/a")
     assert ([each.name for each in path.rglob("*.pyc")], make.count) == (["whole.pyc"], 1)
     DAMAGES["cut"](path / "lib/code.py")
     cache.remeasure(path)
-    assert (use(tmp_path, make) / "lib/code.py").read_text() == WORKS
+    assert (use(tmp_path, make, "wheels/a") / "lib/code.py").read_text() == WORKS
 
 
 def test_rivals_heal_an_entry_once_and_never_under_its_user(tmp_path, monkeypatch):
@@ -210,15 +221,15 @@ def test_others_make_entries_while_an_evicted_one_is_deleted(tmp_path, monkeypat
     assert [path.parts[-3] for path in cache.root.rglob("code.py")] == ["b"]
 
 
-@pytest.mark.parametrize("cut", [False, True])
-def test_the_first_releases_wheels_are_downloaded_again_only_if_damaged(world, cut):
+@pytest.mark.parametrize("damage", [None, "cut", "flipped"])
+def test_the_first_releases_wheels_are_downloaded_again_only_if_damaged(world, damage):
     two_releases(world)
     shutil.copytree(SAMPLE, world.cache_dir)
-    if cut:
+    if damage:
         (record,) = files(world.cache_dir, "v1/wheels/*/toylib-1.1.0.dist-info/RECORD")
-        DAMAGES["cut"](record.parents[1] / "toylib/__init__.py")
+        DAMAGES[damage](record.parents[1] / "toylib/__init__.py")
     assert claims(world.run(until="releases")) == REGRESSION
-    assert downloads(world) == ["/files/toylib-1.1.0-py3-none-any.whl"] * cut
+    assert downloads(world) == ["/files/toylib-1.1.0-py3-none-any.whl"] * bool(damage)
 
 
 def test_the_first_releases_memos_are_read(tmp_path):
@@ -230,3 +241,19 @@ def test_the_first_releases_memos_are_read(tmp_path):
     DAMAGES["cut"](page)
     url = wheel["url"].partition("/files/")[0] + "/simple/toylib/"
     assert cache.memo("pages", url, lambda: "anew") == "anew"
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_an_entry_whose_inventory_has_only_sizes_is_kept_if_they_hold(tmp_path, cut):
+    make = Maker()
+    path = use(tmp_path, make)
+    (checksums,) = files(tmp_path, "v1/inventories/*")
+    checksums.unlink()
+    sizes = json.dumps({"lib": -1, "lib/empty": -1, "lib/code.py": len(WORKS)})
+    checksums.with_suffix("").write_text(f"{zlib.crc32(sizes.encode()):08x}\n{sizes}")
+    if cut:
+        DAMAGES["cut"](path / "lib/code.py")
+    use(tmp_path, make)
+    assert make.count == 1 + cut
+    flip(path / "lib/code.py")
+    assert (use(tmp_path, make) / "lib/code.py").read_text() == WORKS

@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         self.send_response(200)
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", self.server.commit)
         self.end_headers()
 
     def log_message(self, *_):
@@ -38,6 +38,7 @@ def hosts():
     servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
     for server in servers:
         server.asked, server.answers, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
+        server.commit = "a" * 40
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield servers
     for server in servers:
@@ -120,6 +121,54 @@ def test_size_and_count_are_capped_whatever_the_server_declares(fetch, hosts, mo
     assert "/c" not in dict(hosts[0].asked)
 
 
+def in_a_new_search(tmp_path, host, path):
+    """The status and the body that a repro is given."""
+    with ExitStack() as held:
+        downloader = Downloader([host.url], Cache(tmp_path / "cache"), held)
+        downloader.fetch([host.url + path], downloader.downloads)
+        folder = downloader.downloads.fetched[host.url + path]
+        return json.loads((folder / "head").read_text())["status"], (folder / "body").read_bytes()
+
+
+def test_weights_follow_their_branch_and_are_kept_while_it_stays(tmp_path, hosts):
+    hub, path = hosts[0], "/org/net/resolve/main/model.bin"
+    for commit, served, given in (("a", b"one", b"one"), ("a", b"unread", b"one"), ("b", b"two", b"two")):
+        hub.commit, hub.answers[path] = commit * 40, (200, {}, served)
+        assert in_a_new_search(tmp_path, hub, path) == (200, given)
+    hub.answers[path] = (503, {}, b"")
+    assert in_a_new_search(tmp_path, hub, path) == (200, b"two")
+
+
+@pytest.mark.parametrize("validator", ["ETag", "Last-Modified", "X-Nothing"])
+def test_a_file_that_was_replaced_is_fetched_again(tmp_path, hosts, validator):
+    for body in (b"one", b"two"):
+        hosts[0].answers["/w.pth"] = (200, {validator: body.decode()}, body)
+        assert in_a_new_search(tmp_path, hosts[0], "/w.pth") == (200, body)
+
+
+def test_a_404_met_while_mending_an_entry_is_not_kept(tmp_path, hosts):
+    present = hosts[0].answers["/w.pth"] = (200, {"ETag": '"1"'}, b"weights")
+    in_a_new_search(tmp_path, hosts[0], "/w.pth")
+    next(tmp_path.rglob("body")).unlink()
+    del hosts[0].answers["/w.pth"]
+    assert in_a_new_search(tmp_path, hosts[0], "/w.pth") == (404, b"")
+    hosts[0].answers["/w.pth"] = present
+    assert in_a_new_search(tmp_path, hosts[0], "/w.pth") == (200, b"weights")
+
+
+def test_a_tokenizers_files_come_with_the_first_and_are_stored_once(fetch, hosts, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "MOST_DOWNLOADS", 2)
+    hub, names = hosts[0], ("tokenizer_config.json", "vocab.txt", "tokenizer.json")
+    hub.answers |= {f"/org/net/resolve/main/{name}": (200, {}, name.encode()) for name in names}
+    given = fetch(f"/org/net/resolve/main/{names[0]}").fetched
+    for revision in ("main", hub.commit):
+        folder = f"{hub.url}/org/net/resolve/{revision}"
+        assert tuple((given[f"{folder}/{name}"] / "body").read_text() for name in names) == names
+        assert json.loads((given[f"{folder}/added_tokens.json"] / "head").read_text())["status"] == 404
+    assert sorted(filter(None, (path.read_text() for path in tmp_path.rglob("body")))) == sorted(names)
+    assert not fetch("/org/net/resolve/main/model.bin").closed
+
+
 def loading(url):
     return f"import toylib\nfrom urllib.request import urlopen\n\nprint(toylib.halve(len(urlopen('{url}').read())))\n"
 
@@ -127,14 +176,15 @@ def loading(url):
 @pytest.mark.engine
 def test_weights_are_fetched_once_for_a_whole_search(world, hosts):
     world.library(broken=range(13, 40))
-    hosts[0].answers["/w.pth"] = (200, {}, b"1234567")
+    hosts[0].answers["/w.pth"] = (200, {"ETag": '"1"'}, b"1234567")
     report = report_of(loading(f"{hosts[0].url}/w.pth"))
     options = {"sandbox": "docker", "good": ["1.1.0"], "only_range": True, "download_host": [hosts[0].url]}
     verdict = world.run(report, **options)
     assert verdict.findings[0].releases == ("1.1.0", "1.2.0")
     assert {probe.result for probe in verdict.probes} == {"good", "bad"}
     assert world.run(report, fresh=True, **options).reproduced
-    assert [path for path, _ in hosts[0].asked] == ["/w.pth"]
+    assert [path for path, _ in hosts[0].asked] == ["/w.pth"] * 2
+    assert len(list(world.cache_dir.glob("v1/downloads/*/body"))) == 1
 
 
 @pytest.mark.engine

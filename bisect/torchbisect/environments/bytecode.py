@@ -9,9 +9,13 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from torchbisect.cache import Cache
+from torchbisect.probe import Environment
 
 MOST_FILES = 20_000
 FILES_PER_PROCESS = 200
@@ -29,17 +33,15 @@ for path in sys.stdin.buffer.read().decode().splitlines():
 
 
 def compile_imported(
-    site_packages: Path,
+    cache: Cache,
+    environment: Environment,
     imported: Iterable[str],
     interpreter: Path,
     python: str,
     wheel_folders: Sequence[Path],
-    stop: threading.Event,
-) -> set[Path] | None:
-    """Compile what lacks bytecode, and share it with later environments.
-
-    It returns the wheel folders that gained files, or None if no bytecode was lacking.
-    """
+) -> None:
+    """Compile what lacks bytecode, and share it with later environments. The cache trusts no other bytecode."""
+    site_packages = environment.site_packages
     tag = f"cpython-{python.replace('.', '')}"
     wanted = {}
     for name in list(imported)[:MOST_FILES]:
@@ -54,22 +56,27 @@ def compile_imported(
         if inside and not os.path.exists(site_packages / compiled) and os.path.isfile(site_packages / source):
             wanted[source] = compiled
     if not wanted:
-        return None
+        return
     paths = [str(site_packages / source) for source in wanted]
     processes = min(len(os.sched_getaffinity(0)), 1 + len(paths) // FILES_PER_PROCESS)
     shares = ["\n".join(paths[first::processes]).encode() for first in range(processes)]
-    _try_to_run(interpreter, ["-c", _COMPILE], shares, stop)
-    changed = set()
+    with cache.growing(environment.root) as added:
+        _try_to_run(interpreter, ["-c", _COMPILE], shares, cache.stop)
+        added += (str(site_packages.relative_to(environment.root) / each) for each in wanted.values())
     owners = {entry.name: folder for folder in wheel_folders for entry in folder.iterdir()}
-    for source, compiled in wanted.items():
-        with suppress(OSError, KeyError):
-            folder = owners[source.parts[0]]
-            # A file that an overlay replaced is no longer the wheel's.
-            if (folder / source).samefile(site_packages / source):
-                (folder / compiled).parent.mkdir(exist_ok=True)
-                os.link(site_packages / compiled, folder / compiled)
-                changed.add(folder)
-    return changed
+    by_wheel = defaultdict(list)
+    for source in wanted:
+        if folder := owners.get(source.parts[0]):
+            by_wheel[folder].append(source)
+    for folder, sources in by_wheel.items():
+        with cache.growing(folder) as added:
+            for source in sources:
+                with suppress(OSError):
+                    # A file that an overlay replaced is no longer the wheel's.
+                    if (folder / source).samefile(site_packages / source):
+                        (folder / wanted[source]).parent.mkdir(exist_ok=True)
+                        os.link(site_packages / wanted[source], folder / wanted[source])
+                        added.append(str(wanted[source]))
 
 
 def refresh_standard_library(prefix: Path) -> None:

@@ -1,23 +1,29 @@
 """Environments in the cache: wheels linked together, then changed by an overlay, a revert or a build."""
 
+import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from torchbisect.builder import Builder
 from torchbisect.environments.bytecode import compile_imported
+from torchbisect.environments.holders import Holders
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
+from torchbisect.errors import Stopped
 from torchbisect.grafts.compiler import Compiler
 from torchbisect.histories import Histories
 from torchbisect.history import Placement
+from torchbisect.inventory import scan
 from torchbisect.probe import Candidate, Environment
 from torchbisect.providers.build import Build
 from torchbisect.providers.function import Function
@@ -31,6 +37,7 @@ from torchbisect.values import digest
 OWN_BYTES = 2**20
 # Raised when providers come to install other files for the same source, so that old environments are not reused.
 CHANGES_FORMAT = 2
+_LENT: ContextVar[dict[Locked, Path]] = ContextVar("lent")
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,8 @@ class Held:
     environment: Environment
     compile: Callable[[Iterable[str]], None]
     """Makes bytecode for these imported files."""
+    is_intact: Callable[[], bool]
+    """Whether its files are still as they were installed. The next `hold` mends them if they are not."""
 
 
 class Store:
@@ -61,6 +70,7 @@ class Store:
             "graft": self.grafting,
         }
         self._placements: dict[tuple[str, str], Placement | None] = {}
+        self._holders = Holders(self._cache.stop)
         self.traffic = Traffic()
         self.is_warm = True
         """No version that was needed has had to be downloaded yet."""
@@ -68,48 +78,8 @@ class Store:
     @contextmanager
     def hold(self, candidate: Candidate, *, full: bool = False) -> Iterator[Held]:
         """The candidate's environment, which is lean where it may be, unless `full` is set."""
-        plan, python = self._plan(candidate, full), candidate.python
-        with ExitStack() as held, ExitStack() as preparing:
-            preparing.enter_context(self.traffic.priority(plan.installed))
-            wheels = [self._provided(wheel, plan, held) for wheel in plan.installed]
-            with ThreadPoolExecutor(1) as meanwhile:
-                interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
-                fetching = meanwhile.submit(held.enter_context, interpreter)
-                folders = self._hold_wheels(wheels, candidate, held)
-            prefix = fetching.result()
-            preparing.close()
-
-            def make(root: Path) -> None:
-                site_packages = assemble(root, prefix, python, folders).site_packages
-                for source in plan.changes:
-                    self.providers[source.via].install(source, plan, site_packages)
-                # These come last, because an overlay deletes the files that it does not know.
-                if plan.omitted:
-                    place_stand_ins(self._cache, folders, plan.omitted, site_packages)
-
-            lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
-            formats = (*lean, *[CHANGES_FORMAT] * bool(plan.changes))
-            formats += tuple(self.grafting.identity(each, plan) for each in plan.changes if each.graft)
-            name = f"environments/{digest(plan.key, [folder.name for folder in folders], prefix, *formats)}"
-            needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
-            root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
-            environment = environment_at(root, prefix, python).but(omitted=plan.omitted)
-
-            grown: set[Path] = set()
-
-            def compile_(imported: Iterable[str]) -> None:
-                interpreter, stop = prefix / f"bin/python{python}", self._uv.stop
-                changed = compile_imported(
-                    environment.site_packages, imported, interpreter, python, folders, stop
-                )
-                if changed is not None:
-                    grown.update((root, *changed))
-
-            try:
-                yield Held(environment, compile_)
-            finally:
-                for path in grown:
-                    self._cache.remeasure(path)
+        with self._holders.admit(partial(self._acquire, self._plan(candidate, full))) as held:
+            yield held
 
     def rule_out_lean(self, candidate: Candidate) -> None:
         """Install it in full from now on. The mark is never used again, so it is evicted before the wheels."""
@@ -129,7 +99,7 @@ class Store:
 
     def place(self, package: str, candidate: Candidate) -> Placement | None:
         """Where in its history the wheel that `candidate` uses for `package` lies."""
-        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
+        wheel = self._planned(package, candidate)
         if (package, wheel.version) not in self._placements:
             with ExitStack() as held:
                 (folder,) = self._hold_wheels([wheel], candidate, held)
@@ -143,15 +113,93 @@ class Store:
         """A hash of each file of the candidate's wheel of `package` that is not in its history."""
         placement = self.place(package, candidate)
         with ExitStack() as held:
-            folder = self.wheel_folder(package, candidate, held)
+            (folder,) = self._hold_wheels([self._planned(package, candidate)], candidate, held)
             return self._histories.open(package).untracked(folder, placement)
 
     def wheel_folder(self, package: str, candidate: Candidate, held: ExitStack) -> Path:
-        """The unpacked wheel that `candidate` uses for `package`, which must only be read."""
-        wheel = next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
-        return self._hold_wheels([wheel], candidate, held)[0]
+        """The Python files of the wheel that `candidate` uses for `package`.
+
+        They are a copy, so that the wheel can be evicted or mended while they are held, and no run reaches them.
+        """
+        wheel = self._planned(package, candidate)
+
+        def make(target: Path) -> None:
+            with ExitStack() as copying:
+                (folder,) = self._hold_wheels([wheel], candidate, copying)
+                sizes = {name: each.st_size for name, each in scan(folder) if name.endswith((".py", ".pyi"))}
+                self._cache.reserve(target, sum(sizes.values()))
+                for name in (name for name in sizes if (folder / name).is_file()):
+                    (target / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(folder / name, target / name)
+
+        return held.enter_context(self._cache.entry(f"sources/{Path(wheel_entry(wheel)).name}", make))
+
+    def _planned(self, package: str, candidate: Candidate) -> Locked:
+        return next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)
+
+    def _acquire(self, plan: Plan, held: ExitStack) -> Held:
+        python = plan.candidate.python
+        with self.traffic.priority(plan.installed):
+            wheels = [self._provided(wheel, plan, held) for wheel in plan.installed]
+            with ThreadPoolExecutor(1) as meanwhile:
+                interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
+                fetching = meanwhile.submit(held.enter_context, interpreter)
+                folders = self._hold_wheels(wheels, plan.candidate, held)
+            prefix = fetching.result()
+        with self._lending(dict(zip(wheels, folders, strict=True))):
+            return self._assembled(plan, folders, prefix, held)
+
+    @contextmanager
+    def _lending(self, folders: dict[Locked, Path]) -> Iterator[None]:
+        """Let providers use these held wheels. A second hold would wait for the first if it found damage."""
+        token = _LENT.set(folders)
+        try:
+            yield
+        finally:
+            _LENT.reset(token)
+
+    def _assembled(self, plan: Plan, folders: Sequence[Path], prefix: Path, held: ExitStack) -> Held:
+        python = plan.candidate.python
+
+        def make(root: Path) -> None:
+            site_packages = assemble(root, prefix, python, folders).site_packages
+            for source in plan.changes:
+                self.providers[source.via].install(source, plan, site_packages)
+            # These come last, because an overlay deletes the files that it does not know.
+            if plan.omitted:
+                place_stand_ins(self._cache, folders, plan.omitted, site_packages)
+
+        needs = [path for path in (*folders, prefix) if path.is_relative_to(self._cache.root)]
+        name = self._entry_name(plan, folders, prefix)
+        root = held.enter_context(self._cache.entry(name, make, estimate=OWN_BYTES, needs=needs))
+        environment = environment_at(root, prefix, python).but(omitted=plan.omitted)
+
+        def compile_(imported: Iterable[str]) -> None:
+            with suppress(Stopped):
+                interpreter = prefix / f"bin/python{python}"
+                compile_imported(self._cache, environment, imported, interpreter, python, folders)
+
+        return Held(environment, compile_, lambda: all(map(self._cache.is_intact, (root, *needs))))
+
+    def _entry_name(self, plan: Plan, folders: Sequence[Path], prefix: Path) -> str:
+        """It stands for all that goes into the environment."""
+        changes = [
+            (
+                CHANGES_FORMAT,
+                self._planner.catalog.profiles[source.package],
+                self.providers[source.via].identity(source, plan),
+                self.providers[source.via].local_identity(source, plan),
+            )
+            for source in plan.changes
+        ]
+        wheels = [*(folder.name for folder in folders), *map(wheel_entry, plan.lenders)]
+        lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
+        return f"environments/{digest(plan.key, wheels, prefix, *lean, *changes)}"
 
     def _hold_wheels(self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack) -> list[Path]:
+        lent = _LENT.get({})
+        if all(wheel in lent for wheel in wheels):
+            return [lent[wheel] for wheel in wheels]
         remote = (wheel for wheel in wheels if not wheel.url.startswith("file:"))
         absent = [wheel for wheel in remote if not self._cache.has(wheel_entry(wheel))]
         versions = [wheel for wheel in absent if candidate.source(wheel.name)]

@@ -5,9 +5,11 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from torchbisect.cache import Cache
 from torchbisect.catalog.http import open_session
@@ -24,7 +26,13 @@ PARALLEL_DOWNLOADS = 6
 
 
 def wheel_entry(wheel: Locked) -> str:
-    return f"wheels/{wheel.name}-{digest(wheel.identity, None if wheel.sha256 else wheel.url)}"
+    origin: list[object] = [None if wheel.sha256 else wheel.url]
+    if not wheel.sha256 and wheel.url.startswith("file:"):
+        # A wheel on this machine may be built again under the same name.
+        with suppress(OSError):
+            status = os.stat(url2pathname(urlsplit(wheel.url).path))
+            origin += [status.st_size, status.st_mtime_ns]
+    return f"wheels/{wheel.name}-{digest(wheel.identity, *origin)}"
 
 
 @contextmanager

@@ -20,6 +20,11 @@ class Overlay(Provider):
     place: Callable[[str, Candidate], Placement | None]
     hold_wheels: Callable[[Sequence[Locked], Candidate, ExitStack], list[Path]]
 
+    def local_identity(self, source: Source, plan: Plan) -> tuple[str, ...]:
+        """Which of the wheel's files are deleted depends on where the clone at hand places the wheel."""
+        base = self.place(source.package, plan.candidate) if source.commit else None
+        return (base.commit,) if base else ()
+
     def install(self, source: Source, plan: Plan, site_packages: Path) -> None:
         if source.commit:
             base = self.place(source.package, plan.candidate)

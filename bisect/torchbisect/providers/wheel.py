@@ -13,6 +13,10 @@ class Provider:
         """All that affects the result beyond `source` and the plan's wheels. It goes into the journal's key."""
         return ()
 
+    def local_identity(self, source: Source, plan: Plan) -> tuple[str, ...]:
+        """What else decides the installed files. It goes only into the environment's key, so it may be slow."""
+        return ()
+
     def is_ready(self, source: Source, plan: Plan) -> bool:
         """Whether `cost` is nothing. It is asked of every commit in a range, so it must be quick."""
         return True
