@@ -4,7 +4,7 @@ import pytest
 
 from support.toy import ERROR, SCRIPT, claims, report_of
 from torchbisect.errors import BadInput
-from torchbisect.projects.locks import read_lock
+from torchbisect.projects.locks import parse_lock, read_lock
 from torchbisect.report import read_text
 
 UV = """\
@@ -254,3 +254,186 @@ def test_the_commands_for_the_two_sides_give_those_sides(world, bisect):
     shells = json.loads(bisect("run", "bug.py", *locks, "--json")[1])["findings"][0]["shells"]
     tried = [json.loads(bisect("try", *each.split()[2:], "--json")[1])["status"] for each in shells]
     assert tried == ["not-reproduced", "found"]
+
+
+NOTICE = "\n[notice] A new release of pip is available: 23.0 -> 24.2\n[notice] To update, run: pip install -U pip\n"
+LISTS = {
+    "freeze": f"$ pip freeze\nWARNING: Ignoring -orch\nnumpy==1.26.4\nodd===0.23ubuntu1\ntorch==2.1.0{NOTICE}",
+    "old-freeze": "numpy==1.26.4\nodd==0.23ubuntu1\ntorch==2.1.0\n",
+    "editable": "numpy==1.26.4\n# Editable install with no version control (odd==1.0)\n-e /home/me/x\ntorch==2.1.0\n",
+    "list": f"DEPRECATION: old\nPackage Version\n------- -------\nnumpy 1.26.4\nodd 0.23ubuntu1\ntorch 2.1.0{NOTICE}",
+    "list-editable": "Package Version Editable project location\n--- --- ---\nnumpy 1.26.4\nodd 1.0 /src\ntorch 2.1.0\n",
+    "list-json": json.dumps(
+        [
+            {"name": "numpy", "version": "1.26.4"},
+            {"name": "odd", "version": "1.0", "editable_project_location": "/src"},
+            {"name": "torch", "version": "2.1.0"},
+        ]
+    )
+    + NOTICE,
+    "conda-list": "# packages in environment at /opt/conda:\n#\n# Name  Version  Build  Channel\n"
+    "numpy  1.26.4  pypi_0  pypi\nodd  3.0.13  h7f8727e_0\npytorch  2.1.0  py3.11_cpu_0  pytorch\n",
+    "conda-private": "# Name Version Build Channel\nnumpy 1.26.4 py311h_0\nodd 1.0 py_0 acme\ntorch 2.1.0 pypi_0 pypi\n",
+    "conda-export": "# platform: linux-64\nnumpy=1.26.4=py311h64a7726_0\nodd=3.0=h7f_0\ntorch=2.1.0=pypi_0\n",
+    "conda-env": "name: a\nchannels:\n  - defaults\ndependencies:\n  - numpy=1.26.4=py311h_0\n  - odd=3.0=h7f_0\n"
+    "  - pip:\n      - torch==2.1.0+cpu\nprefix: /opt/conda\n",
+    "conda-json": json.dumps(
+        [
+            {"name": name, "version": version, "build_string": build, "channel": "pkgs/main"}
+            for name, version, build in (
+                ("numpy", "1.26.4", "py311_0"),
+                ("odd", "3", "h7_0"),
+                ("pytorch", "2.1.0", "cpu_py311_0"),
+            )
+        ]
+    ),
+    "pipenv": json.dumps(
+        {
+            "_meta": {"sources": []},
+            "default": {
+                "numpy": {"version": "==1.26.4"},
+                "odd": {"path": "../odd"},
+                "torch": {"version": "==2.1.0"},
+            },
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LISTS)
+def test_a_list_of_installed_packages_keeps_its_pins_beside_an_odd_entry(tmp_path, kind):
+    (tmp_path / "lock").write_text(LISTS[kind], "utf-16", newline="\r\n")
+    lock = read_lock(tmp_path / "lock")
+    assert [(pin.name, pin.version) for pin in lock.pins] == [("numpy", "1.26.4"), ("torch", "2.1.0")]
+    assert lock.unpinned == ["odd"]
+
+
+def test_a_conda_environment_without_builds_gives_its_python_and_no_native_library():
+    lock = parse_lock(
+        "dependencies:\n- libgcc=13.1\n- librosa=0.10.1\n- openssl=3.0.1\n- python=3.9.18\n- scipy>=1\n"
+    )
+    assert ([pin.name for pin in lock.pins], lock.python) == (["librosa"], "==3.9.*")
+    assert list(lock.foreign) == ["libgcc", "openssl", "python", "conda's scipy>=1"]
+
+
+def entry(name, version, more=""):
+    return f'[[package]]\nname = "{name}"\nversion = "{version}"\n{more}\n'
+
+
+@pytest.mark.parametrize(
+    ("more", "fits"),
+    [
+        ("""markers = "extra == 'fast'" """, True),
+        ("""markers = "extra == 'cpu' and extra != 'cuda'" """, True),
+        ("""markers = "extra == 'a' and extra == 'B_b'" """, True),
+        ("""markers = "extra == 'fast' and sys_platform == 'win32'" """, False),
+        ("""marker = "'default' in dependency_groups" """, True),
+        ("""marker = "'fast' in extras and python_version < '3.7'" """, False),
+        ("""groups = ["main", "dev"]\nmarkers = {dev = "sys_platform == 'win32'"}""", True),
+        ("""groups = ["dev"]\nmarkers = {dev = "sys_platform == 'win32'"}""", False),
+    ],
+)
+def test_a_pin_holds_if_some_choice_of_extras_and_groups_has_it_here(more, fits):
+    assert ("aa" in parse_lock(entry("aa", "1.0", more)).fitting("3.11")) == fits
+
+
+def search_files(world, script, good, bad, **options):
+    locks = {"good_lock": world.file("good.lock", good), "bad_lock": world.file("bad.lock", bad)}
+    return world.run(report_of(script, "It fails.", ""), until="releases", **locks, **options)
+
+
+def test_each_choice_among_a_locks_pins_is_said_and_their_order_does_not_decide(world):
+    publish(world, "aa", 3)
+    publish(world, "bb")
+    rest = entry("bb", "1.0", """markers = "extra == 'x'" """) + entry(
+        "cc", "1", """markers = "os_name == 'nt'" """
+    )
+    for order in (("1.0", "3.0"), ("3.0", "1.0")):
+        bad = "".join(entry("aa", each) for each in order) + rest
+        verdict = search_files(world, "import aa, bb\nassert not aa.BROKEN\n", entry("aa", "1.0") + rest, bad)
+        assert claims(verdict) == {("aa", "regression", "2.0", "3.0")}
+        assert {"pins-ambiguous", "pins-optional", "pins-excluded"} <= set(verdict.note_codes)
+        assert any(each.endswith("so it ran with aa 3.0 (of 1.0 and 3.0).") for each in verdict.notes)
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        entry("aa", "2.0") + entry("aa", "3.0"),
+        entry("aa", "1.0") + entry("aa", "2.0", """markers = "os_name == 'nt'" """),
+        entry("aa", "1.0+cu121"),
+    ],
+    ids=["extras", "marker", "local"],
+)
+def test_a_difference_that_was_not_run_gives_no_pass(world, hidden):
+    publish(world, "aa")
+    verdict = search_files(world, "import aa\nassert not aa.BROKEN\n", entry("aa", "1.0"), hidden, runs=1)
+    assert (verdict.status, "differ in aa" in verdict.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'registry = "https://private.example/simple"',
+        'type = "legacy", url = "https://private.example/simple"',
+        'editable = "../acme"',
+        'editable = "."',
+    ],
+)
+def test_a_name_that_a_lock_takes_from_elsewhere_is_never_sought(world, source):
+    publish(world, "aa", 3)
+    for name in ("acme", "acme_core"):
+        publish(world, name)
+    good, bad = (
+        entry("acme-core", "1.0", f"source = {{{source}}}")
+        + entry("aa", each, f'source = {{registry = "{world.index.url}"}}')
+        for each in ("1.0", "3.0")
+    )
+    verdict = search_files(world, "import acme_core, acme, aa\nassert not aa.BROKEN\n", good, bad)
+    assert (verdict.status, "acme_core" in verdict.reason) == ("inconclusive", True)
+    assert not [path for _, path, _ in world.index.requests if "acme" in path]
+
+
+def test_a_lock_from_an_index_of_its_own_needs_that_index_named(world, monkeypatch):
+    publish(world, "aa", 3)
+    good, bad = (f"-i https://private.example/simple\naa=={each}\n" for each in ("2.0", "3.0"))
+    script = "import aa\nassert not aa.BROKEN\n"
+    monkeypatch.setenv("UV_DEFAULT_INDEX", world.index.url)
+    with pytest.raises(BadInput, match=r"takes its packages from https://private\.example/simple"):
+        search_files(world, script, good, bad, index_url=None)
+    assert world.index.requests == []
+    assert claims(search_files(world, script, good, bad)) == {("aa", "regression", "2.0", "3.0")}
+
+
+@pytest.mark.parametrize(
+    ("second", "said"),
+    [
+        (
+            "raise KeyError('second')",
+            "Holding back aa is not enough: with the other upgrades, it fails in another way (KeyError",
+        ),
+        ("import absent_module", "Holding back aa may not be enough"),
+    ],
+)
+def test_what_the_other_upgrades_do_is_told_unless_they_pass(world, second, said):
+    publish(world, "aa", 3)
+    world.module("bb", "2.0", 20, "def go():\n    pass\n")
+    world.module("bb", "3.0", 30, f"def go():\n    {second}\n")
+    script = "import aa, bb\nassert not aa.BROKEN\nbb.go()\n"
+    verdict = search(world, script, "aa==2.0 bb==2.0", "aa==3.0 bb==3.0", until="releases")
+    assert claims(verdict) == {("aa", "regression", "2.0", "3.0")}
+    assert sum(each.startswith(said) for each in verdict.notes) == 1
+
+
+def test_an_upgrade_without_which_the_repro_cannot_run_is_not_called_a_cause(world):
+    world.module("aa", "2.0", 20)
+    world.module("aa", "3.0", 30, "NEW = True\n")
+    world.module("bb", "2.0", 20, "BROKEN = False\n")
+    world.module(
+        "bb", "3.0", 30, "import aa\nif not hasattr(aa, 'NEW'):\n    raise KeyError('old')\nBROKEN = True\n"
+    )
+    verdict = search(
+        world, "import bb\nassert not bb.BROKEN\n", "aa==2.0 bb==2.0", "aa==3.0 bb==3.0", until="releases"
+    )
+    assert [(each.package, "takes-both" in each.note_codes) for each in verdict.findings] == [("bb", False)]
+    assert any(each.startswith("With only bb upgraded, it fails in another way") for each in verdict.notes)

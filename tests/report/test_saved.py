@@ -9,7 +9,8 @@ import pytest
 from nbformat import v4
 
 from torchbisect.errors import BadInput
-from torchbisect.report import read_text
+from torchbisect.profiles import Profiles
+from torchbisect.report import read_source, read_text
 
 BODY = "```python\nimport torch\ntorch.ones(1).a()\n```\n\n```\nRuntimeError: no a here\n```"
 COMMENT = "I have torch 2.4.1."
@@ -136,3 +137,93 @@ def test_a_setting_that_an_error_advises_does_not_go_before_the_script():
     script = "```\nimport torch\ntorch.compile(print, fullgraph=True)()\n```"
     report = read_text(f"# Compiling\n\n{script}\nError\n\nUnsupported: call_function print\n\n{advice}\n")
     assert "fullgraph" in report.repros[0].script
+
+
+FAILING = v4.new_code_cell(
+    "torch.ones(1).a()",
+    outputs=[
+        v4.new_output(
+            "error", ename="RuntimeError", evalue="no a here", traceback=["RuntimeError: no a here"]
+        )
+    ],
+)
+
+
+def notebook_of(*cells):
+    cells = [v4.new_code_cell(each) if isinstance(each, str) else each for each in cells]
+    return nbformat.writes(v4.new_notebook(cells=[*cells, FAILING]))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "! pip install torch==2.4.1",
+        "pip install torch==2.4.1",
+        "!pip3 -q install numpy \\\n    torch==2.4.1",
+        "import sys\n!{sys.executable} -m pip install torch==2.4.1",
+        "%%capture\n!uv pip install torch==2.4.1",
+        "%%bash\npip install torch==2.4.1",
+        "log = !pip install torch==2.4.1",
+        "if True:\n    %pip install torch==2.4.1",
+        "%matplotlib inline\n%conda install pytorch=2.4.1\nprint?\n??print\n!!ls\n!./setup.sh",
+    ],
+)
+def test_a_notebook_keeps_its_script_and_version_however_it_installs(cell):
+    _, script, message, bad = essence(read_text(notebook_of(cell, "import torch")))
+    assert (message, bad, script.split()[-3:]) == (
+        "no a here",
+        {"torch": "2.4.1"},
+        ["import", "torch", "torch.ones(1).a()"],
+    )
+    assert "install" not in script
+
+
+def test_a_cells_commands_become_python_and_its_strings_stay():
+    cell = "x = !echo 7\ny = %time int(x[0]) + 1\nfor _ in x:\n    !ls\n    %timeit -n 1 y += 1\n"
+    cell += 's = """\n!a\n%b"""\nz = (y\n%y)'
+    repro = read_text(notebook_of(f"%%time\n{cell}", "import torch")).repros[0]
+    exec(repro.script.partition("import torch")[0], names := {})
+    assert [names[each] for each in "xysz"] == [["7"], 9, "\n!a\n%b", 0]
+    assert "left out `!ls`" in repro.edits
+
+
+def test_what_an_installer_prints_is_not_the_reports_version_or_error():
+    log = "Collecting torch==2.4.1\n  Found existing installation: torch 2.1.0\nERROR: torchaudio requires torch==2.1.0\n"
+    cell = v4.new_code_cell(
+        "!pip install torch==2.4.1\nimport torch", outputs=[v4.new_output("stream", text=log)]
+    )
+    assert essence(read_text(notebook_of(cell)))[2:] == ("no a here", {"torch": "2.4.1"})
+
+
+def test_plots_do_not_count_toward_the_size_limit_and_text_does(tmp_path):
+    def read(kind):
+        shown = v4.new_output("display_data", {"text/plain": "<Figure>", kind: "A" * 2_000_000})
+        picture = v4.new_markdown_cell(f"![a](data:image/png;base64,{'A' * 1_100_000})")
+        (tmp_path / "n.ipynb").write_text(
+            notebook_of(picture, v4.new_code_cell("import torch", outputs=[shown]))
+        )
+        return read_source(str(tmp_path / "n.ipynb"), Profiles(), upstream=False)
+
+    assert essence(read("image/png"))[2] == "no a here"
+    with pytest.raises(BadInput, match="larger than 1 MB"):
+        read("text/plain")
+
+
+def gh_comment(author, body):
+    return f"author:\t{author}\nassociation:\tnone\nedited:\tfalse\nstatus:\tnone\n--\n{body}\n--\n"
+
+
+def test_comments_without_their_issue_are_refused_unless_one_is_a_whole_report():
+    advice = gh_comment("helper", "Try this:\n```python\nimport torch\ntorch.ones(1).b()\n```")
+    with pytest.raises(BadInput, match="comments and not the issue"):
+        read_text(advice)
+    assert essence(read_text(advice + gh_comment("me", BODY) + gh_comment("me", COMMENT)))[1:] == PLAIN[1:]
+
+
+def test_what_gh_shows_on_a_terminal_reads_like_the_issue():
+    screen = (
+        "It fails owner/repo#7\nOpen \u2022 me opened about 2 days ago \u2022 1 comment\nLabels: bug\n\n"
+        "    import torch\n    torch.ones(1).a()\n\n    RuntimeError: no a here\n\n"
+        f"me (Contributor) \u2022 1d \u2022 Newest comment\n\n  {COMMENT}\n\nView this issue on GitHub: https://git.example/7\n"
+    )
+    assert essence(read_text(screen)) == PLAIN

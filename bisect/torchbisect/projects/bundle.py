@@ -10,9 +10,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from torchbisect.errors import BadInput
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.experiment import Bundle
@@ -22,6 +19,10 @@ from torchbisect.profiles import Profiles
 from torchbisect.projects.checkout import checkout_files
 from torchbisect.projects.declared import read_declared
 from torchbisect.projects.imports import imported_from
+from torchbisect.projects.locks import read_lock
+from torchbisect.projects.needs import choose_needs
+from torchbisect.projects.origins import Origins, may_come_from
+from torchbisect.projects.requirements import name_in
 from torchbisect.projects.snapshots import COPIED, Snapshots, TooLarge, files_under
 from torchbisect.report.script.analysis import Code
 from torchbisect.report.script.modules import USUAL_IMPORTS, distribution
@@ -43,7 +44,7 @@ def gather(
 
     `texts` are files that the repro has already.
     """
-    gathering = _Gathering(snapshots, profiles, dict(texts))
+    gathering = _Gathering(snapshots, profiles, Origins(options, profiles), dict(texts))
     root = _existing(options.project, "--project") if options.project else None
     words = _paths_in(options.cmd.replace(f"{root}/", "") if options.cmd else "")
     file = file and Path(os.path.abspath(file))
@@ -58,6 +59,9 @@ def gather(
         gathering.add_beside(file.parent, script, _paths_named_by(script))
     if here and words and not root:
         gathering.add_beside(here, "", words)
+    for path in filter(None, (options.good_lock, options.bad_lock)):
+        gathering.add_lock(path)
+    gathering.withhold_private(script)
     renamed = dict(gathering.bundle.renamed)
     for typed in (each for each in options.data if each.parts[:1] == ("..",)):
         renamed |= {str(typed): renamed[path] for path in [os.path.abspath(typed)] if path in renamed}
@@ -71,9 +75,14 @@ def gather(
 class _Gathering:
     snapshots: Snapshots
     profiles: Profiles
+    origins: Origins
     texts: dict[str, str]
     bundle: Bundle = field(default_factory=Bundle)
     notes: list[Note] = field(default_factory=list)
+    private: set[str] = field(default_factory=set)
+    """Packages that the files take from a path, an address or an index of their own."""
+    public: set[str] = field(default_factory=set)
+    """Those that they take from the default index."""
 
     def add_project(self, root: Path, script: str, inside: Path | None, words: Sequence[str]) -> None:
         """`inside` is the script's path in it."""
@@ -102,23 +111,53 @@ class _Gathering:
         imported, _ = imported_from(
             script, named or ([] if script else code), [root / each for each in folders], stems
         )
-        needs, unusable = declared.needs()
         packages = [distribution(name, self.profiles) for name in imported]
-        if needs:
+        needs = choose_needs(declared, root, packages, self.origins)
+        self.private |= needs.private
+        self.public |= {each.name for each in (*needs.main, *needs.development)}
+        if declared.needs()[0]:
             # A module's name is only a guess at its package's, and the project has said what it needs.
-            sure = {*self.profiles.known, "pytest", *(canonicalize_name(each.name) for each in needs)}
+            sure = {*self.profiles.known, "pytest", *(each.name for each in needs.main)}
             packages = [name for name in packages if name in sure]
-        packages += [canonicalize_name(each.name) for each in needs if not each.marker]
+        elif needs.development:
+            packages = [
+                name for name in packages if name in self.public or not may_come_from(name, self.public)
+            ]
+        packages += [each.name for each in needs.main if not each.marker]
         tops = [path for each in folders for path in (root / each).iterdir() if _is_importable(path)]
         own = {declared.name, *(distribution(path.stem, self.profiles) for path in tops)} - {""}
         self.bundle = self.bundle.but(
             packages=tuple(dict.fromkeys(name for name in packages if name not in own)),
-            requirements=tuple(_plain(each) for each in needs if canonicalize_name(each.name) not in own),
+            requirements=tuple(
+                str(each) for each in (*needs.main, *needs.development) if each.name not in own
+            ),
             local=frozenset(own | {distribution(name, self.profiles) for name in stems} - {*packages}),
             shadowed=frozenset(own),
             python=declared.python,
         )
-        self.notes += [note("needs-unusable", lines=unusable)] * bool(unusable)
+        self.notes += needs.notes
+
+    def add_lock(self, path: Path) -> None:
+        lock = read_lock(path)
+        private = self.origins.private(lock.indexes)
+        if private == lock.indexes.keys():
+            index = lock.pins[0].index
+            raise BadInput(
+                f"{path} takes its packages from {index}: give that index, or a mirror, with --index-url."
+            )
+        self.private |= {*private, *lock.own, *map(name_in, lock.foreign)} - {""}
+        self.public |= lock.indexes.keys() - private
+
+    def withhold_private(self, script: str) -> None:
+        """An import, too, would have a private package sought on the index."""
+        code, public = Code.of(script), {*self.public, *self.profiles.known, "pytest"}
+        imported = [distribution(name, self.profiles) for name in (code.modules if code else ())]
+        guessed = {name for name in (*imported, *self.bundle.packages) if may_come_from(name, self.private)}
+        withheld = (self.private | guessed) - public
+        self.bundle = self.bundle.but(
+            packages=tuple(name for name in self.bundle.packages if name not in withheld),
+            local=self.bundle.local | withheld,
+        )
 
     def add_data(self, path: Path, place: str) -> None:
         for other, taken in self.bundle.renamed.items():
@@ -189,11 +228,6 @@ def _existing(path: Path, flag: str) -> Path:
 def _is_importable(path: Path) -> bool:
     """A folder without an `__init__.py` gives way to an installed package of its name."""
     return path.suffix == ".py" or (path / "__init__.py").is_file()
-
-
-def _plain(requirement: Requirement) -> str:
-    requirement.name = canonicalize_name(requirement.name)
-    return str(requirement)
 
 
 def _paths_in(line: str) -> list[str]:

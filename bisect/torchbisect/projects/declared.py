@@ -1,30 +1,32 @@
-"""What a checkout says that it needs. A `setup.py` is read and never run."""
+"""What a checkout says that it needs, and where from. None of its code is run."""
 
-import ast
 import configparser
 import re
 import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from torchbisect.errors import BadInput
-from torchbisect.projects.requirements import requirement_lines
-from torchbisect.report.script.analysis import Code
+from torchbisect.projects.requirements import modernised, name_in, read_requirements
+from torchbisect.projects.setup_script import Computed, flattened, setup_arguments
+from torchbisect.report.structure import syntax
 from torchbisect.textfiles import read_text_file
 
+# The source of a package that is on no index.
+ELSEWHERE = "a path or an address"
 _FOR_TESTS = ("test", "tests", "testing")
-_TEST_FILES = (
-    "requirements-test.txt",
-    "test-requirements.txt",
-    "requirements/test.txt",
-    "tests/requirements.txt",
-)
+_FOR_DEVELOPMENT = ("dev", "develop", "development")
+_FILES = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
+_UNREAD = ("environment.yml", "environment.yaml", "Pipfile")
 
 
 @dataclass
@@ -34,30 +36,67 @@ class Declared:
     python: str = ""
     """A specifier."""
     lines: list[str] = field(default_factory=list)
+    development: list[str] = field(default_factory=list)
+    """What its developers install as well, some of it for the tests."""
     extras: dict[str, list[str]] = field(default_factory=dict)
-    files: list[str] = field(default_factory=list)
-    """Requirements files that hold more of them."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """The index of each package that is given one. A name may be a pattern."""
+    first_indexes: list[str] = field(default_factory=list)
+    """Those that its installer asks for all other packages before the default one, or in its place."""
+    other_indexes: list[str] = field(default_factory=list)
+    """Those that it asks as well as the default one."""
+    unread: list[str] = field(default_factory=list)
+    """Files and parts of files that may hold more, and were not used."""
+    files: list[Path] = field(default_factory=list)
+    """The requirements files that it names."""
     is_computed: bool = False
-    """Only running the project's code would give them."""
+    """Only running the project's code would give its dependencies."""
 
     def needs(self) -> tuple[list[Requirement], list[str]]:
         """Its dependencies and its tests', and the lines among them that name no package on an index."""
-        found, unusable, opened = [], [], set(_FOR_TESTS)
-        lines = [*self.lines, *(line for name in _FOR_TESTS for line in self.extras.get(name, ()))]
+        return self._opened(self.lines, _FOR_TESTS)
+
+    def development_needs(self) -> tuple[list[Requirement], list[str]]:
+        return self._opened(self.development, _FOR_DEVELOPMENT)
+
+    def source_of(self, name: str) -> str | None:
+        return next((source for each, source in self.sources.items() if fnmatch(name, each)), None)
+
+    def _opened(self, given: list[str], extras: Iterable[str]) -> tuple[list[Requirement], list[str]]:
+        found, unusable, opened = [], [], set(extras)
+        lines = [*given, *(line for name in extras for line in self.extras.get(name, ()))]
         for line in lines:
             try:
-                requirement = Requirement(line)
+                requirement = Requirement(modernised(line))
             except InvalidRequirement:
                 unusable.append(line)
                 continue
             if canonicalize_name(requirement.name) == self.name:
-                lines += [each for name in requirement.extras - opened for each in self.extras.get(name, ())]
-                opened |= requirement.extras
+                asked = sorted(set(map(canonicalize_name, requirement.extras)) - opened)
+                lines += [each for name in asked for each in self.extras.get(name, ())]
+                opened.update(asked)
             elif requirement.url:
                 unusable.append(requirement.name)
             else:
                 found.append(requirement)
-        return found, unusable
+        return list(dict.fromkeys(found)), list(dict.fromkeys(unusable))
+
+    def add_extra(self, name: str, lines: Iterable[str]) -> None:
+        self.extras.setdefault(canonicalize_name(name), []).extend(lines)
+
+    def add_group(self, name: str, lines: Iterable[str]) -> None:
+        (self.extras.setdefault(name, []) if name in _FOR_TESTS else self.development).extend(lines)
+
+    def lines_in(self, path: Path) -> list[str]:
+        """Of a requirements file, which then counts as read."""
+        self.files.append(path)
+        if not path.is_file():
+            return [f"-r {path.name}"]
+        listed = read_requirements(path)
+        self.files += [path.parent / name for name in (*listed.included, *listed.constraints)]
+        self.other_indexes += listed.other_indexes
+        self.first_indexes += filter(None, [listed.index])
+        return listed.lines
 
 
 def read_declared(root: Path) -> Declared:
@@ -65,77 +104,239 @@ def read_declared(root: Path) -> Declared:
     for name, read in (("setup.py", _setup_py), ("setup.cfg", _setup_cfg), ("pyproject.toml", _pyproject)):
         if (path := root / name).is_file():
             try:
-                read(read_text_file(path), declared)
-                SpecifierSet(declared.python)
-            except (ValueError, TypeError, AttributeError, configparser.Error, ExceptionGroup) as error:
+                read(read_text_file(path), root, declared)
+            except (
+                ValueError,
+                TypeError,
+                AttributeError,
+                KeyError,
+                RecursionError,
+                configparser.Error,
+            ) as error:
                 raise BadInput(f"{path} cannot be read: {str(error).splitlines()[0].rstrip('.')}.") from None
-    # Beside declared dependencies, a requirements.txt is mostly one person's whole environment.
-    is_usual = not declared.files and (declared.is_computed or not declared.lines)
-    usual = [name for name in (*["requirements.txt"] * is_usual, *_TEST_FILES) if (root / name).is_file()]
-    declared.lines += [line for name in (*declared.files, *usual) for line in requirement_lines(root / name)]
-    if declared.is_computed and not declared.files and "requirements.txt" not in usual:
-        declared.lines.append("those that its build computes")
+    _requirements_files(root, declared)
+    try:
+        declared.python = str(SpecifierSet(modernised(declared.python)))
+    except InvalidSpecifier:
+        declared.unread.append(f"its bound on Python, {declared.python}")
+        declared.python = ""
+    declared.unread += [name for name in _UNREAD if (root / name).is_file()]
     declared.name = canonicalize_name(declared.name)
     return declared
 
 
-def _pyproject(text: str, declared: Declared) -> None:
+def _requirements_files(root: Path, declared: Declared) -> None:
+    """Those that nothing names go by their own names."""
+    others, named = [], list(declared.files)
+    # Beside declared dependencies, a requirements.txt is mostly one person's whole environment.
+    is_main = declared.is_computed or not declared.lines
+    for path in sorted({each for pattern in _FILES for each in root.glob(pattern) if each.is_file()}):
+        words = set(re.split(r"[-_./]", str(path.relative_to(root).with_suffix("")))) - {"requirements"}
+        if words <= {"base", "common"}:
+            if path not in named:
+                (declared.lines if is_main else declared.development).extend(declared.lines_in(path))
+            declared.is_computed = False
+        elif words <= {*_FOR_TESTS}:
+            declared.add_extra("test", declared.lines_in(path))
+        elif words <= {*_FOR_TESTS, *_FOR_DEVELOPMENT, "ci"}:
+            declared.development += declared.lines_in(path)
+        else:
+            others.append(path)
+    read = {each.resolve() for each in declared.files}
+    declared.unread += [str(path.relative_to(root)) for path in others if path.resolve() not in read]
+    declared.unread += ["the dependencies that its build computes"] * declared.is_computed
+
+
+def _pyproject(text: str, root: Path, declared: Declared) -> None:
     table = tomllib.loads(text)
-    project, poetry = table.get("project", {}), table.get("tool", {}).get("poetry", {})
+    project, tool = table.get("project", {}), table.get("tool", {})
+    poetry, uv, pdm = (tool.get(name, {}) for name in ("poetry", "uv", "pdm"))
     declared.name = str(project.get("name") or poetry.get("name") or declared.name)
     declared.version = str(project.get("version") or poetry.get("version") or declared.version)
     declared.python = str(project.get("requires-python", declared.python))
-    declared.lines += map(str, project.get("dependencies", ()))
-    declared.extras |= {
-        name: list(map(str, lines)) for name, lines in project.get("optional-dependencies", {}).items()
-    }
-    listed = (
-        table.get("tool", {}).get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
-    )
-    declared.files += [listed] if isinstance(listed, str) else listed
+    declared.lines += _lines(project.get("dependencies"))
+    for name, lines in project.get("optional-dependencies", {}).items():
+        declared.add_extra(name, _lines(lines))
+    dynamic = tool.get("setuptools", {}).get("dynamic", {})
+    for name in _lines(dynamic.get("dependencies", {}).get("file")):
+        declared.lines += declared.lines_in(root / name)
+    for extra, given in dynamic.get("optional-dependencies", {}).items():
+        for name in _lines(given.get("file")) if extra in (*_FOR_TESTS, *_FOR_DEVELOPMENT) else ():
+            declared.add_extra(extra, declared.lines_in(root / name))
     declared.is_computed |= "dependencies" in project.get("dynamic", ()) and not (declared.lines or poetry)
-    groups = table.get("dependency-groups", {})
-    declared.lines += resolve_dependency_groups(groups, *(name for name in _FOR_TESTS if name in groups))
-    # Poetry's own ranges are no specifiers, so these come as the release's day had them.
-    tests = (poetry.get("group", {}).get(name, {}) for name in _FOR_TESTS)
-    for name, wanted in (pair for each in (poetry, *tests) for pair in each.get("dependencies", {}).items()):
-        keys = set(wanted) if isinstance(wanted, dict) else set()
-        if name != "python" and "optional" not in keys:
-            declared.lines.append(f"{name} @ elsewhere" if keys & {"path", "git", "url"} else name)
+    groups, usual = table.get("dependency-groups", {}), (*_FOR_DEVELOPMENT, *_lines(uv.get("default-groups")))
+    for name in groups:
+        if name in (*_FOR_TESTS, *usual) or uv.get("default-groups") == "all":
+            declared.add_group(name, _group(groups, name))
+    declared.development += _lines(uv.get("dev-dependencies"))
+    for name, lines in pdm.get("dev-dependencies", {}).items():
+        declared.add_group(name, _lines(lines))
+    declared.unread += [
+        f"tool.uv.{key}" for key in ("constraint-dependencies", "override-dependencies") if uv.get(key)
+    ]
+    _uv_sources(uv, declared)
+    _pdm_sources(pdm, declared)
+    if poetry:
+        _poetry(poetry, declared)
 
 
-def _setup_cfg(text: str, declared: Declared) -> None:
-    def lines(value: str) -> list[str]:
-        return [line.strip() for line in value.splitlines() if line.strip() and not line.startswith("file:")]
+def _group(groups: dict[str, Any], name: str) -> list[str]:
+    """One line that is not valid would fail the whole group, so such lines are taken out and given as they are."""
 
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#")
-    parser.read_string(text)
-    declared.name = parser.get("metadata", "name", fallback=declared.name)
-    declared.python = parser.get("options", "python_requires", fallback=declared.python)
-    declared.lines += lines(wanted := parser.get("options", "install_requires", fallback=""))
-    declared.files += (
-        wanted.removeprefix("file:").replace(",", " ").split() if wanted.startswith("file:") else []
-    )
-    if parser.has_section(section := "options.extras_require"):
-        declared.extras |= {name: lines(value) for name, value in parser.items(section)}
+    def is_odd(line: object) -> bool:
+        with suppress(InvalidRequirement):
+            return isinstance(line, str) and not Requirement(line)
+        return True
+
+    valid = {each: [line for line in lines if not is_odd(line)] for each, lines in groups.items()}
+    try:
+        lines = resolve_dependency_groups(valid, name)
+    except ExceptionGroup:
+        return [f"the dependency group {name}"]
+    reached = [name]
+    for each in reached:
+        included = (line["include-group"] for line in groups.get(each, ()) if isinstance(line, dict))
+        reached += [other for other in included if other not in reached]
+    return [*lines, *(line for each in reached for line in groups.get(each, ()) if is_odd(line))]
 
 
-def _setup_py(text: str, declared: Declared) -> None:
-    """Only what is spelt out counts, in the call or in a variable that it names."""
-    if not (code := Code.of(text)):
-        return
-    assigned = {
-        ast.unparse(node.targets[0]): node.value for node in code.tree.body if isinstance(node, ast.Assign)
-    }
-    given: dict[str | None, Any] = {}
-    for keyword in (
-        each for name, call in code.calls if re.search(r"\bsetup$", name) for each in call.keywords
+def _uv_sources(uv: dict[str, Any], declared: Declared) -> None:
+    indexes = {each.get("name"): each["url"] for each in uv.get("index", ())}
+    for name, given in uv.get("sources", {}).items():
+        sources = {indexes.get(each.get("index"), ELSEWHERE) for each in _tables(given)}
+        declared.sources[canonicalize_name(name)] = ELSEWHERE if ELSEWHERE in sources else max(sources)
+    # uv asks the default index only for a name that none of these has.
+    declared.first_indexes += [each["url"] for each in uv.get("index", ()) if not each.get("explicit")]
+    declared.first_indexes += [*_lines(uv.get("extra-index-url")), *_lines(uv.get("index-url"))]
+    declared.other_indexes += _lines(uv.get("find-links"))
+
+
+def _pdm_sources(pdm: dict[str, Any], declared: Declared) -> None:
+    for source in pdm.get("source", ()):
+        patterns = _lines(source.get("include_packages"))
+        declared.sources |= dict.fromkeys(map(canonicalize_name, patterns), source["url"])
+        if source.get("name") == "pypi":
+            declared.first_indexes.append(source["url"])
+        elif not patterns:
+            declared.other_indexes.append(source["url"])
+
+
+def _poetry(poetry: dict[str, Any], declared: Declared) -> None:
+    indexes = {each["name"].lower(): each.get("url", "") for each in poetry.get("source", ())}
+    for source in (each for each in poetry.get("source", ()) if "url" in each):
+        if source.get("secondary") or source.get("priority") in ("secondary", "supplemental"):
+            declared.other_indexes.append(source["url"])
+        elif source.get("priority") != "explicit":
+            declared.first_indexes.append(source["url"])
+    tables = [("main", poetry.get("dependencies", {})), ("dev", poetry.get("dev-dependencies", {}))]
+    tables += [
+        (name, group.get("dependencies", {}))
+        for name, group in poetry.get("group", {}).items()
+        if name in _FOR_TESTS or not group.get("optional")
+    ]
+    extras = {extra: set(map(name_in, names)) for extra, names in poetry.get("extras", {}).items()}
+    for group, name, wanted in (
+        (group, canonicalize_name(name), wanted)
+        for group, table in tables
+        for name, given in table.items()
+        for wanted in _tables(given)
     ):
-        try:
-            given[keyword.arg] = ast.literal_eval(assigned.get(ast.unparse(keyword.value), keyword.value))
-        except ValueError:
-            declared.is_computed |= keyword.arg == "install_requires"
-    declared.name, declared.version = str(given.get("name", "")), str(given.get("version", "0"))
-    declared.python = str(given.get("python_requires", ""))
-    declared.lines += [*given.get("install_requires", ()), *given.get("tests_require", ())]
-    declared.extras |= given.get("extras_require", {})
+        if wanted.keys() & {"path", "git", "url", "file"}:
+            declared.sources[name] = ELSEWHERE
+        elif (source := wanted.get("source", "pypi").lower()) in indexes or source != "pypi":
+            declared.sources[name] = indexes.get(source, ELSEWHERE)
+        line = name if declared.sources.get(name) == ELSEWHERE else _from_poetry(name, wanted, declared)
+        if name == "python":
+            declared.python = declared.python or line.removeprefix(name).strip(" ()")
+        elif wanted.get("optional"):
+            for extra in (each for each, names in extras.items() if name in names):
+                declared.add_extra(extra, [line])
+        else:
+            (declared.lines if group in ("main", *_FOR_TESTS) else declared.development).append(line)
+
+
+def _from_poetry(name: str, wanted: dict[str, Any], declared: Declared) -> str:
+    from poetry.core.factory import Factory  # It is slow to import, and few projects need it.
+
+    try:
+        return str(Requirement(Factory.create_dependency(name, wanted).to_pep_508()))
+    except ValueError:
+        declared.unread.append(f"the bounds on {name}, {wanted.get('version')}")
+        return name
+
+
+def _setup_cfg(text: str, root: Path, declared: Declared) -> None:
+    def lines(value: str) -> list[str]:
+        if value.strip().startswith("file:"):
+            names = value.strip().removeprefix("file:").replace(",", " ").split()
+            return [line for name in names for line in declared.lines_in(root / name)]
+        with suppress(InvalidRequirement):
+            return [str(Requirement(value.strip()))]
+        # On a single line, semicolons part the requirements.
+        return _lines(value if "\n" in value else value.split(";"))
+
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#", strict=False)
+    parser.read_string(text)
+    metadata, options, extras = (
+        {key.replace("-", "_"): value for key, value in parser.items(name)} if name in parser else {}
+        for name in ("metadata", "options", "options.extras_require")
+    )
+    declared.name = metadata.get("name", declared.name)
+    declared.version = version if (version := metadata.get("version", ""))[:1].isdigit() else declared.version
+    declared.python = options.get("python_requires", declared.python)
+    declared.lines += lines(options.get("install_requires", "")) + lines(options.get("tests_require", ""))
+    for name, value in extras.items():
+        if name in (*_FOR_TESTS, *_FOR_DEVELOPMENT) or "file:" not in value:
+            declared.add_extra(name, lines(value))
+
+
+def _setup_py(text: str, root: Path, declared: Declared) -> None:
+    if not (tree := syntax.parse(text)) or (given := setup_arguments(tree)) is None:
+        declared.is_computed = True
+        return
+
+    def lines(value: Any, *, is_needed: bool = True) -> Iterator[str]:
+        for each in flattened(value):
+            if isinstance(each, str):
+                yield each
+            elif is_needed and len(files := _files_named(each, root)) == 1:
+                yield from declared.lines_in(files[0])
+            elif is_needed and each is given.get("install_requires"):
+                declared.is_computed = True
+            else:
+                yield f"`{each.source}` in setup.py"
+
+    name, version, python = (given.get(key) for key in ("name", "version", "python_requires"))
+    declared.name = name if isinstance(name, str) else ""
+    declared.version = version if isinstance(version, str) else "0"
+    declared.python = python if isinstance(python, str) else ""
+    declared.is_computed = "" in given and "install_requires" not in given
+    declared.lines += [*lines(given.get("install_requires")), *lines(given.get("tests_require"))]
+    extras = given.get("extras_require") or {}
+    for key, value in (extras if isinstance(extras, dict) else {"": extras}).items():
+        # A key may end in a marker, and a marker alone gives more of the project's own dependencies.
+        extra, _, marker = key.partition(":")
+        listed = lines(value, is_needed=bool(key) and extra in ("", *_FOR_TESTS, *_FOR_DEVELOPMENT))
+        marked = [f"{line}; {marker}" if marker else line for line in listed]
+        if extra:
+            declared.add_extra(extra, marked)
+        else:
+            declared.lines += marked
+
+
+def _files_named(value: Computed, root: Path) -> list[Path]:
+    """The requirements files of the checkout among the strings that it is made from."""
+    names = sorted(each for each in value.strings if re.fullmatch(r"\w[\w./-]{0,100}\.(?:txt|in)", each))
+    paths = (folder / name for name in names for folder in (root, root / "requirements"))
+    return [path for path in paths if path.is_file() and "req" in str(path.relative_to(root))]
+
+
+def _lines(value: Any) -> list[str]:
+    """Of a list, or of the string that people write in its place."""
+    return [each if isinstance(each, str) else each.source for each in flattened(value)]
+
+
+def _tables(given: Any) -> list[dict[str, Any]]:
+    """Poetry and uv take one table, or several for different markers. Poetry takes a bare range too."""
+    listed = given if isinstance(given, list) else [given]
+    return [each if isinstance(each, dict) else {"version": each} for each in listed]

@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cache, cached_property, partial
 
-from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from torchbisect.catalog.release import Release
-from torchbisect.catalog.tags import PYTHONS, latest_patch, markers, minor_of
+from torchbisect.catalog.tags import PYTHONS, latest_patch, minor_of
 from torchbisect.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import Note, note
 from torchbisect.probe import Candidate, Source
-from torchbisect.projects.locks import Lock, Pin
+from torchbisect.projects.pins import Lock, Pin
 
 Versions = dict[str, str]
 PARALLEL_REQUESTS = 8
@@ -139,14 +139,46 @@ class Upgrades:
             )
         return found
 
+    def choices_made(self) -> list[Note]:
+        """Wherever a lock's markers and extras left a pin out, or left it open which one holds."""
+        found, python = [], self.base.wanted_python
+        for side, lock, taken in zip(("good", "bad"), self.locks, self.written, strict=True):
+            fitting = lock.fitting(python)
+            facts = {
+                "pins-ambiguous": [
+                    note("pin-chosen", name=name, versions=sorted(versions, key=Version), taken=taken[name])
+                    for name, pins in sorted(fitting.items())
+                    if len(versions := {pin.version for pin in pins}) > 1
+                ],
+                "pins-optional": [
+                    f"{name} {taken[name]}"
+                    for name, pins in sorted(fitting.items())
+                    if not lock.is_usual(pins[0], python)
+                ],
+                "pins-excluded": sorted(
+                    {f"{pin.name} {pin.version}" for pin in lock.pins}
+                    - {f"{name} {pin.version}" for name, pins in fitting.items() for pin in pins}
+                ),
+            }
+            found += [note(code, side=side, pins=pins, python=python) for code, pins in facts.items() if pins]
+        return found
+
     @property
     def lost_differences(self) -> list[str]:
         """The packages in which the locks differ, and their environments cannot."""
-        good, bad = self.written
-        tied = _tied(self.base, good | bad)
+        tied = _tied(self.base, [pin.name for lock in self.locks for pin in lock.pins])
         old, new = (each.foreign | {name_of(text): text for text in each.loose} for each in self.locks)
-        differing = {name for name, _ in (old | good).items() ^ (new | bad).items()}
-        return sorted(differing - {*self._differing, *tied})
+        differing = {name for name, _ in old.items() ^ new.items()}
+        # Markers, extras and local versions can hide a difference from both environments.
+        names = {pin.name for lock in self.locks for pin in lock.pins}
+        differing |= {name for name in names if self.locks[0].versions(name) != self.locks[1].versions(name)}
+        ambiguous = {
+            name
+            for lock in self.locks
+            for name, pins in lock.fitting(self.base.wanted_python).items()
+            if len({pin.version for pin in pins}) > 1
+        }
+        return sorted(differing - ({*self._differing} - ambiguous) - tied)
 
     @cached_property
     def _differing(self) -> list[str]:
@@ -174,7 +206,14 @@ def upgrades_between(
     barred: Collection[str],
 ) -> Upgrades | None:
     """None if they share no package. `allowed` is a specifier for Python, and `barred` packages are not sought."""
-    wanted = list({pin.but(marker="") for lock in locks for pin in lock.pins if pin.name not in barred})
+    wanted = list(
+        dict.fromkeys(
+            Pin(name=pin.name, version=pin.version)
+            for lock in locks
+            for pin in lock.pins
+            if pin.name not in barred
+        )
+    )
     tied = _tied(candidates, [pin.name for pin in wanted])
 
     def find(pin: Pin) -> Release | None:
@@ -184,19 +223,18 @@ def upgrades_between(
         found = zip(wanted, pool.map(find, wanted), strict=True)
         releases = {(pin.name, pin.version): release for pin, release in found if release}
 
-    def written(python: str) -> list[Versions]:
-        def applies(pin: Pin) -> bool:
-            return not pin.marker or Marker(pin.marker).evaluate(markers(python), "lock_file")
-
-        return [{pin.name: pin.version for pin in lock.pins if applies(pin)} for lock in locks]
+    written = cache(partial(_written, locks))
 
     def lacking(python: str) -> list[tuple[str, str]]:
         pins = (pin for side in written(python) for pin in side.items())
         return [pin for pin in pins if pin not in releases or python not in releases[pin].pythons]
 
-    def demerit(python: str) -> tuple[bool, int, int]:
-        is_barred = latest_patch(python) not in SpecifierSet(allowed)
-        return is_barred, len(lacking(python)), abs(minor_of(python) - sys.version_info.minor)
+    def demerit(python: str) -> tuple[list[bool], bool, int, int]:
+        bounds = (allowed, locks[1].python, locks[0].python)
+        is_barred = [latest_patch(python) not in SpecifierSet(each) for each in bounds]
+        # A Python on which the markers rule every difference out lacks few wheels, and shows nothing.
+        is_alike = written(python)[0] == written(python)[1]
+        return is_barred, is_alike, len(lacking(python)), abs(minor_of(python) - sys.version_info.minor)
 
     python = python or min(PYTHONS, key=demerit)
     (good, bad), missed = written(python), set(lacking(python))
@@ -229,6 +267,20 @@ def upgrades_between(
         {(name, each.version): each for (name, _), each in releases.items()},
         tuple({name_of(text): text for text in loose}.values()),
     )
+
+
+def _written(locks: tuple[Lock, Lock], python: str) -> list[Versions]:
+    """One version of each package. Of several that fit, one that the other lock lacks is taken, and then the newest."""
+    good, bad = (
+        {name: {pin.version for pin in pins} for name, pins in lock.fitting(python).items()} for lock in locks
+    )
+    return [
+        {
+            name: max(versions - other.get(name, set()) or versions, key=Version)
+            for name, versions in side.items()
+        }
+        for side, other in ((good, bad), (bad, good))
+    ]
 
 
 def _tied(candidates: Candidates, names: Collection[str]) -> set[str]:

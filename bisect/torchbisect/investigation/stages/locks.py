@@ -18,7 +18,9 @@ from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, is_allowed
 from torchbisect.investigation.stages.reproduce import reproduce
 from torchbisect.investigation.stages.starts import Start
+from torchbisect.judge.judgement import Judgement
 from torchbisect.probe import Candidate
+from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.search.groups import Broken, fewest
 
 MOST_CAUSES = 3
@@ -42,6 +44,8 @@ def upgrades_of(hypothesis: Hypothesis, request: Request) -> Upgrades:
     barred = {name for name in names if not is_allowed(name, options, candidates.catalog.profiles)}
     # `pip freeze` lists the project itself, which is here as the checkout.
     locks = [each.without(bundle.shadowed) for each in request.locks]
+    origins = Origins(options, candidates.catalog.profiles)
+    locks = [each.withholding(origins.private(each.indexes)) for each in locks]
     python = options.python or request.report.python
     if not (upgrades := upgrades_between((locks[0], locks[1]), candidates, python, bundle.python, barred)):
         raise Rejected(note("locks-share-nothing"))
@@ -64,9 +68,15 @@ def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Lock
     def starts(hypothesis: Hypothesis) -> Iterator[Start]:
         upgrades, evidence = upgrades_of(hypothesis, request), hypothesis.evidence
         unpinned = [text for lock in upgrades.locks for text in (*lock.loose, *lock.foreign)]
+        origins = Origins(request.options, evidence.profiles)
+        indexes = {
+            url for lock in upgrades.locks for url in lock.other_indexes if not origins.is_public("", url)
+        }
         for each in (
             *upgrades.unhonoured(),
+            *upgrades.choices_made(),
             *[note("entries-unpinned", entries=sorted({*unpinned}))] * bool(unpinned),
+            *[note("indexes-unused", lines=sorted(indexes))] * bool(indexes),
         ):
             evidence.emit(each)
         if not upgrades.changed:
@@ -76,9 +86,13 @@ def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Lock
             )
         yield (first := start(upgrades))
         # A package's name is only guessed from its module's, so the locks get their chance without such guesses.
-        if evidence.state(first.point) == "skip" and (
-            guesses := _not_in_locks(hypothesis.candidates.extras, request)
-        ):
+        private = [name for lock in upgrades.locks for name in (*lock.foreign, *lock.own)]
+        guesses = [
+            text
+            for text in _not_in_locks(hypothesis.candidates.extras, request)
+            if not may_come_from(name_of(text), private)
+        ]
+        if evidence.state(first.point) == "skip" and guesses:
             yield (first := start(upgrades := replace(upgrades, extras=(*upgrades.extras, *guesses))))
         if evidence.state(first.point) == "good":
             yield start(upgrades.swapped(), is_a_guess=not request.options.good_lock)
@@ -107,12 +121,15 @@ def why_not_good(locked: Locked) -> Inconclusive | None:
 def blame_upgrades(locked: Locked) -> Iterator[tuple[Culprit, Candidates]]:
     """Each comes with the candidates among which its package moves."""
     upgrades, evidence = locked.upgrades, locked.hypothesis.evidence
+    skipped: dict[tuple[str, ...], Judgement] = {}
 
     def breaks(names: Sequence[str]) -> bool | Broken[str]:
-        state = evidence.check(_point(upgrades, sorted(upgrades.along(names))), "bad")
+        point = _point(upgrades, taken := sorted(upgrades.along(names)))
+        if (state := evidence.check(point, "bad")) == "skip":
+            skipped[tuple(taken)] = evidence.why_skipped(point)
         return Broken() if state == "skip" else state == "bad"
 
-    left = upgrades.changed
+    left, told = upgrades.changed, set[str]()
     for _ in range(MOST_CAUSES):
         evidence.emit(Entered("upgrades"))
         taken = upgrades.along(needed := fewest(left, breaks))
@@ -121,20 +138,35 @@ def blame_upgrades(locked: Locked) -> Iterator[tuple[Culprit, Candidates]]:
             for name in sorted(taken)
         ]
         evidence.emit(note("fewest-upgrades", count=len(upgrades.changed), steps=steps))
-        for name in needed:
-            yield from _narrowed(upgrades, name, [each for each in needed if each != name], evidence)
-        # One more probe shows whether pinning these back would be enough.
-        evidence.emit(Entered("upgrades"))
+        # One more probe shows whether pinning these back would be enough. It comes first, as the budget may end.
         left = [name for name in left if upgrades.along([name]).isdisjoint(needed)]
-        if not left or breaks(left) is not True:
+        rest = bool(left) and breaks(left)
+        if isinstance(rest, Broken):
+            why = skipped[tuple(sorted(upgrades.along(left)))]
+            code = "rest-fails-otherwise" if why.code == "other-failure" else "rest-not-run"
+            evidence.emit(note(code, held=sorted(set(upgrades.changed) - set(left)), why=why.reason))
+            told.add(why.reason)
+        for names, why in sorted(skipped.items(), key=lambda pair: len(pair[0])):
+            if why.code == "other-failure" and why.reason not in told:
+                evidence.emit(note("upgrades-fail-otherwise", names=list(names), why=why.reason))
+                told.add(why.reason)
+        for name in needed:
+            others = [each for each in needed if each != name]
+            # Another is needed as well only if the repro passed without it, and a skip is no pass.
+            sure = [each for each in others if breaks([one for one in needed if one != each]) is False]
+            yield from _narrowed(upgrades, name, others, sure, evidence)
+        if rest is not True:
             return
     evidence.emit(note("more-causes"))
 
 
 def _narrowed(
-    upgrades: Upgrades, name: str, others: Sequence[str], evidence: Evidence
+    upgrades: Upgrades, name: str, others: Sequence[str], sure: Sequence[str], evidence: Evidence
 ) -> Iterator[tuple[Culprit, Candidates]]:
-    """The one upgrade as a boundary between two releases, while the `others` that it takes stay upgraded."""
+    """The one upgrade as a boundary between two releases, while the `others` stay upgraded.
+
+    Those in `sure` are known to be needed too.
+    """
     without, taken = upgrades.along(others), upgrades.along([*others, name])
     candidates = upgrades.candidates(taken, free=taken - without)
     old, new = (upgrades.versions(each).get(name) for each in (without, taken))
@@ -147,7 +179,7 @@ def _narrowed(
     if evidence.settle(good) != "good":
         evidence.emit(note("upgrade-inseparable", name=name))
         return
-    notes = tuple(note("takes-both", other=other) for other in others)
+    notes = tuple(note("takes-both", other=other) for other in sure)
     if not old or not new:
         if taken - without == {name} and (edge := confirm(good, bad, "regression", evidence)):
             yield Culprit(edge, None, evidence, notes), candidates
@@ -187,7 +219,5 @@ def _label(upgrades: Upgrades, name: str, side: int) -> str:
 
 
 def _not_in_locks(requirements: Sequence[str], request: Request) -> list[str]:
-    named = {
-        name for lock in request.locks or () for name in (*lock.unpinned, *(pin.name for pin in lock.pins))
-    }
+    named = {name for lock in request.locks or () for name in (*lock.unpinned, *lock.own, *lock.indexes)}
     return [text for text in requirements if name_of(text) not in named]

@@ -2,13 +2,17 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 from torchbisect.errors import BadInput
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
 from torchbisect.report.reader import read_text, read_thread, with_repro, with_script
+from torchbisect.report.sources import notebooks
 from torchbisect.report.text import MAX_BYTES, clean, decode
+from torchbisect.textfiles import decoded
 
 _REPOSITORY = r"(?P<repository>[\w-][\w.-]*/[\w-][\w.-]*)"
 _ISSUE_URL = re.compile(
@@ -35,9 +39,9 @@ def read_source(source: str, profiles: Profiles, *, upstream: bool, network: boo
             f"{source} is not the address of an issue, such as https://github.com/OWNER/REPO/issues/1."
         )
     elif source.lower().endswith(".py"):
-        return _script_report(decode(_bytes(source)), Path(source).name, profiles)
+        return _script_report(_text(source), Path(source).name, profiles)
     else:
-        report = read_text(decode(_bytes(source)), profiles)
+        report = read_text(_text(source), profiles)
     return follow_links(report, profiles, upstream=upstream) if network else report
 
 
@@ -89,16 +93,26 @@ def _exists(source: str) -> bool:
         return False
 
 
-def _bytes(source: str) -> bytes:
-    """At most one byte more than is allowed, so that a huge file is refused without being read."""
+def _text(source: str) -> str:
     try:
-        if source == "-":
-            return sys.stdin.buffer.read(MAX_BYTES + 1)
-        with open(source, "rb") as file:
-            return file.read(MAX_BYTES + 1)
+        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as file:
+            return _within_the_limit(file)
     except FileNotFoundError:
         raise BadInput(
             f"There is no file {source}; give a script, a saved report, an issue's URL or OWNER/REPO#N."
         ) from None
     except OSError as error:
         raise BadInput(f"{source} cannot be read: {error.strerror}.") from None
+
+
+def _within_the_limit(file: BinaryIO) -> str:
+    """At most one byte more than is allowed is read, so that a huge file is refused at once."""
+    data = file.read(MAX_BYTES + 1)
+    if len(data) <= MAX_BYTES or not notebooks.is_notebook(decoded(data[:MAX_BYTES])):
+        return decode(data)
+    data += file.read(notebooks.LARGEST + 1 - len(data))
+    if len(data) > notebooks.LARGEST:
+        raise BadInput(
+            f"The notebook is larger than {notebooks.LARGEST // 10**6} MB; clear the outputs that are plots."
+        )
+    return notebooks.without_plots(decoded(data))

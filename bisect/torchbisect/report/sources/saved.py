@@ -3,17 +3,20 @@
 import re
 from datetime import date, datetime
 from email.parser import HeaderParser
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
 from torchbisect.errors import BadInput
+from torchbisect.report.sources.notebooks import is_notebook, notebook_as_markdown
 from torchbisect.report.sources.thread import Post, split_thread
-from torchbisect.report.structure.transcripts import WRITEFILE
+from torchbisect.report.structure.pieces import pieces_of
 from torchbisect.report.text import clean
 
 _GH_COMMENT = re.compile(r"^(?=author:\t\S+\nassociation:)", re.M)
-_FENCE = "~" * 40
+_GH_SCREEN = re.compile(r"(.{1,300}?) \S{0,150}#\d+\n(?:Open|Closed) \u2022 (\S+).{0,200}? opened .*\n")
+_GH_BYLINE = re.compile(r"^([\w-]+)(?: commented)?(?: \([\w -]+\))? \u2022 .*", re.M)
+_SAVE_AS_JSON = "save what `gh issue view NUMBER --json title,body,author,comments,createdAt` prints"
 
 
 class Thread(NamedTuple):
@@ -46,12 +49,18 @@ def thread_of(text: str) -> Thread:
     if re.match(r"\s*(?:<!--.{0,500}?-->\s*)?(?:<!doctype html|<html\b)|From: <Saved by", text, re.I | re.S):
         raise BadInput(
             "The report is a saved web page, whose markup hides the script; give the issue's URL, "
-            "or save what `gh issue view NUMBER --json title,body,author,comments,createdAt` prints."
+            f"or {_SAVE_AS_JSON}."
         )
+    if is_notebook(text):
+        return Thread(*split_thread(clean(notebook_as_markdown(text))))
     if re.match(r'\s*\{\s*"\w+"\s*:', text):
-        return _notebook(text) if re.search(r'(?<!\\)"(?:cells|nbformat)"\s*:', text) else _gh_json(text)
+        return _gh_json(text)
     text = clean(text)
-    return _gh_text(text) if re.match(r"title:\t.*\nstate:\t", text) else Thread(*split_thread(text))
+    if re.match(r"title:\t.*\nstate:\t", start := text.lstrip()) or _GH_COMMENT.match(start):
+        return _gh_text(start)
+    if screen := _GH_SCREEN.match(start):
+        return _gh_screen(screen[1], screen[2], start[screen.end() :])
+    return Thread(*split_thread(text))
 
 
 def _gh_json(text: str) -> Thread:
@@ -69,42 +78,31 @@ def _gh_json(text: str) -> Thread:
 
 def _gh_text(text: str) -> Thread:
     """Each post is a few header lines, a line of two dashes, and its body."""
-    parts = [part.partition("\n--\n") for part in _GH_COMMENT.split(text + "\n")]
+    parts = [part.partition("\n--\n") for part in _GH_COMMENT.split(text + "\n") if part]
     headers = [HeaderParser().parsestr(head) for head, _, _ in parts]
     posts = [
         Post(str(header.get("author", "ghost")), body.rstrip().removesuffix("\n--"))
         for header, (_, _, body) in zip(headers, parts, strict=True)
     ]
-    return Thread(str(headers[0]["title"]), posts)
+    if "title" in headers[0]:
+        return Thread(str(headers[0]["title"]), posts)
+    # Into a pipe or a file, `--comments` prints the comments alone. One of them may be a whole report.
+    if not (whole := next((each for each in posts if _shows_a_failure(each.body)), None)):
+        raise BadInput(
+            "The report has an issue's comments and not the issue, which `gh issue view --comments` leaves out of a "
+            f"pipe or a file; {_SAVE_AS_JSON}."
+        )
+    return Thread("", [whole, *(each for each in posts if each is not whole)])
 
 
-def _notebook(text: str) -> Thread:
-    """The notes, and then the code cells as one IPython session."""
-    import nbformat  # It takes longer to import than a report to read.
-
-    try:
-        notebook = nbformat.reads(text, as_version=4, capture_validation_error={})  # type: ignore[no-untyped-call]
-        notes = [cell.source for cell in notebook.cells if cell.cell_type == "markdown"]
-        cells = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
-        installs = [line for cell in cells for line in re.findall(r"(?m)^[!%](pip .*)", cell.source)]
-        session = "\n".join(map(_entry, cells))
-        files = [cell.source.strip() for cell in cells if WRITEFILE.match(cell.source.strip())]
-        python = notebook.metadata.get("language_info", {}).get("version")
-    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
-        raise BadInput("The notebook is damaged or cut short; save it again from Jupyter.") from None
-    blocks = [f"{_FENCE}\n{block}\n{_FENCE}" for block in ("\n".join(installs), *files, session) if block]
-    body = "\n\n".join([*notes, *blocks, f"Python version: {python}" if python else ""])
-    return Thread(*split_thread(clean(body)))
+def _shows_a_failure(body: str) -> bool:
+    return {"code", "error"} <= {piece.kind for piece in pieces_of(body, opening=True)}
 
 
-def _entry(cell: Any) -> str:
-    source = cell.source.strip()
-    if re.match(r"%%(?!time|capture)", source):
-        return ""  # The cell is in another language, or is a file.
-    shown = [
-        "\n".join(each.traceback)
-        if each.output_type == "error"
-        else each.get("text") or each.get("data", {}).get("text/plain", "")
-        for each in cell.get("outputs", ())
-    ]
-    return "\n".join(["In [1]: " + source.replace("\n", "\n   ...: "), *(each.rstrip() for each in shown)])
+def _gh_screen(title: str, author: str, rest: str) -> Thread:
+    """On a terminal, each body is indented below its author, and its fences are gone."""
+    parts = [author, *_GH_BYLINE.split(rest)]
+    bodies = (
+        "\n".join(line[2:] for line in body.split("\n") if line[:2] in ("", "  ")) for body in parts[1::2]
+    )
+    return Thread(title, [Post(name, body) for name, body in zip(parts[::2], bodies, strict=True)])

@@ -3,13 +3,20 @@
 import re
 from contextlib import suppress
 
+from torchbisect.options import Options
 from torchbisect.profiles import Profiles
-from torchbisect.projects.locks import Lock, parse_lock
+from torchbisect.projects.conda import is_condas
+from torchbisect.projects.locks import parse_lock
+from torchbisect.projects.origins import Origins
+from torchbisect.projects.pins import Lock
 from torchbisect.report.prose import english
 from torchbisect.report.structure.markdown import regions
 
 FEWEST_PINS = 3
 _CHANGED_PIN = re.compile(r"^[-+<>] ?[\w.-]+==", re.M)
+_MAY_BE_A_LOCK = re.compile(
+    r'==\d|^version = |^Package +Version|^# Name +Version|^dependencies:|"version": ?"', re.M
+)
 
 
 def pasted_locks(body: str, profiles: Profiles) -> tuple[Lock, Lock] | None:
@@ -24,17 +31,19 @@ def pasted_locks(body: str, profiles: Profiles) -> tuple[Lock, Lock] | None:
         sides = {text: english.side_of_caption(caption)}
         if _CHANGED_PIN.search(text):
             sides = {_side_of_diff(region.lines, "-<"): "good", _side_of_diff(region.lines, "+>"): "bad"}
-        for each, side in (
-            sides.items() if re.search(r"==\d|^version = |^Package +Version", text, re.M) else ()
-        ):
+        for each, side in sides.items() if _MAY_BE_A_LOCK.search(text) else ():
             with suppress(ValueError):
                 lock = parse_lock(each)
-                found += [(lock, side)] * (len(lock.pins) >= max(FEWEST_PINS, 2 * len(lock.unpinned)))
+                # Much of a conda environment is no Python package, and its form leaves no doubt that it is a list.
+                others = 0 if is_condas(each) else len(lock.unpinned)
+                if len(lock.pins) >= max(FEWEST_PINS, 2 * others):
+                    found.append((_on_its_main_index(lock, profiles), side))
         caption = ""
     if len(found) != 2:
         return None
     (first, one), (second, other) = found
-    changed = {pin.name for pin in {*first.pins} ^ {*second.pins}}
+    old, new = ({(pin.name, pin.version) for pin in lock.pins} for lock in (first, second))
+    changed = {name for name, _ in old ^ new}
     shared = {pin.name for pin in first.pins} & {pin.name for pin in second.pins}
     # Where only packages with a profile differ, the usual search covers them and also looks for a fix.
     if len(shared) < FEWEST_PINS - 1 or changed <= profiles.known.keys():
@@ -44,6 +53,15 @@ def pasted_locks(body: str, profiles: Profiles) -> tuple[Lock, Lock] | None:
         if "good" in (other, {"bad": "good"}.get(one or "")) and one != other
         else (first, second)
     )
+
+
+def _on_its_main_index(lock: Lock, profiles: Profiles) -> Lock:
+    """Whoever runs a report cannot name the reporter's index, so the one in use replaces it, and no other."""
+    origins, main = Origins(Options(), profiles), lock.pins[0].index
+    lock = lock.withholding(
+        {pin.name for pin in lock.pins if pin.index != main and not origins.is_public(pin.name, pin.index)}
+    )
+    return lock.but(pins=tuple(pin.but(index="") for pin in lock.pins))
 
 
 def _side_of_diff(lines: list[str], marks: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchbisect.probe import SCRIPT
 
 _PROMPT = re.compile(
-    r"(?:\([\w.-]{1,60}\) ?)?(?:[\w@:~/.\\\[\] -]{0,120}?[$%#>\u276f] |[A-Z]:\\[^>\n]{0,120}>|!)?"
+    r"(?:\([\w.-]{1,60}\) ?)?(?:[\w@:~/.\\\[\] -]{0,120}?[$%#>\u276f] |[A-Z]:\\[^>\n]{0,120}>|! ?)?"
 )
 _COMMAND = re.compile(
     r"(?:sudo |time |env )?(?:[A-Z_][A-Z0-9_]*=(?:\"[^\"]*\"|'[^']*'"

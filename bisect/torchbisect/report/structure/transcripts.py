@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.report.structure.magics import plain_cell
 
 PROMPT = re.compile(r"\s{0,12}(?:>>>|In ?\[[\d ]{0,6}\]:)(?: |$|(?=[a-z]))")
 _MORE = re.compile(r"\s{0,16}\.\.\.:?(?: |$)")
 _OUT = re.compile(r"\s*Out ?\[\d+\]: ?")
-WRITEFILE = re.compile(r"%%(?:write)?file +(\w+\.py)\b")
-_TIMING_MAGIC = re.compile(r"^(\s*)%time(?:it)? +(?:-\w ?\d* +)*")
 ECHO_EDIT = "printed the values that an interactive prompt would echo"
 
 
@@ -61,10 +60,11 @@ def script_of(session: list[Entry]) -> tuple[str, list[str]]:
     last_failure = max((n for n, entry in enumerate(session) if entry.failed), default=-1)
     parts = []
     for number, entry in enumerate(session):
-        lines = [line for line in map(without_magic, entry.source) if line is not None]
-        if lines != entry.source:
+        cell = plain_cell(typed := "\n".join(entry.source))
+        if cell.code != typed:
             edits.append("removed IPython's own commands")
-        source = "\n".join(lines).rstrip()
+        edits += (f"left out `{command.splitlines()[0][:100]}`" for command in cell.left_out)
+        source = cell.code.rstrip()
         tree = syntax.parse(source)
         if entry.failed and (number < last_failure or tree is None):
             edits.append("left out a statement that failed earlier in the session")
@@ -79,12 +79,9 @@ def script_of(session: list[Entry]) -> tuple[str, list[str]]:
 
 
 def without_magic(line: str) -> str | None:
-    line = _TIMING_MAGIC.sub(r"\1", line)
-    if setting := re.fullmatch(r"%(?:set_)?env +(\w+)(?: ?= ?| +)(.*)", line):
-        return f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
-    if file := WRITEFILE.match(line):
-        return f"# {file[1]}"
-    return None if re.match(r"%%?[a-z]|![a-z]|[\w.]+\?\??$", line) else line
+    """One line of a script that is not known to be a cell. None if nothing is left of it."""
+    code = plain_cell(line).code
+    return None if not code or code.startswith(("%", "!")) else code
 
 
 def echo(source: str, statements: Sequence[ast.stmt]) -> str:
