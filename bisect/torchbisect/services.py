@@ -10,6 +10,7 @@ from torchbisect.builder import Builder
 from torchbisect.cache import Cache
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.settings import general_index
+from torchbisect.catalog.tags import choosing_for
 from torchbisect.environments.plan import Planner
 from torchbisect.environments.store import Store
 from torchbisect.environments.uv import Uv
@@ -56,11 +57,17 @@ class Services:
     def sandbox(self) -> Sandbox:
         scratch = self.cache.root / "scratch"
         scratch.mkdir(exist_ok=True)
-        return self.held.enter_context(
+        sandbox = self.held.enter_context(
             open_sandbox(
                 self.options, fetched=self.fetched, scratch=scratch, stop=self.stop, notify=self.notify
             )
         )
+        if sandbox.images:
+            # The engine's SDK takes a tenth of a second to import, which a local run need not pay.
+            from torchbisect.sandbox.glibc import glibc_of
+
+            self.held.enter_context(choosing_for(glibc_of(sandbox.images, self.cache, self.stop)))
+        return sandbox
 
     @cached_property
     def builder(self) -> Builder:

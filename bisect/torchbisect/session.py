@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchbisect.environments.uv import UNDATED
 from torchbisect.errors import BadInput, Fault, NoRoom, Stopped, Unavailable
 from torchbisect.investigation import events
 from torchbisect.investigation.events import (
@@ -38,6 +39,7 @@ from torchbisect.verdict import Download, Verdict
 from torchbisect.wiring import outside
 
 Stages = Callable[[Request, Outside, Emit], None]
+_NEWS = (events.Doing, Download, events.Matched, events.Newest, events.Bracketed, events.Found)
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Session:
         return Request(report, options, bundle.files, before, bundle, locks)
 
     def _warn(self, text: str) -> None:
-        self._warnings.append(note("index-unreachable", text=text))
+        self._warnings.append(note("resolution" if text == UNDATED else "index-unreachable", text=text))
         self._emit(self._warnings[-1])
         self._notify(text)
 
@@ -170,7 +172,7 @@ def _folding_into(fold: Fold, control: Control) -> Emit:
                 control.on_entry(entry.line())
             if isinstance(event, events.Building) and control.notify:
                 control.notify(mask(sentence(event.what)))
-            if isinstance(event, events.Doing | Download) and control.on_progress:
+            if isinstance(event, _NEWS) and control.on_progress:
                 control.on_progress(masked(fold.verdict().but(progress=fold.progress)))
 
     return emit

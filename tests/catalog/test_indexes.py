@@ -1,17 +1,22 @@
 import platform
 import socket
+import threading
+from contextlib import ExitStack
 
 import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import PYTHON, day_of
 from torchbisect.cache import Cache
+from torchbisect.catalog.http import fetch, open_session
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.settings import general_index
-from torchbisect.catalog.tags import best_fit
+from torchbisect.catalog.tags import PYTHONS, best_fit, choosing_for, other_glibc
+from torchbisect.environments.uv import UNDATED, Uv
 from torchbisect.errors import Fault
-from torchbisect.options import Options
+from torchbisect.options import Options, with_environment
 from torchbisect.profiles import Profiles
+from torchbisect.services import Services
 
 
 @pytest.fixture
@@ -211,3 +216,71 @@ def test_the_general_index_follows_the_users_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "http://variable.test/s")
     assert general_index(Options()) == "http://variable.test/s/"
     assert general_index(Options(index_url="http://flag.test/s/")) == "http://flag.test/s/"
+
+
+def test_python_3_15_has_wheels():
+    assert "3.15" in PYTHONS
+    assert best_fit(
+        [f"a-1-cp3{minor}-cp3{minor}-linux_{platform.machine()}.whl" for minor in (14, 15)], "3.15"
+    )
+
+
+@pytest.mark.parametrize(("glibc", "fitting"), [(17, "1"), (28, "2"), (40, "3")])
+def test_wheels_are_chosen_for_the_glibc_of_the_container(world, glibc, fitting):
+    for version, tag in (("1", "manylinux2014"), ("2", "manylinux_2_28"), ("3", "manylinux_2_40")):
+        world.module("helper", version, 0, tag=f"py3-none-{tag}_{platform.machine()}")
+    catalog = catalog_of(world)
+    uv = Uv(catalog.cache, catalog.index_url)
+
+    def chosen():
+        listed = [each.version for each in catalog.releases("helper", "cpu") if each.pythons]
+        return listed[-1], uv.resolve(["helper"], python=PYTHON, as_of=day_of(1)).wheels[0].version
+
+    for_the_host = chosen()
+    with choosing_for(glibc):
+        assert chosen() == (fitting, fitting)
+    assert chosen() == for_the_host
+
+
+@pytest.mark.engine
+def test_the_glibc_of_the_container_is_found_out(world, monkeypatch):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.99"))
+    options = with_environment(world.options(sandbox="docker"))
+    with ExitStack() as held:
+        services = Services(options, held, fetched=False, stop=threading.Event(), notify=print, note=print)
+        assert services.sandbox.kind == "docker" and 17 <= other_glibc() < 99
+    assert other_glibc() is None
+
+
+def test_a_file_host_that_is_down_gives_way_to_the_host_of_the_pages(world, torch_index):
+    torch_index.file_host = closed_port()
+    upload = make_wheel("torch", "2.9.0+cpu", {}, day_of(0))
+    torch_index.add("whl", "cpu", upload)
+    (release,) = catalog_of(world, release_index_url=f"{torch_index.host}/whl").releases("torch", "cpu")
+    url = release.wheels[0].url
+    with open_session() as session:
+        assert url.startswith(torch_index.file_host) and fetch(session, url).content == upload.data
+        # The file may be on the silent host alone, so it is not taken to be gone.
+        torch_index.files.clear()
+        with pytest.raises(Fault, match="no connection"):
+            fetch(session, url)
+
+
+def test_a_file_host_that_stumbles_is_asked_again(world, torch_index):
+    upload = make_wheel("torch", "2.9.0+cpu", {}, day_of(0))
+    torch_index.add("whl", "cpu", upload)
+    (release,) = catalog_of(world, release_index_url=f"{torch_index.host}/whl").releases("torch", "cpu")
+    torch_index.fail(r"\.whl$", "error", times=4)
+    with open_session() as session:
+        response = fetch(session, release.wheels[0].url)
+    assert response.url.startswith(torch_index.file_host) and response.content == upload.data
+
+
+def test_undated_dependencies_of_any_probe_are_mentioned(world):
+    world.index.dated = False
+    world.library(
+        broken=range(13, 40), releases={"1.1.0": 10, "1.2.0": 20}, requires=lambda at: ["helper"] * (at < 13)
+    )
+    world.module("helper", "1", 3)
+    verdict = world.run(until="releases")
+    assert dict(zip(verdict.notes, verdict.note_codes, strict=True))[UNDATED] == "resolution"

@@ -1,6 +1,8 @@
 """Requests to package indexes: patient with a server that stumbles, quick to give up on one that is absent."""
 
 import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,6 +20,20 @@ TIMEOUT = (4.0, 30.0)
 TRIES = 3
 # PyTorch's index answers 403 for what it does not have.
 ABSENT = (403, 404, 410)
+_NO_ANSWER = (requests.ConnectionError, requests.Timeout, requests.exceptions.RetryError)
+
+# For each host that an index keeps its files on, the index's own. Downloads open sessions of their own.
+_first_hosts: dict[str, str] = {}
+
+
+def fall_back_on(index: str, links: Iterable[str]) -> None:
+    """Where the hosts of these links do not answer, have the index's host asked for the same paths."""
+    first = _origin(index)
+    _first_hosts.update(dict.fromkeys(set(map(_origin, links)) - {first}, first))
+
+
+def _origin(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
 
 
 class Session(requests.Session):
@@ -26,9 +42,31 @@ class Session(requests.Session):
     def __init__(self, stop: threading.Event) -> None:
         super().__init__()
         self.stop = stop
+        self._silent: set[str] = set()
 
-    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
-        return unless_stopped(self.stop, partial(super().request, *args, **kwargs))
+    def request(self, method: Any, url: Any, *args: Any, **kwargs: Any) -> requests.Response:
+        send = super().request
+
+        def ask(address: str) -> requests.Response:
+            return unless_stopped(self.stop, partial(send, method, address, *args, **kwargs))
+
+        host = _origin(url)
+        if host not in _first_hosts:
+            return ask(url)
+        if host not in self._silent:
+            for _ in range(TRIES - 1):
+                with suppress(*_NO_ANSWER):
+                    return ask(url)
+            self._silent.add(host)
+        with suppress(*_NO_ANSWER):
+            response = ask(_first_hosts[host] + url.removeprefix(host))
+            if response.ok:
+                return response
+            response.close()
+        # That the first host lacks a file does not show that the file is gone.
+        response = ask(url)
+        self._silent.discard(host)
+        return response
 
 
 def open_session(stop: threading.Event | None = None) -> Session:

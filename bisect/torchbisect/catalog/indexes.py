@@ -11,12 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from torchbisect.cache import Cache
 from torchbisect.catalog.contents import Contents
-from torchbisect.catalog.http import open_session
+from torchbisect.catalog.http import fall_back_on, open_session
 from torchbisect.catalog.memos import drop_exposed
 from torchbisect.catalog.pages import Page, read_page
 from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.settings import general_index
-from torchbisect.catalog.tags import fits_platform
+from torchbisect.catalog.tags import fits_platform, other_glibc
 from torchbisect.catalog.unlisted import find_unlisted, sweep
 from torchbisect.errors import Fault
 from torchbisect.options import Options
@@ -38,7 +38,7 @@ class Catalog:
         self.session = open_session(cache.stop)
         self.contents = Contents(self.session, cache)
         self._pages: dict[str, Page] = {}
-        self._listings: dict[tuple[str, str], dict[Version, Release]] = {}
+        self._listings: dict[tuple[str, str, int | None], dict[Version, Release]] = {}
         self._unlisted: dict[tuple[str, str, str, str], Release | None] = {}
         self._unreachable: set[str] = set()
 
@@ -141,9 +141,10 @@ class Catalog:
         return self._unlisted[key]
 
     def _listing(self, package: str, variant: str) -> dict[Version, Release]:
-        if (package, variant) not in self._listings:
-            self._listings[package, variant] = self._list(package, variant)
-        return self._listings[package, variant]
+        key = (package, variant, other_glibc())
+        if key not in self._listings:
+            self._listings[key] = self._list(package, variant)
+        return self._listings[key]
 
     def _list(self, package: str, variant: str) -> dict[Version, Release]:
         general = _by_version(self._general(package).wheels)
@@ -194,13 +195,16 @@ class Catalog:
         if not index or urlsplit(index).netloc in self._unreachable:
             return Page(exists=False)
         try:
-            return self._page(f"{index.rstrip('/')}/{folder}{package}/", package)
+            page = self._page(f"{index.rstrip('/')}/{folder}{package}/", package)
         except Fault:
             if self._flagged(owner or package, channel):
                 raise
             self._unreachable.add(urlsplit(index).netloc)
             self.notify(f"{index} cannot be reached, so wheels come from the general index.")
             return Page(exists=False)
+        # PyTorch's pages link to a second host, and the first has the same files at the same paths.
+        fall_back_on(index, (wheel.url for wheel in page.wheels))
+        return page
 
     def _index(self, package: str, channel: Channel) -> str | None:
         if (flagged := self._flagged(package, channel)) or self.options.no_upstream:

@@ -1,16 +1,39 @@
-"""Which wheels fit a Python version on this machine."""
+"""Which wheels fit a Python version where probes run."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 OLDEST_PYTHON = 6
-NEWEST_PYTHON = 14
+NEWEST_PYTHON = 15
 PYTHONS = tuple(f"3.{minor}" for minor in range(OLDEST_PYTHON, NEWEST_PYTHON + 1))
 PLATFORM = f"Linux {platform.machine()}"
+
+_OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+_glibcs: list[int] = []
+
+
+@contextmanager
+def choosing_for(glibc: int | None) -> Iterator[None]:
+    """Choose wheels for a container with glibc 2.N, in every thread. None is this machine's own."""
+    if glibc is None or platform.libc_ver() == ("glibc", f"2.{glibc}"):
+        yield
+        return
+    _glibcs.append(glibc)
+    try:
+        yield
+    finally:
+        _glibcs.remove(glibc)
+
+
+def other_glibc() -> int | None:
+    """The N of the container's glibc 2.N, if it is not this machine's."""
+    return _glibcs[-1] if _glibcs else None
 
 
 def minor_of(python: str) -> int:
@@ -18,9 +41,9 @@ def minor_of(python: str) -> int:
 
 
 @cache
-def _preferences(python: str) -> dict[tags.Tag, int]:
+def _preferences(python: str, glibc: int | None) -> dict[tags.Tag, int]:
     minor = minor_of(python)
-    platforms = list(tags.platform_tags())
+    platforms = _platforms(glibc)
     ordered = [
         *tags.cpython_tags((3, minor), [cpython_abi(python)], platforms),
         *tags.compatible_tags((3, minor), f"cp3{minor}", platforms),
@@ -30,7 +53,7 @@ def _preferences(python: str) -> dict[tags.Tag, int]:
 
 def best_fit(filenames: Iterable[str], python: str) -> str | None:
     """The wheel that an installer would take, or None if none fits."""
-    preferences = _preferences(python)
+    preferences = _preferences(python, other_glibc())
     fitting = []
     for filename in filenames:
         try:
@@ -44,12 +67,17 @@ def best_fit(filenames: Iterable[str], python: str) -> str | None:
 
 def fits_platform(filename: str) -> bool:
     """Whether the wheel is for this system and processor, whichever Python it needs."""
-    return not _platforms().isdisjoint(filename.removesuffix(".whl").rpartition("-")[2].split("."))
+    named = filename.removesuffix(".whl").rpartition("-")[2].split(".")
+    return any(each == "any" or each in _platforms(other_glibc()) for each in named)
 
 
 @cache
-def _platforms() -> frozenset[str]:
-    return frozenset(("any", *tags.platform_tags()))
+def _platforms(glibc: int | None) -> tuple[str, ...]:
+    """Best first. `packaging` can only list those of the running interpreter."""
+    if glibc is None:
+        return tuple(tags.platform_tags())
+    names = [name for each in range(glibc, 4, -1) for name in (f"manylinux_2_{each}", _OLD_NAMES.get(each))]
+    return tuple(f"{name}_{platform.machine()}" for name in (*names, "linux") if name)
 
 
 def cpython_abi(python: str) -> str:

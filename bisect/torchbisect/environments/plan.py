@@ -11,7 +11,7 @@ from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.tags import PLATFORM, best_fit
 from torchbisect.environments.lean import omitted_from
-from torchbisect.environments.uv import Locked, Resolution, Uv
+from torchbisect.environments.uv import UNDATED, Locked, Resolution, Uv
 from torchbisect.errors import Unavailable
 from torchbisect.probe import Candidate, Omitted, Source
 from torchbisect.values import Value, digest
@@ -58,6 +58,7 @@ class Planner:
     def __init__(self, catalog: Catalog, uv: Uv) -> None:
         self.catalog, self.uv = catalog, uv
         self._plans: dict[Candidate, Plan | Unavailable] = {}
+        self._said_undated = False
 
     def plan(self, candidate: Candidate) -> Plan:
         if candidate not in self._plans:
@@ -77,8 +78,10 @@ class Planner:
         direct: dict[str, Wheel] = {}
         needs = [Requirement(text) for text in (*candidate.requirements, *candidate.locked)]
         owners: dict[str, Release] = {}
+        has_day = True
         for source in candidate.sources:
             release, direct[source.package] = self._wheel(source, candidate)
+            has_day &= release.day is not None
             profile = self.catalog.profiles[source.package]
             if direct[source.package].variant:
                 owners |= dict.fromkeys(map(canonicalize_name, profile.same_variant), release)
@@ -102,6 +105,13 @@ class Planner:
             # An extra may itself depend on a package that must match the variant.
             if not (wanted := {wheel.name for wheel in rest.wheels} & owners.keys()):
                 break
+        pinned = {
+            canonicalize_name(text.partition("==")[0]) for text in _overrides(candidate) if "==" in text
+        }
+        is_open = any(wheel.name not in pinned for wheel in rest.wheels)
+        if is_open and (UNDATED in rest.notes or not has_day) and not self._said_undated:
+            self._said_undated = True
+            self.catalog.notify(UNDATED)
         lenders = [
             self._locked(source.package, self._wheel(source.but(version=source.python_from), candidate)[1])
             for source in candidate.sources

@@ -1,6 +1,7 @@
 """Resolving dependencies with uv."""
 
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -18,12 +19,15 @@ from uv import find_uv_bin
 
 from torchbisect.cache import Cache
 from torchbisect.catalog.memos import remembered
-from torchbisect.catalog.tags import best_fit, latest_patch
+from torchbisect.catalog.tags import best_fit, latest_patch, other_glibc
 from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
 from torchbisect.values import Value
 
 # How far a dependency's date is lifted, step by step, when its own date hides every wheel.
 LIFTS = (timedelta(days=45), timedelta(days=550), timedelta(days=36500))
+UNDATED = "The index gives no upload dates, so dependencies are the newest that fit, and not those of the release's day."
+# The N of each manylinux_2_N that uv can resolve for.
+_GLIBCS = (17, 28, *range(31, 41))
 _NAME = r"`?([A-Za-z0-9][\w.-]*[A-Za-z0-9])`?"
 _HIDDEN = re.compile(
     rf"no versions? of {_NAME}|only {_NAME}[^ ]* (?:is|are) available|following versions of {_NAME}"
@@ -79,7 +83,7 @@ class Uv:
         text = remembered(
             self.cache,
             "resolutions",
-            (self.index_url, python, as_of, lists),
+            (self.index_url, python, as_of, lists, *_platform_flags()),
             lambda: self._resolve(lists, python, as_of).model_dump_json(),
             max_age=None if settled else 3600,
         )
@@ -117,8 +121,7 @@ class Uv:
         failed, output = self._compile(lists, python, [])
         if failed:
             raise _unsolvable(output, python)
-        note = "The index gives no upload dates, so dependencies are the newest that fit."
-        return Resolution(wheels=_read_lock(output, python), notes=(note,))
+        return Resolution(wheels=_read_lock(output, python), notes=(UNDATED,))
 
     def _compile(self, lists: dict[str, list[str]], python: str, dates: list[str]) -> tuple[bool, str]:
         with (
@@ -144,7 +147,11 @@ class Uv:
         # In a variable, because the address may hold a password and command lines are public.
         variables |= {"UV_DEFAULT_INDEX": self.index_url, "TMPDIR": str(folder), "UV_NO_WRAP": "1"}
         command = [find_uv_bin(), "pip", *words, "--no-config", "--color=never", "--only-binary=:all:"]
-        command += [f"--python={sys.executable}", f"--python-version={latest_patch(python)}"]
+        command += [
+            f"--python={sys.executable}",
+            f"--python-version={latest_patch(python)}",
+            *_platform_flags(),
+        ]
         with subprocess.Popen(
             command,
             cwd=folder,
@@ -169,6 +176,13 @@ class Uv:
                 "The disk that holds the cache is full: free some space or move it with --cache-dir."
             )
         return (True, complaints) if process.returncode else (False, output)
+
+
+def _platform_flags() -> list[str]:
+    if (glibc := other_glibc()) is None:
+        return []
+    nearest = max((each for each in _GLIBCS if each <= glibc), default=_GLIBCS[0])
+    return [f"--python-platform={platform.machine()}-manylinux_2_{nearest}"]
 
 
 def _read_lock(text: str, python: str) -> tuple[Locked, ...]:
