@@ -14,7 +14,7 @@ from rich.style import Style
 from rich.text import Text
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import headline
+from torchbisect.render.summary import headline, short, span, versions
 from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
 
@@ -131,25 +131,53 @@ def _probe_line(probe: ProbeRecord, label: str) -> Text:
     )
 
 
+def _so_far(verdict: Verdict) -> str:
+    """What a search has shown. One run on a version of the user's choice is no search."""
+    if (
+        not verdict.reproduced
+        or verdict.only_a_change
+        or not verdict.progress
+        or verdict.progress.stage == "try"
+    ):
+        return ""
+    clauses = [f"reproduces on {versions(verdict.reported)}" if verdict.reported else "reproduces"]
+    clauses += [
+        f"{'still fails' if mark.result == 'bad' else 'passes'} on the newest "
+        f"{'nightly' if mark.nightly else 'release'}, {mark.package} {short(mark.version)}"
+        for mark in verdict.newest
+        if mark.result != "skip"
+    ]
+    for finding in verdict.findings:
+        before, after = finding.between or span(finding) or (None, None)
+        if before and after:
+            verb = "broke" if finding.change == "regression" else "fixed it"
+            commit = f", at {short(finding.commit)}" if finding.commit else ""
+            clauses.append(f"{finding.package} {verb} between {short(before)} and {short(after)}{commit}")
+    return f"So far: {'; '.join(clauses)}."
+
+
 @contextmanager
 def progress_display(console: Console | None = None) -> Iterator[Callable[[Verdict], None]]:
-    """A line on standard error for each new run.
+    """A line on standard error for each new run, and for each change in what is known.
 
     A terminal also gets a live line for what comes next, and a log gets lines for downloads in its place.
     """
     console = console or Console(stderr=True)
     spinner = Spinner("dots", Text("Starting"))
-    shown = 0
+    shown, said = 0, ""
     logged: dict[str, Download] = {}
 
     def show(verdict: Verdict) -> None:
-        nonlocal shown
+        nonlocal shown, said
         if len(verdict.probes) > shown:
             for probe, label in list(zip(verdict.probes, probes.labels(verdict.probes), strict=True))[shown:]:
                 console.print(_probe_line(probe, label), soft_wrap=True)
             shown = len(verdict.probes)
         if not verdict.progress:
             return
+        if (known := _so_far(verdict)) and known != said:
+            said = known
+            console.print(Text(one_line(known), "bold"), soft_wrap=True)
         spinner.update(text=Text(one_line(wording.doing(verdict.progress))))
         download = verdict.progress.download
         if download and not console.is_terminal and _is_news(download, logged.get(download.name)):
