@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 
 from torchbisect.errors import BadInput, BisectError, Fault
+from torchbisect.masking import hiding
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
@@ -13,6 +14,7 @@ from torchbisect_bot import log, replies
 from torchbisect_bot.access import claim_run, may_command
 from torchbisect_bot.commands import Command, parse_command
 from torchbisect_bot.events import Ignored
+from torchbisect_bot.hidden import revealed, secrets_in
 from torchbisect_bot.hub import Comment, Issue
 from torchbisect_bot.investigation import Investigation, Job
 from torchbisect_bot.keys import Request, options_for, read_request, without_dashes
@@ -48,13 +50,15 @@ def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
             text = replies.help_text(job.config) if command.verb == "help" else _cancelled(job, own)
             _reply(job, "answered", text)
             return
-        request = _resumed(command, own) if command.verb == "resume" else read_request(command)
+        request = _resumed(command, own, comments) if command.verb == "resume" else read_request(command)
         options = options_for(request, job.config, job.settings.engine, automatic=False)
     except BadInput as problem:
         _reply(job, "refused", replies.problem(str(problem)))
         return
     report = read_report(issue, comments, job.hub.login, Profiles(options.profile))
-    _run_and_answer(job, issue, request, report, options, comments)
+    # A resumed request has secrets that this command does not.
+    with hiding(secrets_in(request.line)):
+        _run_and_answer(job, issue, request, report, options, comments)
 
 
 def on_issue(job: Job, issue: Issue) -> None:
@@ -189,7 +193,7 @@ def _reply(job: Job, status: str, text: str, state: State | None = None) -> None
     job.answer(replies.note("answer", job.trigger.key, f"{text}\n\n{footer}", state))
 
 
-def _resumed(command: Command, own: Sequence[Own]) -> Request:
+def _resumed(command: Command, own: Sequence[Own], comments: Sequence[Comment]) -> Request:
     earlier = [each.state for each in own if _ran(each) or each.state is None]
     # A `try` in between does not displace the search that was stopped.
     searches = [state for state in earlier if not (state and state.request and state.request.verb == "try")]
@@ -201,7 +205,7 @@ def _resumed(command: Command, own: Sequence[Own]) -> Request:
             "The saved state is damaged or from another version of the bot: start anew with `/bisect`."
         )
     changes = read_request(command)
-    return state.request.changed(changes.keys, changes.script)
+    return revealed(state.request.changed(changes.keys, changes.script), changes.keys, own, comments)
 
 
 def _cancelled(job: Job, own: Sequence[Own]) -> str:

@@ -23,6 +23,7 @@ from torchbisect_bot.access import may_command
 from torchbisect_bot.commands import find_command, parse_command
 from torchbisect_bot.config import Config, Labels
 from torchbisect_bot.events import Trigger
+from torchbisect_bot.hidden import concealed
 from torchbisect_bot.hub import Comment, Gone, Hub
 from torchbisect_bot.keys import Request, within_limits
 from torchbisect_bot.notes import Notes, with_notes
@@ -80,9 +81,10 @@ class Investigation:
         notes: Notes,
     ) -> None:
         """A `/bisect cancel` counts when its id is above `last_seen`. `notes` go into the verdict."""
-        self._job, self._state, self._report, self._options = job, state, report, options
+        self._job, self._report, self._options = job, report, options
         self._notes = notes
         self._request = state.request or Request()
+        self._state = state.but(request=concealed(self._request))
         self._asked = job.trigger.kind in ("comment", "dispatch")
         self._supervisor = Supervisor(job.signalled, job.deadline, state.entries)
         self._watcher = Hub(job.settings, job.trigger.number, job.signalled, patient=False)

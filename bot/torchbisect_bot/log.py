@@ -2,11 +2,12 @@
 
 import sys
 
+from torchbisect.masking import mask
 from torchbisect.render import plain
 
 
 def say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    print(plain(mask(text)), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
@@ -18,5 +19,5 @@ def error(text: str) -> None:
 
 
 def _annotate(level: str, text: str) -> None:
-    message = " ".join(plain(text).split()).replace("%", "%25")
+    message = " ".join(plain(mask(text)).split()).replace("%", "%25")
     print(f"::{level}::{message}", file=sys.stderr, flush=True)

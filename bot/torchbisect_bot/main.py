@@ -7,16 +7,18 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from torchbisect.errors import BadInput, BisectError
 from torchbisect.github_token import withhold_token
+from torchbisect.masking import hiding, mask
 from torchbisect.render.text import prose
 from torchbisect_bot import log, replies
 from torchbisect_bot.config import DEFAULT_PATH, Config, parse_config
 from torchbisect_bot.events import Ignored, read_trigger
 from torchbisect_bot.handlers import on_command, on_issue
+from torchbisect_bot.hidden import secrets_in
 from torchbisect_bot.hub import Gone, Hub
 from torchbisect_bot.investigation import Job
 from torchbisect_bot.outputs import Outputs
@@ -56,17 +58,20 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
         log.error(str(problem))
         _report_failure(environ, problem, signalled)
         return 2
-    outputs = Outputs(settings)
+    outputs, held = Outputs(settings), ExitStack()
+    held.enter_context(
+        hiding(secrets_in(settings.arguments, settings.test.get("cmd", ""), f"TOKEN={settings.token}"))
+    )
     try:
-        _handle(settings, outputs, signalled)
+        _handle(settings, outputs, signalled, held)
     except (Ignored, Gone) as reason:
         log.say(str(reason))
-        outputs.summarise(prose(str(reason)))
+        outputs.summarise(prose(mask(str(reason))))
     except Exception as problem:
         if not isinstance(problem, BisectError):
             log.say(traceback.format_exc())
         log.error(str(problem))
-        outputs.summarise(prose(str(problem)))
+        outputs.summarise(prose(mask(str(problem))))
         if not outputs.values["verdict"]:
             outputs.values["status"] = "error"
         if not outputs.values["comment-url"]:
@@ -74,15 +79,17 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
         return 2 if isinstance(problem, BadInput) else 1
     finally:
         outputs.publish()
+        held.close()
     return 0
 
 
-def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event) -> None:
+def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event, held: ExitStack) -> None:
     deadline = time.monotonic() + settings.time_limit
     if settings.test:
         bisect_test(settings, outputs, signalled, deadline)
         return
     trigger = read_trigger(settings)
+    held.enter_context(hiding(secrets_in(trigger.written.line)))
     outputs.values["issue"] = str(trigger.number)
     hub = Hub(settings, trigger.number, signalled)
     try:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from torchbisect.errors import BisectError
+from torchbisect.masking import HIDDEN, mask
 from torchbisect.render import markdown
 from torchbisect.render.text import code, prose
 from torchbisect.render.wording import command_with
 from torchbisect.verdict import Verdict
 from torchbisect_bot.config import Config
+from torchbisect_bot.hidden import concealed
 from torchbisect_bot.keys import KEYS, Request, keys_of
 from torchbisect_bot.state import COMMENT_LIMIT, Kind, State, marker
 
@@ -36,7 +38,7 @@ def footer(request: Request | None, run_url: str | None, *more: str) -> str:
     if request:
         script = ", with the script given" * bool(request.script)
         variant = f"; {request.variant} counts only if the script needs CUDA" if request.variant else ""
-        parts.insert(0, f"Read as {code(request.line, 2500)}{script}{variant}")
+        parts.insert(0, f"Read as {code(concealed(request).line, 2500)}{script}{variant}")
     parts.append(f"[Job log]({run_url})" if run_url else "")
     parts.append("`/bisect help`")
     return f"<sub>{' · '.join(filter(None, parts))}</sub>"
@@ -52,15 +54,16 @@ def next_command(verdict: Verdict, request: Request, flags: Sequence[str]) -> st
     if flags and not keys and not block:
         # Only a workflow or a terminal can give these flags.
         return command_with(verdict, flags)
-    if not block and (request.script or not keys) and request.verb != "try":
-        return Request(keys=tuple(keys)).line.replace("/bisect", "/bisect resume", 1)
+    has_secret = HIDDEN in request.line
+    if (has_secret or (not block and (request.script or not keys))) and request.verb != "try":
+        return Request(keys=tuple(keys)).line.replace("/bisect", "/bisect resume", 1) + block
     if request.script and not block:
         block = _SCRIPT_BLOCK
     return request.changed(keys, block or None).line + block
 
 
 def problem(sentence: str) -> str:
-    return prose(sentence, 1500)
+    return prose(mask(sentence), 1500)
 
 
 def failure(error: Exception) -> str:

@@ -1,0 +1,65 @@
+"""The secrets in a command, which the bot neither repeats nor stores. The engine masks those in its verdict."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from torchbisect.errors import BadInput
+from torchbisect.masking import HIDDEN, Secrets, hiding, mask, mask_variable
+from torchbisect_bot.commands import Written, find_command, parse_command
+from torchbisect_bot.hub import Comment
+from torchbisect_bot.keys import KEYS, Pair, Request, read_request
+from torchbisect_bot.state import Own
+
+
+def secrets_in(line: str, *commands: str) -> Secrets:
+    """Of what follows `/bisect`, and of shell commands. A line that will be refused counts too, as a reply quotes it."""
+    try:
+        words: Sequence[str] = parse_command(Written(line=line)).words
+    except BadInput:
+        words = line.split()
+    variables = []
+    for before, word in pairwise(("", *words)):
+        name, equals, value = word.partition("=")
+        if re.fullmatch(r"-*env\w*", name, re.IGNORECASE):
+            variables.append(value if "=" in value else f"={value}")
+        elif before == "--env" or (equals and name.isupper() and name.lower().replace("_", "-") not in KEYS):
+            variables.append(word)
+    return Secrets(variables, [*words, *commands], [*words, *commands])
+
+
+def concealed(request: Request) -> Request:
+    """As it may be shown and stored."""
+    with hiding(secrets_in(request.line)):
+        keys = tuple(
+            (key, mask_variable(value) if key == "env" else mask(value)) for key, value in request.keys
+        )
+        return request.but(keys=keys, specs=tuple(map(mask, request.specs)))
+
+
+def revealed(
+    request: Request, given: Sequence[Pair], own: Sequence[Own], comments: Sequence[Comment]
+) -> Request:
+    """A stored request, with its secrets taken from the commands that gave them. `given` are the keys just typed."""
+    known = {pair: pair for pair in given}
+    for earlier in _accepted(own, comments):
+        known = dict(zip(concealed(earlier).keys, earlier.keys, strict=True)) | known
+    for key, value in request.keys:
+        if HIDDEN in value and (key, value) not in known:
+            raise BadInput(
+                f"The bot keeps no secret, and no command here has this one any more: give `{key}={value}` again, "
+                "with its value."
+            )
+    return request.but(
+        keys=tuple(known.get(pair, pair) if HIDDEN in pair[1] else pair for pair in request.keys)
+    )
+
+
+def _accepted(own: Sequence[Own], comments: Sequence[Comment]) -> Iterator[Request]:
+    """The commands that started a run, newest first. Anyone can write others."""
+    ran = {each.key for each in own if each.state and each.state.request}
+    for comment in reversed(comments):
+        if f"comment-{comment.id}" in ran and (written := find_command(comment.body or "")):
+            with suppress(BadInput):
+                yield read_request(parse_command(written))
