@@ -9,13 +9,14 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchbisect.errors import Stopped, Unavailable
 from torchbisect.github_token import github_server, github_token
 
+Settings = Sequence[tuple[str, str]]
 POLL_SECONDS = 0.2
 # Failures of the network or the server, as git words them, each with the pauses before the next attempts.
 _THROTTLED = re.compile(r"(returned error:|HTTP) 429|temporarily limiting|rate limit", re.IGNORECASE)
@@ -56,6 +57,7 @@ _NEUTRAL = (
     "maintenance.auto=false",
     "submodule.recurse=false",
 )
+_lent: dict[Path, Settings] = {}
 
 
 class GitFailed(Unavailable):
@@ -113,7 +115,7 @@ class Git:
         In a partial clone any command may fetch, so each personal one is tried again when the network fails.
         """
         if not self._personal:
-            return self._once(arguments, lines, timeout, {})
+            return self._once(arguments, lines, timeout, ())
         feed, failures = list(lines), 0
         while True:
             try:
@@ -146,7 +148,7 @@ class Git:
                     raise
                 remark = "; with GITHUB_TOKEN it failed too"
         try:
-            return self._once(arguments, lines, timeout, {})
+            return self._once(arguments, lines, timeout, ())
         except GitFailed as error:
             if not token and _THROTTLED.search(error.said):
                 remark = "; GitHub allows more with GITHUB_TOKEN set"
@@ -155,11 +157,11 @@ class Git:
     def _address(self, remote: str) -> str:
         """Where git would really go, as the user's settings may name a mirror."""
         with suppress(GitFailed):
-            return self._once(("ls-remote", "--get-url", "--", remote), (), None, {}).decode(errors="replace")
+            return self._once(("ls-remote", "--get-url", "--", remote), (), None, ()).decode(errors="replace")
         return ""
 
     def _once(
-        self, arguments: Sequence[str], lines: Iterable[str], timeout: float | None, more: Mapping[str, str]
+        self, arguments: Sequence[str], lines: Iterable[str], timeout: float | None, more: Settings
     ) -> bytes:
         started = time.monotonic()
         with self._running(arguments, lines, subprocess.PIPE, more) as process:
@@ -177,7 +179,7 @@ class Git:
 
     def stream(self, *arguments: str, lines: Iterable[str] = (), end: bytes = b"\n") -> Iterator[bytes]:
         """The output piece by piece, for output too large to hold. Leaving early stops the command."""
-        with tempfile.TemporaryFile() as said, self._running(arguments, lines, said.fileno(), {}) as process:
+        with tempfile.TemporaryFile() as said, self._running(arguments, lines, said.fileno(), ()) as process:
             assert process.stdout
             rest = b""
             while block := process.stdout.read(2**18):
@@ -191,7 +193,7 @@ class Git:
 
     @contextmanager
     def _running(
-        self, arguments: Sequence[str], lines: Iterable[str], errors: int, more: Mapping[str, str]
+        self, arguments: Sequence[str], lines: Iterable[str], errors: int, more: Settings
     ) -> Iterator[subprocess.Popen[bytes]]:
         settings = [part for setting in _NEUTRAL if self._personal for part in ("-c", setting)]
         with tempfile.TemporaryFile() as feed:
@@ -203,7 +205,7 @@ class Git:
                     stdin=feed,
                     stdout=subprocess.PIPE,
                     stderr=errors,
-                    env={**self._variables(), **more},
+                    env=self._variables(more),
                     cwd=self._checkout and self._checkout[0],
                     # So that the helpers which hold a connection can be ended with it.
                     start_new_session=True,
@@ -217,12 +219,13 @@ class Git:
                 if process.returncode is None:
                     os.killpg(process.pid, signal.SIGTERM)
 
-    def _variables(self) -> dict[str, str]:
+    def _variables(self, more: Settings) -> dict[str, str]:
         fixed = {"LC_ALL": "C"}
         if self._checkout:
             fixed |= {"GIT_WORK_TREE": str(self._checkout[0]), "GIT_INDEX_FILE": str(self._checkout[1])}
         if self._personal:
             kept = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+            kept |= _as_variables([*_lent.get(self.folder, ()), *more])
             give_up_when_stalled = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
             return (
                 give_up_when_stalled | kept | fixed | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
@@ -231,10 +234,15 @@ class Git:
         return kept | fixed | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-def _authorization(server: str, token: str) -> dict[str, str]:
-    """Settings in variables, since a command line is public and a configuration file would outlast the job."""
+def lend_credentials(folder: Path, url: str) -> None:
+    """Have this process fetch for that repository from `url`, which its configuration names without credentials."""
+    bare = without_credentials(url)
+    _lent[folder.absolute()] = [(f"url.{url}.insteadOf", bare)] if bare != url else []
+
+
+def _authorization(server: str, token: str) -> Settings:
     encoded = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-    settings = (
+    return (
         # A public repository never asks who is there, so a credential helper would not be used.
         # The empty value drops the user's headers, of which one may be an Authorization too.
         (f"http.{server}.extraHeader", ""),
@@ -244,6 +252,10 @@ def _authorization(server: str, token: str) -> dict[str, str]:
         # If the token is refused, git would blame the user's stored password and erase it.
         ("credential.helper", ""),
     )
+
+
+def _as_variables(settings: Settings) -> dict[str, str]:
+    """For settings that hold a secret: a command line is public, and a file would outlast the job."""
     first = int(count) if (count := os.environ.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
     for number, (key, value) in enumerate(settings, first):

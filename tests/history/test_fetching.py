@@ -107,6 +107,20 @@ def test_a_refused_token_leaves_the_users_own_credentials_to_work_and_in_place(
     assert (tmp_path / "credentials").read_text().replace("%3a", ":") == stored
 
 
+@pytest.mark.parametrize("is_cloned", [False, True])
+def test_a_password_in_the_address_is_used_and_not_stored(server, commits, opened, tmp_path, is_cloned):
+    own = f"Basic {base64.b64encode(b'me:hunter2').decode()}"
+    server.refusal = lambda authorization, _: None if authorization == own else 401
+    where = server.url.replace("//", "//me:hunter2@")
+    if is_cloned:
+        git(tmp_path, "clone", "--bare", "--filter=blob:none", where, where := tmp_path / "clone")
+    history = opened(where, upstream=True)
+    assert read(history, commits[0]) == b"step = 0\n"
+    building = Git(history.git_dir, personal=True)
+    assert building.text("cat-file", "blob", f"{commits[1]}:pkg/__init__.py") == "step = 1"
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("cache/**/*") if path.is_file())
+
+
 @pytest.mark.parametrize("refusal", [429, 502, THROTTLED])
 def test_a_passing_refusal_is_waited_out(server, commits, opened, pauses, refusal):
     history, refusals = opened(server.url), [refusal] * 2

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from torchbisect.cache import Cache, write_atomically
 from torchbisect.errors import BadInput, Unavailable
-from torchbisect.git import Git, GitFailed, without_credentials
+from torchbisect.git import Git, GitFailed, lend_credentials, without_credentials
 from torchbisect.history.repository import HEAD, Repository
 from torchbisect.profiles import Profile
 from torchbisect.values import digest
@@ -44,9 +44,10 @@ def open_repository(
 
 @contextmanager
 def _remote(profile: Profile, url: str, cache: Cache) -> Iterator[Repository]:
-    name = f"history/{digest(url, profile.branches)}"
+    name = f"history/{digest(without_credentials(url), profile.branches)}"
     with cache.entry(name, lambda folder: _create(folder, promisor=url)) as folder:
         repository = Repository(folder, without_credentials(url), can_fetch=True, stop=cache.stop)
+        lend_credentials(repository.git_dir, url)
         with cache.lock(f"{name}.refs"):
             try:
                 _refresh(repository, profile)
@@ -75,11 +76,12 @@ def _local(profile: Profile, where: str, cache: Cache, upstream: bool) -> Iterat
         return
     # As for git itself, relative submodule addresses start from where the clone came from.
     origin = theirs.maybe("config", "remote.origin.url") or str(_absolute(where))
-    name = f"history/{digest(common, theirs.folder, promisor)}"
+    name = f"history/{digest(common, theirs.folder, promisor and without_credentials(promisor))}"
     with cache.entry(name, lambda folder: _create(folder, promisor=promisor, borrow=common)) as folder:
         repository = Repository(
             folder, without_credentials(origin), can_fetch=bool(promisor), stop=cache.stop
         )
+        lend_credentials(repository.git_dir, promisor or "")
         with cache.lock(f"{name}.refs"):
             if (common / "shallow").exists():
                 write_atomically(repository.git_dir / "shallow", (common / "shallow").read_text())
@@ -154,7 +156,8 @@ def _create(folder: Path, *, promisor: str | None, borrow: Path | None = None) -
     if borrow:
         (clone / "objects/info/alternates").write_text(f"{borrow / 'objects'}\n")
     if promisor:
-        for key, value in (("url", promisor), ("promisor", "true"), ("partialclonefilter", "blob:none")):
+        url = without_credentials(promisor)
+        for key, value in (("url", url), ("promisor", "true"), ("partialclonefilter", "blob:none")):
             Git(clone).text("config", "--", f"remote.origin.{key}", value)
 
 
