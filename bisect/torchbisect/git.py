@@ -150,7 +150,9 @@ class Git:
         try:
             return self._once(arguments, lines, timeout, ())
         except GitFailed as error:
-            if not token and _THROTTLED.search(error.said):
+            # GitHub also throttles by asking for a name, as it does for a private repository.
+            is_asked_who = f"could not read Username for '{server.rstrip('/')}'" in error.said
+            if not token and (is_asked_who or _THROTTLED.search(error.said)):
                 remark = "; GitHub allows more with GITHUB_TOKEN set"
             raise GitFailed(error.command, error.said, remark) from None
 

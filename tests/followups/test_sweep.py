@@ -8,6 +8,7 @@ import pytest
 from support.github import REPOSITORY, TOKEN, GitHub
 from support.toy import FAILS, REPORT, WORKS, report_of
 from torchbisect.engine import Control
+from torchbisect.errors import Fault
 from torchbisect.report import read_text
 from torchbisect.sweep import sweep
 
@@ -168,3 +169,9 @@ def test_a_sweep_that_the_rate_limit_cuts_short_stops_asking_and_exits_1(bisect,
     assert (code, waits, len(github.requests)) == (1, [], 2)
     assert states(out) == {"repo#3": "inconclusive", "repo#2": "inconclusive", "repo#1": "no-repro"}
     assert "rate limit" in err and "50 minutes" in err
+
+
+def test_the_row_of_a_report_that_failed_repeats_no_secret(world):
+    reports = {"a": Fault("The index refused hunter2hunter2.")}
+    (row,) = sweep(reports, world.options(env=["LICENCE=hunter2hunter2"]), Control(), lambda _: None)
+    assert row.verdict.reason == row.verdict.stopped == "The index refused ***."

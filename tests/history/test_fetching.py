@@ -143,6 +143,13 @@ def test_a_lasting_refusal_keeps_its_reason_and_is_waited_for_once(
         proposal_of(history.repository, history.tip, "f" * 40, ["origin"])
 
 
+def test_an_anonymous_client_that_is_asked_for_its_name_is_told_of_the_token(server, opened, monkeypatch):
+    monkeypatch.delenv("GITHUB_TOKEN")
+    server.refusal = lambda *_: 401
+    with pytest.raises(Unavailable, match="GITHUB_TOKEN"):
+        opened(server.url)
+
+
 def test_a_repository_that_is_not_there_is_not_waited_for(server, opened, pauses):
     server.refusal = lambda *_: 404
     with pytest.raises(Unavailable, match="not found"):

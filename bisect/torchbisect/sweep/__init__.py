@@ -12,6 +12,7 @@ from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Emit, Entered, Event
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import HANG_TIMEOUT, TIMEOUT, Request
+from torchbisect.masking import mask, masked
 from torchbisect.options import Options
 from torchbisect.probe import Candidate
 from torchbisect.render.text import one_line
@@ -67,7 +68,7 @@ def sweep(
                 # The network or the disk failed, so the same command may get further.
                 verdict = verdict.but(stopped=why, stopped_code="fault")
         title = one_line(report.title) if isinstance(report, Report) else ""
-        rows[source] = Row(source=source, state=_state(verdict), verdict=verdict, title=title)
+        rows[source] = Row(source=source, state=_state(verdict), verdict=masked(verdict), title=mask(title))
         on_row(rows[source])
 
     with ExitStack() as held:
