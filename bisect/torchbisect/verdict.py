@@ -11,6 +11,7 @@ Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
 Check = Literal["flips", "same-failure", "did-the-work", "enough", "lasts", "not-a-carrier"]
 """What it takes to name a commit. docs/investigation.md explains each."""
+CheckResult = Literal["passed", "failed", "not-run"]
 UNDECIDED = "it was too close to call"
 """The reason of a run that waits for others to be compared with."""
 ONLY_TRACED = "it was only traced"
@@ -80,6 +81,8 @@ class Finding(Value):
     """What `commit` or `likely` changes that flips the result. With neither, what differs between the wheels."""
     shells: tuple[str, ...] = ()
     """The commands that open a shell on the good side of `releases` or `between`, and on the bad."""
+    checks: dict[Check, CheckResult] = {}
+    """How each check of `commit` or `likely` ended."""
 
 
 class ProbeRecord(Value):

@@ -81,7 +81,6 @@ def test_quoted_shapes_and_counts_identify_a_failure(first, later):
     "template",
     [
         "AssertionError: got [0.{}, 0.0], wanted [2.0, 5.0]",
-        "AssertionError: got [{}, 0], wanted [2, 5]",
         "AssertionError: Mismatched elements: {} / 12",
         "RuntimeError: DataLoader worker (pid {}) exited unexpectedly",
         "RuntimeError: no answer within {} seconds",

@@ -41,6 +41,10 @@ class Candidates:
     """`--with`, which holds in every probe."""
     locked: tuple[str, ...] = ()
     """A lock file's pins, which go with the reporter's."""
+    also_pinned: frozenset[str] = frozenset()
+    """Packages whose pins count, though neither the script nor the package under test names them."""
+    day: date = date.min
+    """With the reporter's pins go the dependencies of this day, unless the release is newer."""
 
     @property
     def wanted_python(self) -> str:
@@ -117,7 +121,7 @@ class Candidates:
         return Candidate(
             python=python,
             sources=tuple(Source(package=each.package, version=each.version) for each in releases),
-            as_of=release.day or date.today(),
+            as_of=max(release.day or date.today(), self.day if pinned else date.min),
             requirements=(*(text for text in wanted if name_of(text) not in taken), *held),
             forced=tuple(text for text in held if Requirement(text).specifier),
             variant=self._variant_for(releases[-1]),
@@ -202,7 +206,7 @@ class Candidates:
 
     def _pins(self, releases: Sequence[Release], python: str) -> dict[str, str]:
         """Those of the reporter's pins that concern this script: a pip list holds much else."""
-        concerned = set(map(name_of, self.extras))
+        concerned = {*map(name_of, self.extras), *self.also_pinned}
         for release in releases:
             profile = self.catalog.profiles[release.package]
             concerned |= {*profile.swappable, *profile.undeclared}

@@ -1,7 +1,7 @@
 """What stages learn, as frozen values. The verdict is a fold over them, and `render.notes` has the words."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from torchbisect.investigation.points import Edge, Point
@@ -10,7 +10,7 @@ from torchbisect.judge.judgement import Judgement
 from torchbisect.probe import Candidate
 from torchbisect.report.model import Repro
 from torchbisect.values import Hardware
-from torchbisect.verdict import Check, CodeChange, Commit, Download, Mark, Status, Tally
+from torchbisect.verdict import Check, CheckResult, CodeChange, Commit, Download, Mark, Status, Tally
 
 Method = Literal["overlay", "revert", "function", "graft", "build"]
 
@@ -112,6 +112,8 @@ class OnlyAChange:
 @dataclass(frozen=True)
 class Newest:
     marks: tuple[Mark, ...]
+    doubts: Mapping[Mark, Note] = field(default_factory=dict)
+    """Why a pass is not known to be a fix."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +215,7 @@ class Suspected:
     suspects: tuple[Commit, ...]
     commit_range: tuple[str, str] | None = None
     missing: Check | None = None
+    checks: Mapping[Check, CheckResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,20 @@ from torchbisect.errors import Fault, Unavailable
 from torchbisect.investigation.environments import Environments, environment_key
 from torchbisect.investigation.events import Doing, Emit, Probed, Rejected, Tried, note
 from torchbisect.investigation.experiment import Experiment
-from torchbisect.investigation.points import Edge, Point
+from torchbisect.investigation.points import Edge, Place, Point
 from torchbisect.investigation.tester import Host, Tested, Trial
 from torchbisect.judge.judgement import AGAIN, BAD, OTHER_NUMBERS, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.recognise import Claim, recognise
-from torchbisect.probe import Candidate, Run
+from torchbisect.probe import Candidate, Run, Trace
 from torchbisect.profiles import Profiles
 from torchbisect.search import passes_needed
 from torchbisect.values import Result
 from torchbisect.verdict import Mark, Tally
 
 LOOSE_DOUBT, SURPRISE_DOUBT = 0.03, 0.0005
+# After this many skips in a row, the passes that came before them no longer make a point good.
+SKIPS_THAT_UNDO_A_PASS = 3
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Evidence:
     _keys: dict[Candidate, str] = field(default_factory=dict)
     _samples: dict[str, list[Sample]] = field(default_factory=dict)
     _traces: dict[str, Sample] = field(default_factory=dict)
-    _shown: dict[Point, Point] = field(default_factory=dict)
+    _shown: dict[Place, Point] = field(default_factory=dict)
 
     def adopt(self, signature: Signature) -> None:
         """Judge every run so far by `signature`."""
@@ -109,7 +111,7 @@ class Evidence:
         Without `doubt`, one pass will do while the repro has always failed: a search checks it later.
         """
         while (state := self.state(point)) is None or (
-            state == "good" and len(self.judgements(point)) < self._passes_needed(doubt)
+            state == "good" and self._passes(point) < self._passes_needed(doubt)
         ):
             self.announce([point])
             self.observe([point], then)
@@ -117,11 +119,32 @@ class Evidence:
         return state
 
     def check(self, point: Point, expected: Result, then: Sequence[Point] = ()) -> Result:
-        """Like `settle`, but a few lucky passes cannot overturn a failure that is expected."""
+        """Like `settle`, but neither one timeout nor a few lucky passes overturn what is expected."""
         state = self.settle(point, then=then)
+        if state == "skip" and self.retry([point]):
+            state = self.settle(point, then=then)
         if (state, expected) == ("good", "bad") and self.is_flaky:
             return self.settle(point, SURPRISE_DOUBT)
         return state
+
+    def retry(self, points: Sequence[Point]) -> bool:
+        """Run again what has run only once and met a limit, which a busy machine can cause. False if there is none."""
+        again = [
+            choice
+            for point in points
+            if self.state(point) == "skip"
+            for choice in point.choices
+            if len(samples := self.samples(choice)) == 1 and samples[0].judgement.is_unfinished
+        ]
+        for candidate in again:
+            while not (samples := self.samples(candidate))[1:] or samples[-1].judgement == AGAIN:
+                self.run([candidate])
+        self.show(points)
+        return bool(again)
+
+    def is_unfinished(self, point: Point) -> bool:
+        """Whether it is a skip only because its runs met a limit, so that nothing is known of its code."""
+        return self.state(point) == "skip" and all(each.is_unfinished for each in self.judgements(point))
 
     def recall(self, points: Sequence[Point]) -> list[int]:
         """Take in what the journal has, and return the positions of the points that have results."""
@@ -155,13 +178,22 @@ class Evidence:
             seeds = (
                 each.tested.trial.seed for each in self.samples(candidate) if each.judgement.result == "bad"
             )
-            trial = Trial(self.experiment, candidate, 0, next(seeds, 0), trace=True)
-            (tested,) = self.host.tester.test([trial])
-            self._traces[key] = Sample(
-                tested, self.signature.judge([tested.run]) if self.signature else AGAIN
-            )
-            self.emit(Probed(tested, self._traces[key].judgement))
+            seed = next(seeds, 0)
+            for attempt in range(2):
+                (tested,) = self.host.tester.test(
+                    [Trial(self.experiment, candidate, attempt, seed, trace=True)]
+                )
+                judgement = self.signature.judge([tested.run]) if self.signature else AGAIN
+                self._traces[key] = Sample(tested, judgement)
+                self.emit(Probed(tested, judgement))
+                if not judgement.is_unfinished:
+                    break
         return self._traces[key]
+
+    def trace(self, point: Point) -> Trace | None:
+        """All that the point executes. None if the traced run met a limit, as its trace is then only a part."""
+        sample = self.traced(point)
+        return None if sample.judgement.is_unfinished else sample.run.trace
 
     def chosen(self, point: Point) -> Candidate:
         """The way of running `point` that counts, or that comes next."""
@@ -172,7 +204,7 @@ class Evidence:
         return self._judged(self.samples(self.chosen(point)))
 
     def state(self, point: Point) -> Result | None:
-        """Bad after one failure, good while there have only been passes, None before any run."""
+        """Bad after one failure, good while it goes on passing, None before any run."""
         return _state(self.judgements(point))
 
     def failure(self, point: Point) -> Sample | None:
@@ -182,7 +214,8 @@ class Evidence:
         )
 
     def why_skipped(self, point: Point) -> Judgement:
-        skips = [each for choice in point.choices for each in self._judged(self.samples(choice))]
+        judged = (each for choice in point.choices for each in self._judged(self.samples(choice)))
+        skips = [each for each in judged if each.result == "skip"]
         return next((each for each in skips if each.absent), skips[-1])
 
     def counts(self, edge: Edge) -> tuple[Tally, Tally]:
@@ -219,11 +252,14 @@ class Evidence:
         """List the wheels among these as versions that were tried."""
         for point in points:
             if (release := point.beside or point.release) and not point.commit and self.state(point):
-                self._shown[point] = point
+                self._shown[point.place] = point
                 by_date = self.profiles[release.package].nightly_order == "date" and release.day
                 self.emit(
                     Tried(point, self.mark(point), (by_date.toordinal() if by_date else 0, release.number))
                 )
+
+    def _passes(self, point: Point) -> int:
+        return sum(each.result == "good" for each in self.judgements(point))
 
     def _passes_needed(self, doubt: float | None) -> int:
         failures, runs = self.failure_rate()
@@ -282,5 +318,8 @@ def mark_of(point: Point, judgement: Judgement) -> Mark:
 
 
 def _state(judgements: Sequence[Judgement]) -> Result | None:
-    results = {each.result for each in judgements}
-    return "bad" if "bad" in results else "good" if "good" in results else "skip" if results else None
+    if any(each.result == "bad" for each in judgements):
+        return "bad"
+    if any(each.result == "good" for each in judgements[-SKIPS_THAT_UNDO_A_PASS:]):
+        return "good"
+    return "skip" if judgements else None

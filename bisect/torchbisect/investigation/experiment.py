@@ -113,6 +113,8 @@ class Experiment(Value):
     backend: str | None = None
     """Forced on every call of `torch.compile`."""
     passes: Passes | None = None
+    full: bool = False
+    """A lean install will not do."""
 
     @property
     def files(self) -> dict[str, str]:
@@ -156,5 +158,6 @@ class Experiment(Value):
             timeout=self.timeout,
             watch_handlers=self.watch_handlers,
             trace=trace,
+            full=self.full,
             exclusive=self.exclusive and not trace,
         )

@@ -18,7 +18,7 @@ from torchbisect.investigation.events import (
     note,
 )
 from torchbisect.investigation.evidence import Sample
-from torchbisect.investigation.points import Point
+from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.stages.backends import name_backend
 from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.find_range import find_range, try_newest
@@ -39,6 +39,7 @@ from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
 from torchbisect.investigation.tester import Host
+from torchbisect.investigation.work import why_no_work
 from torchbisect.values import Device, Hardware
 
 
@@ -102,7 +103,8 @@ def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
     elif evidence.state(last := newest[-1]) == "skip":
         raise Inconclusive(note("untestable", name=last.name, why=evidence.why_skipped(last).reason))
     else:
-        raise Inconclusive(note("pass-is-no-fix", name=last.name))
+        why = why_no_work(Edge("fixed", found.bad, last), evidence)
+        raise Inconclusive(note("pass-is-no-fix", name=last.name, why=why))
 
 
 def shrink(request: Request, outside: Outside, emit: Emit) -> None:

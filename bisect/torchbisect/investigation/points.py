@@ -10,16 +10,17 @@ from torchbisect.probe import Candidate
 from torchbisect.values import Result
 
 Direction = Literal["regression", "fixed"]
+Place = tuple[str, str, str | None, bool, Release | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
     """A release, nightly or commit. It can be run in several ways, and the first that is no skip counts."""
 
     package: str
     label: str
-    make_choices: Callable[[], Sequence[Candidate]] = field(compare=False)
-    release: Release | None = field(default=None, compare=False)
+    make_choices: Callable[[], Sequence[Candidate]]
+    release: Release | None = None
     commit: str | None = None
     built: bool = False
     beside: Release | None = None
@@ -28,6 +29,17 @@ class Point:
     @cached_property
     def choices(self) -> tuple[Candidate, ...]:
         return tuple(dict.fromkeys(self.make_choices()))
+
+    @property
+    def place(self) -> Place:
+        """The same for all points of one version, whatever they run it with."""
+        return self.package, self.label, self.commit, self.built, self.beside
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Point) and self.place == other.place and self.choices == other.choices
+
+    def __hash__(self) -> int:
+        return hash(self.place)
 
     def only(self, candidate: Candidate) -> "Point":
         return replace(self, make_choices=lambda: [candidate])
@@ -39,6 +51,11 @@ class Point:
     @property
     def name(self) -> str:
         return f"{self.package} {self.commit[:7] if self.commit else self.label}"
+
+
+def position_of(point: Point, line: Sequence[Point]) -> int | None:
+    """Where the line has the point's version."""
+    return next((at for at, each in enumerate(line) if each.place == point.place), None)
 
 
 def fixed_point(candidate: Candidate, package: str, commit: str | None = None) -> Point:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatch
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from typing import Literal
 
 from torchbisect.history import Entry
 from torchbisect.investigation.axes import confirm
@@ -16,16 +16,13 @@ from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
 from torchbisect.investigation.points import Edge, Point
+from torchbisect.investigation.work import NOT_TRACED, why_no_work
 from torchbisect.judge.judgement import OTHER_NUMBERS
-from torchbisect.probe import SCRIPT, Run
-from torchbisect.verdict import Check
+from torchbisect.verdict import Check, CheckResult
 
 # Of the later commits that touch the same files but not the same lines, this many are run, evenly spread.
 MOST_LATER = 24
 _LIBRARY = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib|dll|a)$")
-_BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
-# Compiled code runs without passing through the script's lines.
-_COMPILES = re.compile(r"compile|dynamo|jit\.|export")
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,11 @@ class Doubt:
 
     why: Note
     instead: CommitRange | None = None
+    result: Literal["failed", "not-run"] = "failed"
+
+
+def _not_run(why: Note) -> Doubt:
+    return Doubt(why, result="not-run")
 
 
 @dataclass(frozen=True)
@@ -45,47 +47,21 @@ class Proof:
     doubt: Doubt | None = None
     picked_as: str | None = None
 
+    @property
+    def checks(self) -> dict[Check, CheckResult]:
+        """The first check that does not pass ends the proof."""
+        passed = takewhile(lambda name: name != self.missing, _CHECKS)
+        results: dict[Check, CheckResult] = dict.fromkeys(_CHECKS, "not-run")
+        results.update(dict.fromkeys(passed, "passed"))
+        return results | ({self.missing: self.doubt.result} if self.missing and self.doubt else {})
+
 
 def prove(flip: Flip, commits: CommitRange, evidence: Evidence) -> Proof:
-    # Those that can send the search elsewhere come first, so that no run is spent on the wrong commit.
-    checks: dict[Check, Callable[[Flip, CommitRange, Evidence], Doubt | None]] = {
-        "flips": _flips,
-        "not-a-carrier": _is_no_carrier,
-        "lasts": _lasts,
-        "same-failure": _is_this_failure,
-        "did-the-work": _did_the_work,
-        "enough": _is_enough,
-    }
-    for name, check in checks.items():
+    for name, check in _CHECKS.items():
         if doubt := check(flip, commits, evidence):
             return Proof(flip, name, doubt)
     original = _original(flip, commits, evidence)
     return Proof(original, picked_as=flip.commit) if original else Proof(flip)
-
-
-def avoids_the_failure(edge: Edge, evidence: Evidence) -> bool:
-    """Whether the good side passes without running the script's lines that failed, or by an exit inside one."""
-    script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
-    lines = _failing_lines(failure.run) if failure else []
-    if not lines or not (trace := evidence.traced(edge.good).run.trace):
-        return False
-    due = set(lines[:1] if _COMPILES.search(script) else lines) if _BRANCHES.search(script) else set()
-    return lines[-1] in trace.exit_lines or not due <= set(trace.script_lines)
-
-
-def may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
-    """False only if the profile lists the files that call the package's binaries, and the failure enters none."""
-    profile, failure = evidence.profiles[edge.package], evidence.failure(edge.bad)
-    if not profile.native_callers or not failure:
-        return True
-    frames = [frame for raised in failure.run.raised for frame in raised.frames if frame.file != SCRIPT]
-    paths = [frame.file.removeprefix("site-packages/") for frame in frames]
-    # An import that fails has run every module's set-up, which says nothing of what the failure needs.
-    if not (frames and frames[0].function == "<module>"):
-        if not (trace := evidence.traced(edge.bad).run.trace):
-            return True
-        paths += [path for path, _ in trace.functions]
-    return any(fnmatch(path, pattern) for path in paths for pattern in profile.native_callers)
 
 
 def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
@@ -96,14 +72,16 @@ def _flips(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
     adjacent = flip.method in ("revert", "graft") or edge.before.commit == entry.parent
     if isinstance(flip, GraftFlip) and not flip.is_controlled:
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
-    if isinstance(flip, GraftFlip) and not flip.grafts.flips_in_its_day(flip):
+    if isinstance(flip, GraftFlip) and not (held := flip.grafts.flips_in_surrounding_code(flip)):
+        if held is None:
+            return _not_run(note("surroundings-untestable", commit=flip.commit))
         return Doubt(note("surroundings-undo-it", commit=flip.commit))
     if not (entry.python or entry.pin or flip.method in ("build", "graft")):
         return Doubt(note("changes-nothing", commit=flip.commit))
     if not (alike and adjacent and confirm(edge.before, edge.after, commits.change, evidence)):
         return Doubt(note("sides-differ-otherwise", commit=flip.commit))
     if isinstance(commits, FunctionRange) and flip.method == "function":
-        return _flips_whole(entry, commits, evidence) or _flips_in_its_day(entry, commits, evidence)
+        return _flips_whole(entry, commits, evidence) or _flips_in_surrounding_code(entry, commits, evidence)
     return None
 
 
@@ -119,22 +97,23 @@ def _flips_whole(part: Entry, commits: FunctionRange, evidence: Evidence) -> Dou
     for before, after in (*sides, commits.applied(part.hash)):
         if (result := _flips_between(before, after, commits, evidence)) is not None:
             return None if result else Doubt(note("rest-undoes-it", commit=part.hash), wider)
-    return Doubt(note("rest-untestable", commit=part.hash))
+    return _not_run(note("rest-untestable", commit=part.hash))
 
 
-def _flips_in_its_day(entry: Entry, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
+def _flips_in_surrounding_code(entry: Entry, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
     """The other executed code, as the commit and its parent have it, does not cancel the flip."""
     around, sides = Surroundings(commits), commits.sides_of(entry.hash)
     if any(map(around.is_set_elsewhere, sides)):
         return Doubt(note("set-elsewhere", commit=entry.hash))
-    for more in around.widenings(sides):
+    widenings = list(around.widenings(sides))
+    for more in widenings:
         wider = around.including([*more, *commits.rest_of(entry)])
         for wheel in commits.wheels[::-1]:
             before, after = (wider.overlay(each, [wheel]) for each in (entry.parent or "", entry.hash))
             if (result := _flips_between(before, after, commits, evidence)) is not None:
                 why = note("surroundings-undo-it", commit=entry.hash)
                 return None if result else Doubt(why, commits.along_with(more))
-    return None
+    return _not_run(note("surroundings-untestable", commit=entry.hash)) if widenings else None
 
 
 def _flips_between(before: Point, after: Point, commits: CommitRange, evidence: Evidence) -> bool | None:
@@ -155,20 +134,10 @@ def _is_this_failure(flip: Flip, commits: CommitRange, evidence: Evidence) -> Do
 
 def _did_the_work(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
     """The judge has seen that the passing side caught nothing new. It must also have run what failed."""
-    modules = evidence.profiles[commits.package].import_names
-
-    def calls_the_package(point: Point) -> bool:
-        trace = evidence.traced(point).run.trace
-        return bool(
-            trace and any(path.split("/")[0].removesuffix(".py") in modules for path, _ in trace.functions)
-        )
-
-    failure = evidence.failure(flip.edge.bad)
-    # With no failing line to go by, the good side must at least call into the package as the bad side does.
-    idle = failure and not _failing_lines(failure.run) and not calls_the_package(flip.edge.good)
-    if avoids_the_failure(flip.edge, evidence) or (idle and calls_the_package(flip.edge.bad)):
-        return Doubt(note("avoids-the-failure", commit=flip.commit))
-    return None
+    if not (why := why_no_work(flip.edge, evidence)):
+        return None
+    said = note("avoids-the-failure", commit=flip.commit, why=why)
+    return _not_run(said) if why == NOT_TRACED else Doubt(said)
 
 
 def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
@@ -202,12 +171,10 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
     facts = {"commit": commit, "here": newer if on_newer else older, "there": other.version(package)}
     if (there := flips(commits.overlay(parent, [other]), commits.overlay(commit, [other]))) is False:
         return Doubt(note("not-enough", **facts))
-    if flip.method == "overlay" and only_libraries and not may_run_native_code(flip.edge, evidence):
-        return None
     if not there and not (alone := flips(*(commits.applied(commit) if on_newer else commits.undone(commit)))):
-        return Doubt(
-            note("other-wheel-untestable", **facts) if alone is None else note("not-enough", **facts)
-        )
+        if alone is None:
+            return _not_run(note("other-wheel-untestable", **facts))
+        return Doubt(note("not-enough", **facts))
     # Later commits ran on the newer binaries too, where a native cause could have taken over from this one.
     if (undone := evidence.check(commits.undone(commit)[0], commits.states[0])) == commits.states[1]:
         return Doubt(note("not-needed", commit=commit, version=newer))
@@ -218,7 +185,10 @@ def _is_enough(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | 
         and flip.method == "overlay"
         and evidence.check(last, commits.states[1]) != commits.states[1]
     ):
-        return Doubt(note("native-may-take-over", commit=commit, version=newer))
+        why = note("native-may-take-over", commit=commit, version=newer)
+        return _not_run(why) if evidence.state(last) == "skip" else Doubt(why)
+    if evidence.is_unfinished(commits.undone(commit)[0]):
+        return _not_run(note("undoing-unfinished", commit=commit, version=newer))
     return None
 
 
@@ -228,7 +198,9 @@ def _graft_is_enough(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
         return None
     versions = [wheel.version(commits.package) for wheel in commits.wheels]
     facts = {"commit": flip.commit, "here": versions[flip.side], "there": versions[1 - flip.side]}
-    return Doubt(note("other-wheel-untestable", **facts) if there is None else note("not-enough", **facts))
+    if there is None:
+        return _not_run(note("other-wheel-untestable", **facts))
+    return Doubt(note("not-enough", **facts))
 
 
 def _later(flip: Flip, commits: CommitRange) -> list[tuple[CommitRange, Sequence[Entry]]]:
@@ -248,7 +220,7 @@ def _graft_lasts(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
     for span, following in _later(flip, commits):
         for commit, state in flip.grafts.later_states(flip, span, following):
             if state == "skip":
-                return Doubt(note("rewritten-later", commit=flip.commit, later=commit))
+                return _not_run(note("rewritten-later", commit=flip.commit, later=commit))
             if state != span.states[1]:
                 instead = span.after(commit) if span is commits else span if span is commits.outer else None
                 return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
@@ -257,8 +229,7 @@ def _graft_lasts(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
 
 def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
     """No later commit, up to the release that has the change, brings the earlier result back."""
-    entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
-    first, outer = evidence.chosen(flip.edge.after).changing(commits.package), commits.outer
+    (earlier, later), outer = commits.states, commits.outer
     # Nightlies go on past the release. One whose own commit is unknown may still have this one as a cherry-pick.
     if outer and commits.history.is_ancestor(flip.commit, outer.old):
         return Doubt(note("outside-the-releases", commit=flip.commit), outer)
@@ -268,43 +239,59 @@ def _lasts(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None
             return Doubt(note("outside-the-releases", commit=flip.commit), outer)
     if isinstance(flip, GraftFlip):
         return _graft_lasts(flip, commits)
+    lasts_in = _undoing_lasts_in if flip.method == "revert" else _lasts_in
     for span, following in _later(flip, commits):
-        rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
-        if flip.method == "revert":
-            # Undoing it on this wheel did flip the result. But that also works for a change that landed again.
-            again = (
-                each
-                for each in rewrites
-                if span is not commits or evidence.settle(span.undone(each)[0]) == earlier
-            )
-            if rewritten := next(again, None):
-                return Doubt(note("rewritten-later", commit=flip.commit, later=rewritten))
-            continue
-        nearby = (
-            _touching(entry, following, flip.edge, evidence)
-            if flip.method == commits.method and span is not commits.beyond
-            else []
-        )
-        tried = [at for at, each in enumerate(following) if each.hash in rewrites or each.hash in nearby]
-        for at, end in pairwise([*tried, len(following)]):
-            # Up to the next such commit the result should be the same, so the last before it can stand in.
-            for commit in dict.fromkeys((following[at].hash, following[end - 1].hash)):
-                point = (
-                    span.build(commit)
-                    if flip.method == "build"
-                    else span.overlay(commit, [first, *span.wheels[::-1]])
-                )
-                runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
-                if (state := evidence.check(point, later) if runs else "skip") != "skip":
-                    break
-            if state == earlier:
-                instead = span.after(commit) if span is commits else span if span is outer else None
-                return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
-            if state == "skip" and following[at].hash in rewrites:
-                return Doubt(note("rewritten-later", commit=flip.commit, later=following[at].hash))
+        if doubt := lasts_in(span, following, flip, commits, evidence):
+            return doubt
     if isinstance(commits, FunctionRange) and flip.method == "function":
         return _is_cancelled_nearby(flip, commits, evidence)
     return _is_worked_around(flip, commits, evidence) if flip.method == "build" else None
+
+
+def _undoing_lasts_in(
+    span: CommitRange, following: Sequence[Entry], flip: Flip, commits: CommitRange, evidence: Evidence
+) -> Doubt | None:
+    """Undoing it on this wheel did flip the result. But that also works for a change that landed again."""
+    entry, earlier = commits.whole[commits.positions[flip.commit]], commits.states[0]
+    for each in commits.history.rewriting(entry, following):
+        why, without = note("rewritten-later", commit=flip.commit, later=each.hash), span.undone(each.hash)[0]
+        if span is not commits or (state := evidence.check(without, earlier)) == "skip":
+            return _not_run(why)
+        if state == earlier:
+            return Doubt(why)
+    return None
+
+
+def _lasts_in(
+    span: CommitRange, following: Sequence[Entry], flip: Flip, commits: CommitRange, evidence: Evidence
+) -> Doubt | None:
+    entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
+    first = evidence.chosen(flip.edge.after).changing(commits.package)
+    rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
+    looks_nearby = flip.method == commits.method and span is not commits.beyond
+    if (nearby := _touching(entry, following, flip.edge, evidence) if looks_nearby else []) is None:
+        return _not_run(note("later-unknown", commit=flip.commit))
+    tried = [at for at, each in enumerate(following) if each.hash in rewrites or each.hash in nearby]
+    for at, end in pairwise([*tried, len(following)]):
+        # Up to the next such commit the result should be the same, so the last before it can stand in.
+        for commit in dict.fromkeys((following[at].hash, following[end - 1].hash)):
+            point = (
+                span.build(commit)
+                if flip.method == "build"
+                else span.overlay(commit, [first, *span.wheels[::-1]])
+            )
+            runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
+            if (state := evidence.check(point, later) if runs else "skip") != "skip":
+                break
+        if state == earlier:
+            instead = span.after(commit) if span is commits else span if span is commits.outer else None
+            return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
+        if state == "skip" and following[at].hash in rewrites:
+            return _not_run(note("rewritten-later", commit=flip.commit, later=following[at].hash))
+        # A commit that is broken in another way was seen not to bring the earlier result back.
+        if state == "skip" and evidence.is_unfinished(point):
+            return _not_run(note("later-untestable", commit=flip.commit, later=commit))
+    return None
 
 
 def _is_cancelled_nearby(flip: Flip, commits: FunctionRange, evidence: Evidence) -> Doubt | None:
@@ -319,18 +306,22 @@ def _is_cancelled_nearby(flip: Flip, commits: FunctionRange, evidence: Evidence)
                 return Doubt(why, commits.along_with(more).after(commit))
             if state == later:
                 break
+        else:
+            return _not_run(note("later-untestable", commit=flip.commit, later=commit))
     return None
 
 
 def _is_worked_around(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doubt | None:
     """Python may undo a native change for a while. The newer wheel has that change, so overlays can show it."""
     entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
-    for commit in _touching(entry, commits.after(flip.commit).entries, flip.edge, evidence):
-        if (state := evidence.check(commits.overlay(commit, commits.wheels[1:]), later)) == "skip":
-            break
-        if state == earlier:
+    if (nearby := _touching(entry, commits.after(flip.commit).entries, flip.edge, evidence)) is None:
+        return _not_run(note("later-unknown", commit=flip.commit))
+    for commit in nearby:
+        if (state := evidence.check(point := commits.overlay(commit, commits.wheels[1:]), later)) == earlier:
             instead = replace(commits.after(commit), native_only=False)
             return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
+        if state == "skip" and evidence.is_unfinished(point):
+            return _not_run(note("later-untestable", commit=flip.commit, later=commit))
     return None
 
 
@@ -344,9 +335,8 @@ def _is_no_carrier(flip: Flip, commits: CommitRange, evidence: Evidence) -> Doub
         point = commits.build(parent) if flip.method == "build" else commits.overlay(parent, wheels)
         runs = flip.method != "build" or affords(point, commits.environments, evidence.emit)
         if (state := evidence.check(point, commits.states[1]) if runs else "skip") != commits.states[0]:
-            return Doubt(
-                note("merge", commit=flip.commit), commits.through(entry, parent) if state != "skip" else None
-            )
+            why = note("merge", commit=flip.commit)
+            return _not_run(why) if state == "skip" else Doubt(why, commits.through(entry, parent))
     return None
 
 
@@ -374,19 +364,23 @@ def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | No
     return None
 
 
-def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Evidence) -> list[str]:
-    """The later commits that change the entry's files, or files that the failure executes."""
+def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Evidence) -> list[str] | None:
+    """The later commits that change the entry's files, or files that the failure executes. None if those are unknown."""
     if not any(each.python for each in following):
         return []
-    trace = evidence.traced(edge.bad).run.trace
-    paths = entry.paths | {path for path, _ in (trace.functions if trace else ())}
+    if not (trace := evidence.trace(edge.bad)):
+        return None
+    paths = entry.paths | {path for path, _ in trace.functions}
     found = [each.hash for each in following if each.python and each.paths & paths]
     return found[:: -(-len(found) // MOST_LATER) or 1]
 
 
-def _failing_lines(run: Run) -> list[int]:
-    """The script's lines that led into a library, outermost first. Its own `raise` only reports the failure."""
-    for frames in (*(raised.frames for raised in (*run.raised[:1], *run.caught[:1])), run.stack):
-        if frames and not (frames[-1].file == SCRIPT and frames[-1].source.startswith(("raise", "assert"))):
-            return [frame.line for frame in frames if frame.file == SCRIPT]
-    return []
+# Those that can send the search elsewhere come first, so that no run is spent on the wrong commit.
+_CHECKS: dict[Check, Callable[[Flip, CommitRange, Evidence], Doubt | None]] = {
+    "flips": _flips,
+    "not-a-carrier": _is_no_carrier,
+    "lasts": _lasts,
+    "same-failure": _is_this_failure,
+    "did-the-work": _did_the_work,
+    "enough": _is_enough,
+}

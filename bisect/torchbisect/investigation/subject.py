@@ -49,7 +49,7 @@ def choose_subject(report: Report, repro: Repro, options: Options, profiles: Pro
         )
 
     companion = profiles[package].companion or ""
-    failing = named(bad, report.pins | report.bad, package)
+    failing = named(bad, report.mentioned | report.pins | report.bad, package)
     together = report.bad | report.installed
     pins = report.pins | together | {name: texts[-1] for name, texts in bad.items() if name}
     if failing and failing[0].text != together.get(package, failing[0].text) and companion not in bad:

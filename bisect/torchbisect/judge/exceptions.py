@@ -14,6 +14,7 @@ _NO_FILE = re.compile(
     r"|\b(?:[Ff]ile(?:name)?|[Dd]irectory|[Ff]older|[Pp]ath)\b(?: \S+)? (?:does not|doesn't) exist"
     r"|\bDataset not found|open file failed|(?:[Cc]annot|[Cc]an't|[Cc]ould not|[Uu]nable to|[Ff]ailed to) open file"
 )
+_NOT_OWN = ("site-packages/", "python/", "bin/", "/", "~", "<")
 _FILE_ERRORS = ("FileNotFoundError", "PermissionError", "IsADirectoryError", "NotADirectoryError")
 _FILE_NAMES = (
     re.compile(r"(?:directory|denied|open file):? b?['\"]([^'\"\n]+)['\"]"),
@@ -55,6 +56,11 @@ def absent_api(raised: Raised) -> str | None:
 
 def script_frame(raised: Raised) -> Frame | None:
     return next((frame for frame in reversed(raised.frames) if frame.file == SCRIPT), None)
+
+
+def own_frames(raised: Raised) -> list[Frame]:
+    """Those in the script, and in the user's files beside it."""
+    return [frame for frame in raised.frames if not frame.file.startswith(_NOT_OWN)]
 
 
 def summary(raised: Raised, length: int = 200) -> str:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from torchbisect.judge.exceptions import summary
+from torchbisect.judge.exceptions import own_frames, summary
 from torchbisect.judge.handlers import as_pass, handled, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, OTHER_NUMBERS, Judgement, Signature, skip
-from torchbisect.judge.messages import name_replaced, only_numbers_differ, without_trailer
+from torchbisect.judge.messages import name_replaced, numbers, only_numbers_differ, without_trailer, words
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.wording import ALIKE, RELATED, alike, likeness, same_failure
 from torchbisect.probe import SCRIPT, Ending, Run
@@ -30,7 +30,7 @@ class Worded(Signature):
     """A failure that is known by its message."""
 
     numbers_identify: bool = False
-    """The report quotes the message with these very numbers, and they are shapes or counts."""
+    """The report quotes the message with these very numbers, and they are whole."""
     exact: bool = False
 
     def exactly(self) -> Signature | None:
@@ -38,7 +38,8 @@ class Worded(Signature):
 
     def _by_numbers(self, pairs: Sequence[tuple[Raised, Raised]]) -> Judgement:
         """Each pair is the reproduced message and a like one of the run that is being judged."""
-        if not all(only_numbers_differ(one.message, other.message) for one, other in pairs):
+        by_numbers = all(only_numbers_differ(one.message, other.message) for one, other in pairs)
+        if not by_numbers and not all(_asserts_another_value(*pair) for pair in pairs):
             return BAD
         if self.exact:
             return GOOD
@@ -49,12 +50,20 @@ class Worded(Signature):
 
 class Raises(Worded):
     chain: tuple[Raised, ...]
+    times_printed: int = 0
+    """How often the script printed an error that it catches, as it may in a loop."""
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
+        if other := self.another_test(run):
+            return other
         chains = (run.raised, *((each,) for each in run.caught))
         pairs = [pair for chain in chains if (pair := same_failure(self.chain, chain, self.script))]
-        return self._by_numbers(pairs) if pairs else as_pass(self, run)
+        if not pairs:
+            return as_pass(self, run)
+        if 0 < times_printed(pairs[0][1], run) < self.times_printed:
+            return skip("partly-gone", "the script still catches that error, but for fewer of its cases")
+        return self._by_numbers(pairs)
 
 
 class Crashes(Signature):
@@ -126,6 +135,8 @@ class Exits(Signature):
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
+        if other := self.another_test(run):
+            return other
         same = run.ending == "exit" and run.exit_code == self.code and not run.raised
         if not same or likeness(self.last_words, last_words(run)) < RELATED:
             return as_pass(self, run)
@@ -159,6 +170,18 @@ class Matches(Signature):
             return None
         errors = [f"{each.type}: {each.message}" for each in run.raised] or [blocked.reason]
         return None if any(map(self.quotes, errors)) else blocked
+
+
+def _asserts_another_value(one: Raised, other: Raised) -> bool:
+    """One `assert` of the user's is tripped by any wrong value, and only its message tells them apart."""
+    is_own = one.type == other.type == "AssertionError" and own_frames(one)[-1:] == list(one.frames[-1:])
+    first, second = (summary(each, 400) for each in (one, other))
+    return is_own and (words(first), numbers(first)) != (words(second), numbers(second))
+
+
+def times_printed(raised: Raised, run: Run) -> int:
+    first = raised.message.strip().partition("\n")[0]
+    return run.stdout.count(first) if first and not run.raised else 0
 
 
 def same_warning(one: Raised, other: Raised, script: str) -> bool:

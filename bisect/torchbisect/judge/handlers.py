@@ -8,6 +8,7 @@ from torchbisect.judge.judgement import GOOD, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.wording import alike
 from torchbisect.probe import SCRIPT, Run
+from torchbisect.report.structure import syntax
 from torchbisect.sandbox.tracebacks import last_exception
 from torchbisect.values import Raised
 
@@ -52,13 +53,13 @@ def caught_something(new: list[Raised]) -> Judgement:
 
 
 def look_alike(signature: Signature, run: Run) -> Judgement | None:
-    """A skip if the run only looks bad, as a handler reported a missing API or file in the failure's place."""
+    """A skip if the run only looks bad, as a handler reported another error in the failure's place."""
     new = newly_handled(run, signature.handled, signature.script)
     now = handled(run)
     replaced = any(not any(alike(known, each) for each in now) for known in signature.handled)
     if shown := [raised for raised in new if replaced or is_printed(raised, run)]:
         found = caught_something(shown)
-        return found if found.code != "caught-something-new" else None
+        return found if replaced or found.code != "caught-something-new" else None
     return None
 
 
@@ -69,9 +70,7 @@ def is_printed(raised: Raised, run: Run) -> bool:
 
 def only_prints_its_end(script: str) -> bool:
     """Whether the script's one handler does what the interpreter would: it takes any error, prints it and ends."""
-    try:
-        tree = ast.parse(script)
-    except (SyntaxError, ValueError):
+    if not (tree := syntax.parse(script)):
         return False
     match [node for node in ast.walk(tree) if isinstance(node, ast.Try)]:
         case [ast.Try(handlers=[ast.ExceptHandler(type=ast.Name(id="Exception"))], orelse=[]) as only]:
@@ -90,10 +89,9 @@ def _is_optional_import(raised: Raised, script: str) -> bool:
 
 def _guards_work(script: str, line: int) -> bool:
     """Whether a failed import on this line makes the script leave out more than imports and flags."""
-    try:
-        tries = [node for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Try)]
-    except (SyntaxError, ValueError):
+    if not (tree := syntax.parse(script)):
         return True
+    tries = [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
     around = [node for node in tries if node.lineno <= line <= (node.body[-1].end_lineno or 0)]
     if not around:
         return False

@@ -47,6 +47,11 @@ class Judgement(Value):
     absent: str | None = None
     """For a skip: the API that the script uses and this version does not have."""
 
+    @property
+    def is_unfinished(self) -> bool:
+        """The run was cut short by a limit of the sandbox, so it does not show what the code does."""
+        return self.code in ("timeout", "memory", "output", "processes", "disk", "device")
+
 
 GOOD = Judgement(result="good")
 BAD = Judgement(result="bad")
@@ -70,6 +75,8 @@ class Signature(Value):
     """The exceptions, other than the failure, that the reproducing run caught or printed and went on from."""
     described: bool = True
     """False for a failure that is only taken to be the reported one because the script has no other."""
+    test: str = ""
+    """Under a test runner, the test that failed."""
 
     @property
     def needs_comparison(self) -> bool:
@@ -84,6 +91,11 @@ class Signature(Value):
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""
         raise NotImplementedError
+
+    def another_test(self, run: Run) -> Judgement | None:
+        """Another test is another failure, whatever its message."""
+        is_other = self.test and run.failed_test and run.failed_test != self.test
+        return skip("other-failure", f"another test fails ({run.failed_test})") if is_other else None
 
     def alone(self, run: Run) -> Judgement:
         """The judgement of the run that gave this signature, with no other version to compare it with."""

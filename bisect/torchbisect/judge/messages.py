@@ -30,7 +30,6 @@ _MEASURED = re.compile(
     r"|\d ?s\b|%",
     re.I,
 )
-_COUNTED = re.compile(r"shape|size|\bdim|\blen|count|number of|\d [a-z]{3,}s\b", re.I)
 
 _PIECE = re.compile(
     r"(?P<quote>['\"`])(?P<quoted>[\w.:-]*[A-Za-z][\w.:-]*)(?:\(\))?(?P=quote)"
@@ -71,12 +70,11 @@ def only_numbers_differ(one: str, other: str) -> bool:
 
 
 def numbers_identify(raised: Raised) -> bool:
-    """Whether the numbers are shapes or counts, which stay the same for as long as the cause does."""
+    """Whether the numbers are shapes, counts or other whole values, which stay the same for as long as the cause does."""
     found, text = numbers(raised.message), _core(raised.message)
-    if not found or _MEASURED.search(text) or not all(re.fullmatch(r"-?\d{1,9}", each) for each in found):
-        return False
-    # An assertion may be comparing values that happen to be whole.
-    return raised.type != "AssertionError" or bool(_COUNTED.search(text))
+    return (
+        bool(found) and not _MEASURED.search(text) and all(re.fullmatch(r"-?\d{1,9}", each) for each in found)
+    )
 
 
 def name_replaced(one: str, other: str, script: str = "") -> bool:

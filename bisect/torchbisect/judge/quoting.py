@@ -24,6 +24,12 @@ def is_quoted_in(chain: tuple[Raised, ...], text: str) -> bool:
     return len(words(message)) >= _LEAST_WORDS and _letters(message)[:_ENOUGH_LETTERS] in _letters(text)
 
 
+def is_output_quoted_in(output: str, text: str) -> bool:
+    """Whether a line of the output stands in the text as a line of its own, or in backticks."""
+    quoted = {part.strip() for part in re.split(r"[`\n]", text)}
+    return any(line.strip() in quoted for line in output.splitlines() if line.strip())
+
+
 def shares_a_name(texts: Iterable[str], names: Sequence[str]) -> bool:
     used = set(re.findall(r"\w{4,}", " ".join(texts).lower()))
     return bool(used & {name.rpartition(".")[2] for name in names} - _COMMONPLACE)

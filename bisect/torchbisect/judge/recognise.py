@@ -1,8 +1,6 @@
 """Whether a run shows what the report describes. The first that does fixes the signature."""
 
-import ast
 import re
-from contextlib import suppress
 
 from torchbisect.judge.compared import Disagrees, compare
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
@@ -20,6 +18,7 @@ from torchbisect.judge.failures import (
     same_crash,
     same_warning,
     script_lines,
+    times_printed,
     warnings_of,
     while_importing,
 )
@@ -51,6 +50,7 @@ from torchbisect.judge.wording import alike, as_reported
 from torchbisect.probe import SCRIPT, Run
 from torchbisect.report.model import Symptom
 from torchbisect.report.script.observing import REFERENCE_MARK
+from torchbisect.report.structure import syntax
 from torchbisect.values import Raised, Value
 
 _RANDOM = re.compile(r"rand|\.sample\(|normal_|uniform_|\bnn\.[A-Z]|dropout|\bempty")
@@ -61,6 +61,7 @@ class Claim(Value):
     """What is known of the failure before anything has run."""
 
     symptom: Symptom
+    title: str = ""
     script: str = ""
     modules: tuple[str, ...] = ()
     """The import names of the packages under suspicion."""
@@ -84,7 +85,26 @@ def recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
         return found
     failure = found.chain if isinstance(found, Raises) else ()
     others = [each for each in handled(run) if not any(alike(own, each, claim.script) for own in failure)]
+    if not failure and (mistake := _caught_its_own_mistake(others, claim)):
+        return mistake
+    if isinstance(found, Raises):
+        found = found.but(times_printed=times_printed(failure[0], run))
+    if run.failed_test and isinstance(found, Raises | Exits):
+        found = found.but(description=f"{found.description}, in {run.failed_test}", test=run.failed_test)
     return found.but(script=claim.script, handled=tuple(others))
+
+
+def _caught_its_own_mistake(caught: list[Raised], claim: Claim) -> Judgement | None:
+    """A handler for any exception reports a slip in the script just as it would the bug."""
+    for each in caught:
+        in_script = bool(each.frames) and each.frames[-1].file == SCRIPT
+        is_slip = in_script and each.type in ("NameError", "UnboundLocalError")
+        is_quoted = is_quoted_in((each,), claim.symptom.complaint) or (
+            claim.match and re.search(claim.match, each.message)
+        )
+        if is_slip and not is_quoted and re.search(r"except(?: \w*Exception\b|:)", claim.script):
+            return caught_something([each])
+    return None
 
 
 def _recognise(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
@@ -220,9 +240,8 @@ def _is_described(claim: Claim, chain: tuple[Raised, ...]) -> bool:
 
 def _refuses_the_last_call(run: Run, script: str) -> bool:
     """With no crash to compare with, only the script's last statement is sure to be the one that crashed."""
-    with suppress(SyntaxError, ValueError, IndexError):
-        return refused_at(run)[0] >= ast.parse(script).body[-1].lineno and len(refused_at(run)) == 1
-    return False
+    tree, lines = syntax.parse(script), refused_at(run)
+    return bool(tree and tree.body and len(lines) == 1 and lines[0] >= tree.body[-1].lineno)
 
 
 def _stated_exception(stated: Raised, run: Run, script: str) -> Signature | None:
@@ -317,6 +336,11 @@ def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
         ):
             return Raises(description=summary(run.caught[0], 400) + _CAUGHT, chain=run.caught)
     dtypes = turns_on_dtype(symptom.actual, symptom.expected)
+    if unclear := [each for each in symptom.actual if each in symptom.expected]:
+        # Output that the report gives as both wrong and right shows nothing until some version differs.
+        symptom = symptom.but(actual=tuple(each for each in symptom.actual if each not in unclear))
+        if not symptom.actual and all(shows(each, output, dtypes) for each in unclear):
+            symptom = symptom.but(expected=())
     # An exact reading goes first, as a wrong value may lie within the tolerance of the right one.
     exact = tuple(stated for stated in symptom.actual if shows(stated, output, dtypes, tolerant=False))
     if (

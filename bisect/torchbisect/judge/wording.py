@@ -2,7 +2,7 @@
 
 import re
 
-from torchbisect.judge.exceptions import missing_file, missing_name, script_frame
+from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
 from torchbisect.judge.messages import name_replaced, words
 from torchbisect.values import Frame, Raised
 
@@ -52,8 +52,9 @@ def same_failure(
     """The exception of each run that shows them to have failed alike, by place, type and message together."""
     if not reference or not chain:
         return None
-    here, there = script_frame(reference[0]), script_frame(chain[0])
-    if here and there and not _same_statement(here, there):
+    here, there = own_frames(reference[0]), own_frames(chain[0])
+    # One helper of the script's may check several cases, so the call that led to it counts as well.
+    if here and there and not all(_same_statement(here[end], there[end]) for end in (0, -1)):
         return None
     # A wrapper says the same whatever it wraps, so the root cause is what has to come back.
     root, raised = unwrapped(reference)[-1], unwrapped(chain)
@@ -129,8 +130,8 @@ def _same_statement(one: Frame, other: Frame) -> bool:
         brackets = sum(map(frame.source.count, "([{")) - sum(map(frame.source.count, ")]}"))
         return brackets != 0 or frame.source.endswith((",", "\\")) or frame.source.startswith("@")
 
-    return one.line == other.line or (
-        one.function == other.function and unbalanced(one) and unbalanced(other)
+    return one.file == other.file and (
+        one.line == other.line or (one.function == other.function and unbalanced(one) and unbalanced(other))
     )
 
 

@@ -96,7 +96,8 @@ def _facts(finding: Finding, verdict: Verdict) -> list[Line]:
         lines += [("Likely, but not proved: ", *describe(finding, finding.likely))]
         lines += _history(finding, finding.likely)
         if finding.missing_check:
-            lines.append((f"Missing check: it was not shown that {_CHECKS[finding.missing_check]}.",))
+            kind = "Failed" if finding.checks.get(finding.missing_check) == "failed" else "Missing"
+            lines.append((f"{kind} check: it was not shown that {_CHECKS[finding.missing_check]}.",))
     if finding.commit_range and not finding.commit:
         first, last = (commit_link(finding, each) for each in finding.commit_range)
         opening = "" if finding.likely else "No single commit is proved. "

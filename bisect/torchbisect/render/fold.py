@@ -7,7 +7,7 @@ from typing import Any
 
 from torchbisect.investigation import events as on
 from torchbisect.investigation.events import Detail, Event, Note, note
-from torchbisect.investigation.points import Edge, Point
+from torchbisect.investigation.points import Edge, Place
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
 from torchbisect.probe import Candidate, Source
@@ -27,7 +27,7 @@ class Fold:
     shell: str = ""
     """The command that opens a shell, less its versions."""
     probes: dict[Tested, ProbeRecord] = field(default_factory=dict)
-    _tried: dict[Point, on.Tried] = field(default_factory=dict)
+    _tried: dict[Place, on.Tried] = field(default_factory=dict)
     _findings: dict[Edge | None, Finding] = field(default_factory=dict)
     _found: dict[Edge, on.Found] = field(default_factory=dict)
     _isolated: dict[Edge, str] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class Fold:
                 ):
                     self.add(note("downloads", host=origin))
             case on.Tried(point):
-                self._tried[point] = event
+                self._tried[point.place] = event
 
     def _observed(self, event: on.Observed) -> dict[str, Any]:
         match event:
@@ -104,10 +104,12 @@ class Fold:
                 return {"matched": description, "reproduced": reproduced}
             case on.OnlyAChange():
                 return {"only_a_change": True}
-            case on.Newest(marks):
-                avoided = phrase(note("newest-avoids-the-failure"))
+            case on.Newest(marks, doubts):
                 worded = (
-                    each.but(reason=each.reason or avoided) if each.reason_code else each for each in marks
+                    each.but(result="skip", reason=phrase(doubts[each]), reason_code="avoids-the-failure")
+                    if each in doubts
+                    else each
+                    for each in marks
                 )
                 return {"newest": tuple(worded)}
             case on.Unsupported(why):
@@ -181,10 +183,16 @@ class Fold:
                 if why:
                     self._isolated[edge], codes[sentence(why)] = sentence(why), why.code
                 return {"changes": changes, "notes": tuple(codes), "note_codes": tuple(codes.values())}
-            case on.Suspected(suspects, commit_range, missing):
+            case on.Suspected(suspects, commit_range, missing, checks):
                 commits = {commit.hash: commit for commit in suspects}
-                facts = {"likely": suspects[0].hash if missing else None, "missing_check": missing}
-                return facts | {"suspects": tuple(commits), "commits": commits, "commit_range": commit_range}
+                return {
+                    "likely": suspects[0].hash if missing else None,
+                    "missing_check": missing,
+                    "checks": dict(checks),
+                    "suspects": tuple(commits),
+                    "commits": commits,
+                    "commit_range": commit_range,
+                }
             case on.Named(commit, method, counts):
                 if not commit.first_release and finding.releases:
                     commit = commit.but(first_release=finding.releases[1])

@@ -82,6 +82,10 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "version-needed": "The repro needs {package} too: give its version as well",
     "which-dependency": "The project needs {packages:list}: name the one to bisect with --package, or give lock files",
     # Why there is no finding.
+    "error-of-another-version": (
+        "The report also calls {later} bad, where the script passes. So the failure of {name} ({failure:quote}) may "
+        "not be the one that it is about"
+    ),
     "needs-device": "The repro was not run, as a pass without its device would prove nothing",
     "no-cuda-build-runs": "No CUDA build of {name} runs on this GPU and driver",
     "noisy": "The results were too noisy to place a boundary",
@@ -94,6 +98,10 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "passed-once": "It passed in one run",
     "passes": "It passes {runs} times in {runs} on {name}",
+    "passes-lean": (
+        "It passes {runs} times on {name} without the NVIDIA libraries and Triton, but was not seen to with them"
+    ),
+    "passes-without-pins": "It passes on {name} with the dependencies of its day, but with the report's versions {why}",
     "passes-on-cpu": "It passes {runs} times on the CPU, which says nothing about the reporter's device",
     "substitute-passes": "{substitution}. It passes there, {runs} times in {runs}",
     "supported-pairs-fail": "It also fails with the supported pairs nearby, or they cannot be run",
@@ -106,6 +114,8 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fault": "{why}",
     "stopped": "It was stopped",
     # The report and the set-up.
+    "dependencies-of-a-later-day": "It takes the dependencies of {day}, and does not fail with those of the release's own day",
+    "failure-undescribed": "The report quotes no such error, so it is only taken to be the one that is meant",
     "frames-fit": _frames_fit,
     "frames-unmatched": "The traceback was not matched against releases. {why}",
     "index-unreachable": "{text}",
@@ -138,7 +148,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "carried-graft": "its C++ changes recompiled into {name}",
     "carried-undone": "its Python changes undone on {name}",
     "carried-whole": "its Python files, and its base's, on the binaries of {name}",
-    "fix-avoids-the-failure": "With the change, the repro passes without running the line that failed ({how})",
+    "fix-avoids-the-failure": "With the change, {why} ({how})",
     "fix-base": _fix_base,
     "fix-beyond-grafts": "It changes {paths:list}, which only a full build can carry",
     "fix-changes-nothing": "It changes nothing that is installed",
@@ -154,6 +164,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fix-only-pins": "It changes only pinned dependencies: try those with --with",
     "fix-passes": "The repro fails {failures} of {runs} runs without the change, and passes {passes} with it ({how})",
     "fix-uncarried": "The change could not be put into any wheel near its base",
+    "fix-undecided": "{seen}, but other commits between that wheel and the change may be the reason",
     "fix-unneeded": "The repro passes without the change too ({how})",
     # Shrinking.
     "measure-unshrinkable": "A time or a size cannot be shrunk, as every cut changes it: make the script assert a ratio",
@@ -171,15 +182,18 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "compiler-subsystem": "It goes away without the compiler's {subsystem}",
     "no-compiler-pass": "No single subsystem of {backend} brings it",
     "fails-back-to": "It fails as far back as {name}. {next} could not be tested: {why}",
+    "fails-on-oldest": "It fails on {name}, the oldest release that can be run here",
     "fails-up-to": "It fails up to {name}. {next} could not be tested: {why}",
     "good-fails": "{name} is said to work, but it fails too",
     "good-prints-alike": "{name} is said to work, but it prints the same",
     "good-unavailable": "{name} is said to work but cannot be had, so the nearest releases were tried",
     "good-untestable": "{name} is said to work, but could not be tested: {why}",
     "inseparable": "{other} went from {old} to {new} here too, and the two cannot be run apart",
+    "direction-guessed": (
+        "No version is said to work, so {better} numbers were only guessed to be better: --good settles that"
+    ),
     "measured-step": "Medians: {before}, {after}; Welch's t-test gives p = {chance:.1g}",
     "median": "{amount} on {name} ({runs} runs)",
-    "newest-avoids-the-failure": "it passes without running the line that failed",
     "nightlies-gone": "The nightlies of that time can no longer be had",
     "nightlies-unclear": "The nightlies gave no clear boundary",
     "no-backend": "No torch.compile backend shows it when forced",
@@ -196,7 +210,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "other-swapped-in-vain": "{other} went from {old} to {new} here too, but swapping it alone changes nothing",
     "others-changed": "{names:list} changed here too, and swapping could not rule that out",
     "output-taken": "What {name} prints was taken as the right output",
-    "pass-is-no-fix": "{name} passes without running the line that failed, which is no fix",
+    "pass-is-no-fix": "{name} is not known to have a fix: {why}",
     "python-changed": "Python changed here too, from {old} to {new}",
     "refuted": "{name} passed at first and failed in later runs, so the boundary beside it was dropped",
     "releases-unrun": "Within the failing stretch, {versions:list} did not run, so a working release may lie there",
@@ -224,6 +238,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "functions-flip-one-wheel": (
         "Swapping the functions below flips the result on {name}, but was not seen to on the other wheel"
     ),
+    "functions-untraced": "The traced run of {name} did not finish, so single functions were not swapped",
     "functions-undecided": "The wheels differ in {count:functions} that ran, but no swap that could run flips the result",
     "history-lacks-wheels": (
         "The history has no commits that can be placed between {before} and {after}. "
@@ -238,8 +253,17 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "Among nightlies the result flips at {commit:short}, which is not known to lie between the releases"
     ),
     "not-needed": "The result flips at {commit:short}, but undoing that commit on {version} changes nothing",
-    "avoids-the-failure": (
-        "The result flips at {commit:short}, but the side that passes never runs the code that failed"
+    "avoids-the-failure": "The result flips at {commit:short}, but on the side that does not fail, {why}",
+    "work-avoided": "it passes without running the line that failed",
+    "work-only-warns": "it passes, but the same error shows as a warning or in its output",
+    "work-untraced": "it passes, but the traced run that would show it to run the line that failed did not finish",
+    "later-unknown": (
+        "The traced run of the failure did not finish, so the commits that may undo {commit:short} are not known"
+    ),
+    "later-untestable": "{later:short} changes code that the failure runs after {commit:short}, and could not be tested",
+    "undoing-unfinished": "The result flips at {commit:short}, but the run of {version} without it did not finish",
+    "surroundings-untestable": (
+        "The edits of {commit:short} flip the result, but the other code could not be run as it was then"
     ),
     "changes-native-code": (
         "Its Python change flips the result, but {commit:short} also changes native code, which was not swapped"
@@ -250,7 +274,9 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "surroundings-undo-it": "The edits of {commit:short} flip the result, but not with the other code as it was then",
     "set-elsewhere": "The edits of {commit:short} flip the result, but a module-level statement then set the same name",
-    "native-may-take-over": "The result flips at {commit:short}, but a later native change may be what {version} shows",
+    "native-may-take-over": (
+        "The result flips at {commit:short}, but in {version} a later change to native code may be the cause instead"
+    ),
     "changes-nothing": "The result flips at {commit:short}, but it changes none of the code that was picked to swap",
     "merge": "{commit:short} is a merge, and the commit that it brought in could not be singled out",
     "not-enough": "The result flips at {commit:short} in the wheel of {here}, but not in that of {there}",

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping
 from torchbisect.render.text import Code, Line, flat
 from torchbisect.verdict import Finding, Mark, Verdict
 
+# The notes of a finding whose package was not seen to flip the result on its own.
+_INSEPARABLE = frozenset({"inseparable", "others-changed"})
+
 
 def headline(verdict: Verdict) -> str:
     return flat(answer(verdict))
@@ -110,6 +113,9 @@ def _change(finding: Finding, verdict: Verdict) -> str:
         verb = "changed the output" + " again" * is_second
     else:
         verb = "broke" if finding.change == "regression" else "fixed it"
+    if before and after and not (finding.commit or finding.changes) and _INSEPARABLE & {*finding.note_codes}:
+        ends = f"{short(before)} and {short(after)}"
+        return f"{finding.package}, or what changed with it, {verb} between {ends}"
     if before and after:
         return f"{finding.package} {verb} between {short(before)} and {short(after)}"
     return f"{finding.package} {verb}" + (f" by {short(after)}" if after else "")

@@ -97,6 +97,10 @@ class Report(Value):
     """The commit, perhaps abbreviated, of a package in `bad` that was built from source."""
     pins: dict[str, str] = {}
     """The reporter's versions of all other packages."""
+    mentioned: dict[str, str] = {}
+    """Versions that a sentence gives for names that may not be packages at all."""
+    latest_bad: dict[str, str] = {}
+    """Each package's latest version of which the reporter says that it fails."""
     locks: tuple[Lock, Lock] | None = None
     """Two pasted lock files: the one that seems to work, then the other."""
     python: str | None = None

@@ -119,6 +119,8 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         installed=versions.installed,
         built_from=_in_full(versions.built_from, described),
         pins=versions.pins,
+        mentioned=versions.mentioned,
+        latest_bad=versions.latest_bad,
         locks=pasted_locks(posts[0].body, profiles),
         python=versions.python,
         device=device,

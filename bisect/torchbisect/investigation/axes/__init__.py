@@ -17,6 +17,8 @@ MEASURED_RUNS = 5
 SIGNIFICANCE = 0.01
 # The search may run known points again before a costly step. Prefetching looks past this many such rounds.
 REPEATS_FORESEEN = 4
+# More timeouts in a row than this are the code's doing, and not chance.
+MOST_RETRIED = 2
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,22 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
         ]
         advice = advise(line, observations, 1 if evidence.experiment.exclusive else evidence.host.workers)
         if isinstance(advice, NoBoundary):
+            if advice.why == "untestable" and evidence.retry([points[0], points[-1]]):
+                continue
             return advice
         if isinstance(advice, Boundary):
             edge = Edge(
                 axis.change, points[advice.before], points[advice.after], advice.after - advice.before - 1
             )
+            between = [points[at] for at in tried if advice.before < at < advice.after]
+            if len(between) <= MOST_RETRIED and evidence.retry(between):
+                continue
             # Results from other hardware may steer the search, but the answer has to hold on this one.
             if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(evidence, end)]:
                 evidence.observe(elsewhere, here=True)
                 continue
-            return edge if _is_a_step(evidence, edge) else NoBoundary("noisy")
+            is_steady = evidence.state(edge.good) != "skip" and _is_a_step(evidence, edge)
+            return edge if is_steady else NoBoundary("noisy")
         if on_step:
             on_step(advice)
         asked = [points[index] for index in advice.indices]

@@ -74,7 +74,7 @@ class Grafts:
             if why := commits.environments.refusal(watched.choices[0]):
                 raise Unavailable(why)
             run = self.evidence.traced(watched).run
-            if not run.trace:
+            if not run.trace or not self.evidence.trace(watched):
                 raise Unavailable(run.detail)
             entered = commits.environments.entered(commits.package, watched.choices[0], run.trace.native)
             for place, units in reach(entered, sources, profile, run.trace.operators).items():
@@ -144,8 +144,8 @@ class Grafts:
             answer = answer or near != "skip"
         return False if answer else None
 
-    def flips_in_its_day(self, flip: GraftFlip) -> bool:
-        """False if it does not flip beside the code that ran, is alike in both wheels, and was otherwise then."""
+    def flips_in_surrounding_code(self, flip: GraftFlip) -> bool | None:
+        """Whether it also flips with the executed code that its parent has as neither wheel does. None if untestable."""
         older, newer = (each.blobs for each in self._sources)
         paths = sorted({unit.path for unit in self._ran[flip.side]} & older.keys() & newer.keys())
         then = self._repository.files(flip.suspect.entry.parent or flip.commit, paths)
@@ -164,11 +164,11 @@ class Grafts:
         }
         without = self._versions(flip.side, blobs)
         sides = without, [*without, *_edits(flip.suspect.changes, NEWER)]
-        return all(
-            self.state(flip.side, self._graft(flip.side, units, edits).but(commit=flip.commit), state)
-            in (state, "skip")
-            for edits, state in zip(sides, self.commits.states, strict=True)
-        )
+        for edits, hoped in zip(sides, self.commits.states, strict=True):
+            graft = self._graft(flip.side, units, edits).but(commit=flip.commit)
+            if (state := self.state(flip.side, graft, hoped)) != hoped:
+                return None if state == "skip" else False
+        return True
 
     def undone(self, group: Sequence[Suspect]) -> tuple[Graft, list[Suspect]]:
         """The newer wheel without as many of these commits as come off cleanly, and which those are."""

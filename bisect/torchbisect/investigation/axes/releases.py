@@ -9,7 +9,7 @@ from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import released_before
-from torchbisect.investigation.points import Direction, Edge, Point, Series
+from torchbisect.investigation.points import Direction, Edge, Point, Series, position_of
 from torchbisect.search import Ask, NoBoundary, outward
 
 # A download, in runs.
@@ -37,8 +37,8 @@ def release_line(candidates: Candidates, series: Series, named: Sequence[Point])
         each for each in nightlies if not releases or (each.day or date.max) >= (releases[-1].day or date.min)
     ]
     for point in (*map(series.point, newest), *named):
-        if point in points:
-            points[points.index(point)] = point
+        if (known := position_of(point, points)) is not None:
+            points[known] = point
         else:
             preceding = [at for at, each in enumerate(_precede(candidates, series, points, point)) if each]
             points.insert(preceding[-1] + 1 if preceding else 0, point)

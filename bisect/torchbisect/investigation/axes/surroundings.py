@@ -37,7 +37,9 @@ class Surroundings:
             pairs = [(code, wheel) for code in versions for wheel in self._wheels]
             every = sorted({each for pair in pairs for each in differing(self._symbols, *pair)})
             yield every
-            if (passing := self._passing(strays)) and passing != every:
+            if (own := sorted(set(strays))) != every:
+                yield own
+            if (passing := self._passing(strays)) and passing != own:
                 yield passing
 
     def later(self, following: Sequence[Entry]) -> list[str]:

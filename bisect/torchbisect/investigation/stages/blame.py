@@ -10,8 +10,7 @@ from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import Entered, Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, Series, fixed_point
-from torchbisect.investigation.proof import may_run_native_code
-from torchbisect.probe import Candidate, Source
+from torchbisect.probe import SCRIPT, Candidate, Source
 from torchbisect.values import Result
 
 PYTHON, VARIANT = "python", "cuda"
@@ -213,7 +212,7 @@ def _split_pair(crossing: Crossing, series: Series, companion: str, *, is_crosse
     old, new = versions = crossing.differences()[companion]
     if crossing.swap(companion, versions)[0] is False:
         why = note("other-swapped-in-vain", other=companion, old=old, new=new)
-    elif not is_crossed or may_run_native_code(edge, evidence):
+    elif not is_crossed or _may_run_native_code(edge, evidence):
         why = note("inseparable", other=companion, old=old, new=new)
     else:
         series = _paired_series(crossing.candidates, package, companion)
@@ -221,6 +220,21 @@ def _split_pair(crossing: Crossing, series: Series, companion: str, *, is_crosse
             _as_companion(crossing, companion), series, evidence, (note("other-cleared", other=package),)
         )
     return Culprit(edge, series, evidence, (why,), separated=False)
+
+
+def _may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
+    """False only if the profile lists the files that call the package's binaries, and the failure enters none."""
+    profile, failure = evidence.profiles[edge.package], evidence.failure(edge.bad)
+    if not profile.native_callers or not failure:
+        return True
+    frames = [frame for raised in failure.run.raised for frame in raised.frames if frame.file != SCRIPT]
+    paths = [frame.file.removeprefix("site-packages/") for frame in frames]
+    # An import that fails has run every module's set-up, which says nothing of what the failure needs.
+    if not (frames and frames[0].function == "<module>"):
+        if not (trace := evidence.trace(edge.bad)):
+            return True
+        paths += [path for path, _ in trace.functions]
+    return any(fnmatch(path, pattern) for path in paths for pattern in profile.native_callers)
 
 
 def _as_companion(crossing: Crossing, companion: str) -> Edge:

@@ -42,11 +42,15 @@ def calibrate(evidence: Evidence, bad: Point, good: Sequence[Point], line: Seque
         best = _first_better(evidence, opposite, bad, good, RATIO_IF_NAMED)
     if not best and not line:
         raise Rejected(note("measure-alike", good=good[0].label, bad=bad.label))
+    is_guessed = not best and signature.quantity == "printed"
     if not (best := best or _better_release(evidence, signature, bad, line)):
         emit(Suggested("--good=VERSION" if signature.quantity == "printed" else "--metric=REGEX"))
         raise Inconclusive(note("none-better", name=bad.name, quantity=signature.description))
     evidence.adopt(best)
     emit(Matched(best.description, reproduced=True))
+    if is_guessed:
+        emit(OnlyAChange())
+        emit(note("direction-guessed", better="higher" if best.higher_is_better else "lower"))
 
 
 def _learn_right_output(evidence: Evidence, prints: Prints, good: Sequence[Point]) -> None:

@@ -1,7 +1,6 @@
 """From two wheels to one commit, cheapest evidence first: overlays, single functions, undoing, and builds."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, tee
@@ -91,25 +90,11 @@ def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, compile
     return outcome.proof
 
 
-def first_flip(edge: Edge, evidence: Evidence, *, may_graft: bool) -> Flip | None:
-    """Some commit whose change flips the result. It has passed no further check, and must not be named as the cause."""
-    if not (commits := next(commit_ranges(edge, evidence), None)):
-        return None
-    commits = replace(commits, scores=_scores(commits, edge, evidence, ""))
-    found = search_overlays(commits, evidence, lambda _: None)
-    if not isinstance(found, Flip):
-        isolated = isolate(edge, evidence, "", lambda _: None, partial(suspicion, commits))
-        for brought in dict.fromkeys([(), isolated.brought]) if isolated.swapped else ():
-            versions = by_function(commits, isolated.swapped, brought)
-            if isinstance(found := search_overlays(versions, evidence, lambda _: None), Flip):
-                break
-    if isinstance(found, Flip):
-        return found
-    if not may_graft or not commits.has_native or not evidence.profiles[commits.package].graft:
-        return None
-    with suppress(Unavailable):
-        return next(search_grafts(grafts := Grafts(commits, evidence), grafts.suspects()), None)
-    return None
+def proved_commit(edge: Edge, evidence: Evidence, *, may_graft: bool) -> str | None:
+    """The commit at a boundary that is no finding of the verdict's, if it passes every check without a build."""
+    compiles: Compile = "files" if may_graft else "none"
+    outcome = _by_every_method(edge, None, None, evidence, "", lambda _: None, compiles=compiles)
+    return outcome.proof.flip.commit if outcome and outcome.proof and outcome.is_proved else None
 
 
 def _by_every_method(
@@ -319,7 +304,7 @@ def _show(outcome: Outcome, tell: Tell) -> None:
     )
     suspects = tuple(map(commits.history.describe, islice(hashes, SUSPECTS_SHOWN)))
     reached = None if proof or outcome.no_flip else (commits.old, commits.commits[-1])
-    tell(Suspected(suspects, reached, proof.missing if proof else None))
+    tell(Suspected(suspects, reached, proof.missing if proof else None, proof.checks if proof else {}))
 
 
 def _name(proof: Proof, commits: CommitRange, evidence: Evidence, tell: Tell) -> None:

@@ -12,11 +12,12 @@ from torchbisect.investigation.axes.releases import (
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed, Concluded, Entered, NeverWorked, Newest, note
 from torchbisect.investigation.evidence import Evidence
-from torchbisect.investigation.points import Direction, Edge, Point
-from torchbisect.investigation.proof import avoids_the_failure
+from torchbisect.investigation.points import Direction, Edge, Point, position_of
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
+from torchbisect.investigation.stages.never_worked import why_it_never_worked
+from torchbisect.investigation.work import why_no_work
 from torchbisect.options import Options
 
 NEWEST_DOUBT = 0.01
@@ -25,14 +26,15 @@ NEWEST_DOUBT = 0.01
 def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
     """Whether the newest build that can be tested passes."""
     evidence.emit(Entered("newest"))
-    points, marks = newest_of(line), []
+    points, marks, doubts = newest_of(line), [], {}
     for at, point in enumerate(points):
-        evidence.settle(point, NEWEST_DOUBT, then=points[at + 1 :])
-        marks.append(evidence.mark(point))
-        if marks[-1].result == "good" and avoids_the_failure(Edge("fixed", bad, point), evidence):
-            marks[-1] = marks[-1].but(result="skip", reason_code="avoids-the-failure")
-        evidence.emit(Newest(tuple(marks)))
-    judged = [mark.result for mark in marks if mark.result != "skip"]
+        if evidence.settle(point, NEWEST_DOUBT, then=points[at + 1 :]) == "skip" and evidence.retry([point]):
+            evidence.settle(point, NEWEST_DOUBT)
+        marks.append(mark := evidence.mark(point))
+        if mark.result == "good" and (why := why_no_work(Edge("fixed", bad, point), evidence)):
+            doubts[mark] = why
+        evidence.emit(Newest(tuple(marks), dict(doubts)))
+    judged = [mark.result for mark in marks if mark.result != "skip" and mark not in doubts]
     return judged[-1:] == ["good"]
 
 
@@ -79,20 +81,23 @@ def find_range(
             continue
         if good:
             # Dates cannot order a release against two commits, as it comes from a branch.
-            way = [bad, good] if good.commit and bad.commit else [*way[: way.index(good)], good]
+            way = [bad, good] if good.commit and bad.commit else [*way[: position_of(good, way)], good]
         gallop = not (good and hypothesis.subject.is_between_flags)
         found = look_outward(way, change, candidates, evidence, gallop=gallop)
         inside = way[1 : way.index(found.bad if isinstance(found, Edge) else found.last)]
         known = {inside[at] for at in evidence.recall(inside)}
+        may_pass = bool(good) or any(
+            point not in known or not _fails_somehow(point, evidence) for point in inside
+        )
         unrun = [point.label for point in inside if point not in known or evidence.state(point) != "bad"]
         notes = (note("releases-unrun", versions=unrun),) if unrun else ()
         if isinstance(found, Unbounded):
-            yield from _explain_no_boundary(found, change, candidates, evidence, some_pass=bool(good))
+            yield from _explain_no_boundary(found, change, candidates, evidence, may_pass=may_pass)
             for each in notes:
                 evidence.emit(each)
-        elif change == "fixed" and avoids_the_failure(found, evidence):
+        elif change == "fixed" and (why := why_no_work(found, evidence)):
             evidence.emit(Bracketed(None))
-            evidence.emit(note("pass-is-no-fix", name=found.after.name))
+            evidence.emit(note("pass-is-no-fix", name=found.after.name, why=why))
         else:
             for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence):
                 yield replace(
@@ -118,8 +123,8 @@ def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> 
     def released(point: Point, step: int, state: str) -> Point:
         if (
             point.kind == "release"
-            or point not in line
-            or not 0 <= (at := line.index(point) + step) < len(line)
+            or (at := position_of(point, line)) is None
+            or not 0 <= (at := at + step) < len(line)
         ):
             return point
         return line[at] if evidence.state(line[at]) == state else point
@@ -129,32 +134,36 @@ def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> 
 
 
 def _explain_no_boundary(
-    found: Unbounded, change: Direction, candidates: Candidates, evidence: Evidence, *, some_pass: bool
+    found: Unbounded, change: Direction, candidates: Candidates, evidence: Evidence, *, may_pass: bool
 ) -> list[Culprit]:
-    last, emit, signature = found.last, evidence.emit, evidence.signature
+    last, emit = found.last, evidence.emit
     if change == "regression" and (by_pins := _blame_pins(last, candidates, evidence)):
         return by_pins
     if found.noisy:
         emit(Concluded("inconclusive", note("noisy")))
         emit(note("noisy-start") if change == "regression" else note("noisy-end"))
         return []
-    why = evidence.why_skipped(found.beyond) if found.beyond else None
-    # Output that nobody quoted as wrong, or a time that nothing beats, is not a thing that never worked.
-    is_a_fault = signature and not signature.needs_comparison
     if (
         change == "regression"
-        and is_a_fault
-        and not some_pass
-        and last.kind == "release"
-        and (not why or why.absent)
+        and not may_pass
+        and (since := why_it_never_worked(found, candidates, evidence))
     ):
-        since = (
-            note("api-appeared", api=why.absent, version=last.label)
-            if why
-            else note("oldest-fails", version=last.label)
-        )
         emit(NeverWorked(last, since))
-    elif why and found.beyond:
-        facts = {"name": last.name, "next": found.beyond.label, "why": why.reason}
+    elif found.beyond:
+        facts = {
+            "name": last.name,
+            "next": found.beyond.label,
+            "why": evidence.why_skipped(found.beyond).reason,
+        }
         emit(note("fails-back-to", **facts) if change == "regression" else note("fails-up-to", **facts))
+    elif change == "regression":
+        emit(note("fails-on-oldest", name=last.name))
     return []
+
+
+def _fails_somehow(point: Point, evidence: Evidence) -> bool:
+    """Whether it was seen not to work, if perhaps in another way than the report says."""
+    state = evidence.state(point)
+    return state == "bad" or (
+        state == "skip" and evidence.why_skipped(point).code in ("other-failure", "absent-api")
+    )

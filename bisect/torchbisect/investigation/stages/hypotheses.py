@@ -150,6 +150,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         emit(note("nightly-variant", wanted=variant, chosen=nightly_variant))
     claim = Claim(
         symptom=symptom,
+        title=report.title,
         script=repro.script,
         modules=tuple(name for each in (package, *profiles.known) for name in profiles[each].import_names),
         match=options.match,

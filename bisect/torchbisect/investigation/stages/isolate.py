@@ -117,10 +117,11 @@ def isolate(
     if len({each.version for each in sources if each and each.via == "wheel"}) < 2:
         return Isolation()
     evidence.emit(Entered("functions"))
+    if unknown := next((end for end in ends if not evidence.trace(end)), None):
+        tell(Isolated((), note("functions-untraced", name=unknown.name)))
+        return Isolation()
     old, new = (
-        Version(
-            evidence.environments.code(edge.package, evidence.chosen(end)), evidence.traced(end).run.trace
-        )
+        Version(evidence.environments.code(edge.package, evidence.chosen(end)), evidence.trace(end))
         for end in ends
     )
     executed = frozenset(old.executed | new.executed)

@@ -20,7 +20,7 @@ def claimed_good(hypothesis: Hypothesis, bad: Point) -> list[Point]:
     package, series, points = subject.package, candidates.series(subject.package), []
     for named in subject.good:
         if named.flagged:
-            if (point := locate(candidates, package, named.text)) == bad:
+            if (point := locate(candidates, package, named.text)).place == bad.place:
                 raise Rejected(note("good-is-bad", version=named.text))
             points.append(_on_the_older_wheel(point) if point.commit and _is_older(point, bad) else point)
         elif (release := find_release(candidates, package, named.text)) and release.pythons:
@@ -32,7 +32,7 @@ def claimed_good(hypothesis: Hypothesis, bad: Point) -> list[Point]:
         points += map(
             series.point, filter(None, [paired_with(candidates, package, subject.good_companion.text)])
         )
-    return [point for point in points if point != bad]
+    return [point for point in points if point.place != bad.place]
 
 
 def known_good(

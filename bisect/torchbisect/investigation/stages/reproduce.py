@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
-from torchbisect.errors import Unavailable
+from torchbisect.catalog.release import Release
+from torchbisect.errors import NoRoom, Unavailable
 from torchbisect.investigation.axes.releases import newest_of, release_line
+from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import (
     Concluded,
     Entered,
@@ -22,13 +24,13 @@ from torchbisect.investigation.events import (
     note,
 )
 from torchbisect.investigation.evidence import Sample, mark_of
-from torchbisect.investigation.locate import (
-    locate,
-)
+from torchbisect.investigation.locate import find_release, locate
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
+from torchbisect.judge.failures import Raises
 from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import recognise
@@ -40,6 +42,7 @@ PATIENCE = (20, 90.0)
 PATIENCE_IF_INTERMITTENT = (100, 900.0)
 LEAST_TRIES = 3
 FAILURES_FOR_A_RATE = 4
+CLAIM_DOUBT = 0.01
 # The flag that helps, by the reason for which the repro could not be judged.
 REMEDIES = {
     "timeout": "--timeout=30m",
@@ -56,7 +59,7 @@ REMEDIES = {
 Starts = Callable[[Hypothesis], Iterable[Start]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     hypothesis: Hypothesis
     start: Start
@@ -68,7 +71,24 @@ class Attempt:
 
     @property
     def passed(self) -> bool:
-        return all(each.judgement.result == "good" for each in self.samples)
+        return self.hypothesis.evidence.state(self.start.point.only(self.candidate)) == "good"
+
+    @property
+    def passes(self) -> int:
+        return sum(each.judgement.result == "good" for each in self.samples)
+
+    @property
+    def release(self) -> Release | None:
+        return None if self.start.point.commit else self.start.point.release
+
+    def is_of(self, hypothesis: Hypothesis) -> bool:
+        return self.hypothesis.evidence is hypothesis.evidence
+
+    def using(self, candidates: Candidates, release: Release) -> "Attempt":
+        """The same release with other dependencies, which the rest of the search then keeps."""
+        point = as_reported(candidates, release)
+        hypothesis = replace(self.hypothesis, candidates=candidates)
+        return Attempt(hypothesis, replace(self.start, point=point), point.choices[0])
 
 
 def reproduce(
@@ -79,17 +99,17 @@ def reproduce(
     With `only`, it is tried where that says, and not on the versions that the report suggests.
     """
     misses: list[Attempt] = []
-    for attempt in _attempts(
-        hypotheses, request, only or partial(starts, request=request, fitted=fitted), misses
-    ):
+    attempts = _attempts(hypotheses, request, only or partial(starts, request=request, fitted=fitted), misses)
+    for attempt in chain(attempts, () if only else _last_resorts(hypotheses[0], request, misses)):
         if signature := _run(attempt):
-            return attempt.hypothesis, _accept(attempt, signature)
-    # A pass on these says nothing about the report, so they do not count among the misses.
-    for start in () if only else also_named(hypotheses[0], request.report):
-        attempt = Attempt(hypotheses[0], start, start.point.choices[0])
-        if not attempt.samples and (signature := _run(attempt)):
-            return attempt.hypothesis, _accept(attempt, signature)
-    _explain_misses(misses, request, is_confined=bool(only))
+            return attempt.hypothesis, _accept(attempt, signature, None if only else request.report)
+    lacks_full = False
+    if full := _on_the_full_install(misses, request.report):
+        with suppress(NoRoom):
+            if signature := _run(full):
+                return full.hypothesis, _accept(full, signature, None if only else request.report)
+        lacks_full = not (full.samples and full.passed)
+    _explain_misses(misses, request, is_confined=bool(only), lacks_full=lacks_full)
     return None
 
 
@@ -134,9 +154,42 @@ def _attempts(
                     if attempt.passed:
                         break
     for hypothesis in hypotheses:
-        passed = next((each for each in made if each.hypothesis is hypothesis and each.passed), None)
+        first = next((each for each in made if each.is_of(hypothesis)), None)
+        if first and (release := first.release):
+            pinned = with_every_pin(hypothesis.candidates, release, request.report)
+            if not (attempt := first.using(pinned, release)).samples:
+                # It is nearer to what the reporter ran, so it is the one to repeat and to report on.
+                made.insert(made.index(first), attempt)
+                yield attempt
+    for hypothesis in hypotheses:
+        passed = next((each for each in made if each.is_of(hypothesis) and each.passed), None)
         while passed and _worth_another_run(passed, request):
             yield passed
+
+
+def _last_resorts(hypothesis: Hypothesis, request: Request, misses: Sequence[Attempt]) -> Iterator[Attempt]:
+    """Guesses. A pass on one says nothing about the report, so they do not count among the misses."""
+    firsts = {id(each.hypothesis.evidence): each for each in reversed(misses)}
+    for first in reversed(firsts.values()):
+        if release := first.release:
+            for later in of_later_days(first.hypothesis.candidates, release, request.report):
+                why = note("dependencies-of-a-later-day", day=later.day)
+                start = replace(first.start, why=why, is_a_guess=True)
+                if not (attempt := replace(first, start=start).using(later, release)).samples:
+                    yield attempt
+    for start in also_named(hypothesis, request.report):
+        if not (attempt := Attempt(hypothesis, start, start.point.choices[0])).samples:
+            yield attempt
+
+
+def _on_the_full_install(misses: Sequence[Attempt], report: Report) -> Attempt | None:
+    """A failure may need Triton or an NVIDIA library merely to be there, which no lean run can show."""
+    miss = next((each for each in misses if each.passed), None)
+    if not miss or report.variant == "cpu" or not any(each.run.lean for each in miss.samples):
+        return None
+    evidence = miss.hypothesis.evidence
+    whole = evidence.of(evidence.experiment.but(full=True))
+    return replace(miss, hypothesis=replace(miss.hypothesis, evidence=whole))
 
 
 def _run(attempt: Attempt) -> Signature | None:
@@ -152,7 +205,7 @@ def _run(attempt: Attempt) -> Signature | None:
     return found if isinstance(found, Signature) else None
 
 
-def _accept(attempt: Attempt, signature: Signature) -> Point:
+def _accept(attempt: Attempt, signature: Signature, report: Report | None) -> Point:
     hypothesis, candidate, point = attempt.hypothesis, attempt.candidate, attempt.start.point
     evidence, subject = hypothesis.evidence, hypothesis.subject
     evidence.adopt(signature)
@@ -163,7 +216,11 @@ def _accept(attempt: Attempt, signature: Signature) -> Point:
     point = point.only(candidate)
     evidence.show([point])
     _describe(hypothesis, candidate)
+    if report:
+        _check_later_claim(attempt, signature, report)
     evidence.emit(Matched(signature.description, not signature.needs_comparison))
+    if report and report.symptom.kind != "none" and isinstance(signature, Raises) and not signature.described:
+        evidence.emit(note("failure-undescribed"))
     _learn_failure_rate(attempt)
     if point.commit and subject.bad and not subject.bad[0].flagged:
         # The search goes on from the release under the reporter's own commit, if that fails too.
@@ -171,6 +228,25 @@ def _accept(attempt: Attempt, signature: Signature) -> Point:
         if release and evidence.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
             return plain.only(evidence.chosen(plain))
     return point
+
+
+def _check_later_claim(attempt: Attempt, signature: Signature, report: Report) -> None:
+    """A report may quote an old release's error beside its own trouble. Bisecting that would find a false fix."""
+    hypothesis, release = attempt.hypothesis, attempt.release
+    subject, evidence = hypothesis.subject, hypothesis.evidence
+    stated = report.latest_bad.get(subject.package)
+    if not release or not stated or signature.needs_comparison or any(each.flagged for each in subject.bad):
+        return
+    later = find_release(hypothesis.candidates, subject.package, stated)
+    if not later or not later.pythons or later.number <= release.number:
+        return
+    if (
+        evidence.settle(point := hypothesis.candidates.series(subject.package).point(later), CLAIM_DOUBT)
+        == "good"
+    ):
+        evidence.emit(Suggested(f"--bad={release.version}"))
+        facts = {"name": attempt.start.point.name, "later": point.label, "failure": signature.description}
+        raise Inconclusive(note("error-of-another-version", **facts))
 
 
 def _learn_failure_rate(attempt: Attempt) -> None:
@@ -193,7 +269,9 @@ def _learn_failure_rate(attempt: Attempt) -> None:
 
 def _worth_another_run(attempt: Attempt, request: Request) -> bool:
     runs, seconds = PATIENCE_IF_INTERMITTENT if request.report.symptom.intermittent else PATIENCE
-    count = len(attempt.samples)
+    count = attempt.passes
+    if not attempt.passed:
+        return False
     if request.options.runs:
         return count < request.options.runs
     return count < LEAST_TRIES or (
@@ -211,17 +289,19 @@ def _describe(hypothesis: Hypothesis, candidate: Candidate) -> None:
     evidence.emit(Prepared(evidence.experiment.repro, candidate, versions))
 
 
-def _explain_misses(misses: Sequence[Attempt], request: Request, *, is_confined: bool) -> None:
+def _explain_misses(
+    misses: Sequence[Attempt], request: Request, *, is_confined: bool, lacks_full: bool
+) -> None:
     miss = next((each for each in misses if each.passed), misses[0])
     hypothesis, point, runs, emit = (
         miss.hypothesis,
         miss.start.point,
-        len(miss.samples),
+        miss.passes,
         miss.hypothesis.evidence.emit,
     )
     _describe(hypothesis, miss.candidate)
     hypothesis.evidence.show([point.only(miss.candidate)])
-    if not any(each.passed and each.hypothesis is misses[0].hypothesis for each in misses):
+    if not any(each.passed and each.is_of(misses[0].hypothesis) for each in misses):
         why: Judgement = next(
             one.judgement for each in misses for one in each.samples if one.judgement.result == "skip"
         )
@@ -233,8 +313,14 @@ def _explain_misses(misses: Sequence[Attempt], request: Request, *, is_confined:
         raise Rejected(note("bad-passes", version=point.label, runs=runs))
     if request.report.device != "cpu" and request.device == "cpu":
         raise Inconclusive(note("passes-on-cpu", runs=runs))
-    if _may_need_full_install(miss, request.report):
+    if lacks_full:
         emit(Suggested("--full-install"))
+        raise Inconclusive(note("passes-lean", name=point.name, runs=runs))
+    # What came before it on the same version had more of the report's pins.
+    for earlier in (each for each in misses[: misses.index(miss)] if each.start.point.place == point.place):
+        if (why := earlier.samples[-1].judgement).code != "unavailable":
+            raise Inconclusive(note("passes-without-pins", name=point.name, why=why.reason))
+        emit(note("pins-dropped", name=point.name))
     if not miss.start.as_reported:
         if not is_confined:
             emit(Suggested("--bad=VERSION"))
@@ -246,31 +332,10 @@ def _explain_misses(misses: Sequence[Attempt], request: Request, *, is_confined:
         _try_the_newest(hypothesis, point)
 
 
-def _may_need_full_install(miss: Attempt, report: Report) -> bool:
-    """Whether the runs left out something that the report speaks of.
-
-    Its list of installed packages does not count, as nearly every one has them all.
-    """
-    if not any(each.run.lean for each in miss.samples):
-        return False
-    if not (omitted := miss.hypothesis.evidence.environments.plan(miss.candidate).omitted):
-        return False
-    symptom = report.symptom
-    texts = [
-        report.title,
-        *((symptom.raised.type, symptom.raised.message) if symptom.raised else ()),
-        *(each.text for each in (*symptom.actual, *symptom.expected)),
-        *(frame.file for each in report.sightings for frame in each.frames),
-    ]
-    # People write Triton and cuBLAS, where the files are called triton and libcublas.
-    names = (*omitted.modules, *omitted.libraries, *chain(*omitted.libraries.values()))
-    return omitted.but(modules=tuple(map(str.lower, names))).is_named_in("\n".join(texts).lower())
-
-
 def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
     evidence, candidates = hypothesis.evidence, hypothesis.candidates
     point = newest_of(release_line(candidates, candidates.series(passed.package), [passed]))[-1]
-    if point != passed:
+    if point.place != passed.place:
         evidence.emit(Entered("newest"))
         evidence.announce([point])
         evidence.observe([point := point.only(point.choices[0])], here=True)

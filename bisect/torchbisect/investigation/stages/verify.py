@@ -18,15 +18,15 @@ from torchbisect.investigation.events import Entered, Note, Suggested, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords, released_before
 from torchbisect.investigation.points import Edge, Point, fixed_point
-from torchbisect.investigation.proof import avoids_the_failure
-from torchbisect.investigation.stages.find_commit import first_flip
+from torchbisect.investigation.stages.find_commit import proved_commit
 from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.investigation.work import why_no_work
 from torchbisect.judge.printed import Prints
 from torchbisect.options import Compile
 from torchbisect.probe import Candidate, Symbol
 
 NIGHTLY_GAP = timedelta(days=7)
-_UNCARRIED = ("fix-uncarried", "fix-beyond-grafts", "fix-needs-build")
+_UNCARRIED = ("fix-uncarried", "fix-undecided", "fix-beyond-grafts", "fix-needs-build")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Answer:
     fixes: bool | None
     why: Note
     is_weak: bool = False
-    """A later commit would explain it just as well, so any other answer goes first."""
+    """Another commit would explain the run just as well, so any other answer goes first, and alone it is no answer."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,14 @@ class Verification:
             commits, name = self._range(wheel, wheel), f"{self.package} {wheel.version(self.package)}"
             without, with_ = (_first(commits.overlay(each, [wheel])) for each in (base, commit))
             found = self._between(without, with_, note("carried-whole", name=name), is_exact=True)
+            holds, gap = self._holds(wheel), self._native_gap(wheel)
+            # The change may rely on native code that has landed since the wheel was built.
+            if found and found.fixes is False and gap:
+                found = replace(found, is_weak=found.is_weak or not holds)
+            elif found:
+                found = replace(found, is_weak=False)
             if found and not found.is_weak:
                 return found
-            holds = self._holds(wheel)
             patched = commits.undone(commit) if holds else commits.applied(commit)
             how = note("carried-undone", name=name) if holds else note("carried-applied", name=name)
             found = found or self._between(*patched, how)
@@ -128,7 +133,8 @@ class Verification:
                 # What it adds elsewhere may be the fix.
                 found = found if found and found.fixes else None
             if found:
-                answers.append(replace(found, is_weak=found.is_weak or (holds and found.fixes is False)))
+                is_weak = found.fixes is False and (holds or gap)
+                answers.append(replace(found, is_weak=found.is_weak or is_weak))
         return _together(answers)
 
     def _natively(self, bad: Point, compiles: Compile) -> Answer | None:
@@ -161,7 +167,8 @@ class Verification:
             elif flip := grafts.flip(side, suspect, every_way=side == OLDER):
                 answers.append(self._checked(flip.edge, how))
             elif flip is False:
-                answers.append(Answer(False, fails if side == OLDER else unneeded, side == NEWER))
+                is_weak = side == NEWER or self._native_gap(wheel)
+                answers.append(Answer(False, fails if side == OLDER else unneeded, is_weak))
         for fault in grafts.faults.values():
             self.evidence.emit(fault)
         return _together(answers)
@@ -175,20 +182,17 @@ class Verification:
         if not (before := sides.get((False, "bad"))) or not (after := sides.get((True, "good"))):
             return None
         self.evidence.emit(Entered("commits"))
-        if not (
-            flip := first_flip(Edge("fixed", before, after), self.evidence, may_graft=compiles != "none")
-        ):
+        edge = Edge("fixed", before, after)
+        if not (commit := proved_commit(edge, self.evidence, may_graft=compiles != "none")):
             return None
         history, proposal = self.evidence.environments.history(self.package), self.proposal
-        own = history.is_ancestor(flip.commit, proposal.head) and not history.is_ancestor(
-            flip.commit, proposal.base
-        )
+        own = history.is_ancestor(commit, proposal.head) and not history.is_ancestor(commit, proposal.base)
         # The merge that brought the change in is the change itself.
-        if own or history.is_ancestor(proposal.head, flip.commit) != history.is_ancestor(
-            proposal.head, f"{flip.commit}^"
+        if own or history.is_ancestor(proposal.head, commit) != history.is_ancestor(
+            proposal.head, f"{commit}^"
         ):
             return None
-        return Answer(False, note("fix-is-elsewhere", commit=flip.commit))
+        return Answer(False, note("fix-is-elsewhere", commit=commit))
 
     def _by_building(self) -> Answer | None:
         wheel = self._choices(self.releases[0])[0]
@@ -225,8 +229,8 @@ class Verification:
         return Answer(False, note("fix-fails", how=how)) if evidence.state(with_) == "bad" else None
 
     def _checked(self, edge: Edge, how: Note) -> Answer:
-        if avoids_the_failure(edge, self.evidence):
-            return Answer(None, note("fix-avoids-the-failure", how=how))
+        if why := why_no_work(edge, self.evidence):
+            return Answer(None, note("fix-avoids-the-failure", how=how, why=why))
         if isinstance(signature := self.evidence.signature, Prints) and not signature.knows_a_pass:
             return Answer(None, note("fix-only-changes", how=how))
         bad, good = self.evidence.counts(edge)
@@ -253,6 +257,15 @@ class Verification:
             place and environments.history(self.package).is_ancestor(self.proposal.head, place.commit)
         )
 
+    def _native_gap(self, wheel: Candidate) -> bool:
+        """Whether native code changed between the wheel and the change's base, so that their binaries differ."""
+        environments = self.evidence.environments
+        history, place = environments.history(self.package), environments.place(self.package, wheel)
+        ours = self.proposal.head if self._holds(wheel) else self.proposal.base
+        if not place or not (fork := history.merge_base(place.commit, ours)):
+            return True
+        return any(each.native for end in (place.commit, ours) for each in history.between(fork, end))
+
     def _range(self, older: Candidate, newer: Candidate) -> CommitRange:
         environments = self.evidence.environments
         history = environments.history(self.package)
@@ -277,4 +290,6 @@ def _together(answers: Sequence[Answer]) -> Answer:
     firm = [each for each in answers if not each.is_weak]
     if len({each.fixes for each in firm}) > 1:
         return Answer(None, note("fix-disagrees", one=firm[0].why, other=firm[-1].why))
-    return next(iter(firm or answers), Answer(None, note("fix-uncarried")))
+    if answers and not firm:
+        return Answer(None, note("fix-undecided", seen=answers[0].why))
+    return next(iter(firm), Answer(None, note("fix-uncarried")))

@@ -8,14 +8,25 @@ from torchbisect.report.prose import english, keywords
 from torchbisect.report.prose.quoted_values import Wording
 from torchbisect.report.structure.pieces import Message
 
+_NOT_THE_BUG = (
+    r"unrelated|\b(?:rightly|correctly|properly|duly) (?:says|raises|throws|rejects|refuses|reports|errors|fails)"
+    r"|\b(?:raises|throws|rejects|refuses|errors|fails)\b[^.,;]{0,40},? as (?:expected|it should)"
+    r"|\bthe (?:right|proper|correct|expected) (?:error|exception)"
+)
 SIDE_EXPERIMENT = re.compile(
-    r"work-? ?around|I (?:also|then) tried|if I .{0,80}instead|unrelated"
-    r"|(?:different|another) (?:error|exception)|as (?:expected|it should)|correctly|properly"
-    r"|for comparison",
+    r"work-? ?around|I (?:also|then) tried|if I .{0,80}instead|(?:different|another) (?:error|exception)"
+    rf"|as (?:expected|it should)|correctly|properly|for comparison|{_NOT_THE_BUG}",
     re.I,
 )
 _IDENTIFIER = re.compile(r"\w*(?:[a-z]_[a-z]|[a-z][A-Z]|__)\w*")
 _LONGEST = 200_000
+
+
+def disowns(sentence: str) -> bool:
+    """Whether the sentence says of the error that it shows that it is right, or has nothing to do with the bug."""
+    clause = re.split(r"\b(?:but|whereas|while|instead of)\b", english.SPAN.sub("it", sentence))[-1]
+    found = re.search(_NOT_THE_BUG, clause, re.I)
+    return bool(found) and not english.negated(clause, found.start() if found else 0)
 
 
 def with_complaint(symptom: Symptom, title: str, own: list[Message], wording: Wording) -> Symptom:

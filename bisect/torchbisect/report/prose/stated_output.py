@@ -133,7 +133,7 @@ class StatedReader:
 
     def _comments(self, piece: Piece) -> None:
         comments: list[tuple[str, bool]] = []
-        shows, unclosed = False, 0
+        shows, unclosed, trailing = False, 0, list[str]()
         for line in piece.text.split("\n"):
             comment = syntax.comment_of(line) if "#" in line else ""
             if not line.lstrip().startswith("#"):
@@ -143,8 +143,11 @@ class StatedReader:
                 comments[-1] = (f"{comments[-1][0]}\n{comment}", comments[-1][1])
             elif comment:
                 comments.append((comment, shows))
+                trailing += [comment] * (shows and not line.lstrip().startswith("#"))
                 unclosed = 0
             unclosed += sum(map(comment.count, "([")) - sum(map(comment.count, ")]"))
+        if self.in_comments == "actual" and self._wishes_beside_bare_values(trailing):
+            return
         found, texts = self.found[which := self.in_comments], list[str]()
         start = len(found)
         for comment, shown in comments:
@@ -156,6 +159,25 @@ class StatedReader:
         if len(set(texts)) < len(texts) or (which == "expected" and texts):
             del found[start:]
             self._add(which, "\n".join(texts))
+
+    def _wishes_beside_bare_values(self, comments: list[str]) -> bool:
+        """Beside a comment that only says what should be printed, a bare value may be right or wrong.
+
+        All of them in order are then given as both, so that output which bears them all out proves nothing.
+        """
+        values, bare, wishes = list[str](), 0, 0
+        for comment in (_ARROW.sub("", each) for each in comments):
+            said = list(self.wording.read(comment[:1000]))
+            if VALUES.fullmatch(comment):
+                values, bare = [*values, comment], bare + 1
+            elif [which for which, _ in said] == ["expected"] and not VALUES.match(comment):
+                values, wishes = [*values, said[0][1].text], wishes + 1
+            elif said or VALUES.match(comment):
+                return False
+        if bare and wishes:
+            self._add("actual", "\n".join(values))
+            self._add("expected", "\n".join(values))
+        return bool(bare and wishes)
 
     def _comment(self, comment: str, after_output: bool) -> None:
         opening = VALUES.match(comment)

@@ -4,7 +4,7 @@ import re
 
 from torchbisect.report.model import Symptom, SymptomKind
 from torchbisect.report.prose import english, keywords, measurements, severity, signals
-from torchbisect.report.prose.complaint import SIDE_EXPERIMENT
+from torchbisect.report.prose.complaint import SIDE_EXPERIMENT, disowns
 from torchbisect.report.structure import syntax, tracebacks
 from torchbisect.report.structure.pieces import Message
 from torchbisect.values import Raised
@@ -174,7 +174,11 @@ class _Evidence:
         )
 
     def _pasted_exception(self) -> Raised | None:
-        errors = [piece for piece in self.message.of("error") if piece.log.exceptions]
+        errors = [
+            piece
+            for piece in self.message.of("error")
+            if piece.log.exceptions and not disowns(english.last_sentence(piece.before))
+        ]
         # Under "Expected behavior" an exception is wanted, not seen, unless it has a traceback and nothing else does.
         errors = [each for each in errors if not re.match(r"(?i)expected", each.heading)] or [
             each for each in errors if each.log.stacks and self.said in (None, "exception")
@@ -189,9 +193,7 @@ class _Evidence:
             return raised.but(message=raised.message.partition("\n")[0].removesuffix('"""'))
         output = "\n".join(piece.text for piece in self.message.of("output"))
         for text in (self.words, output, self.title):
-            inline = [
-                each for at, each in tracebacks.inline_exceptions(text) if not keywords.wished(text, at)
-            ]
+            inline = [each for at, each in tracebacks.inline_exceptions(text) if _is_complained_of(text, at)]
             if inline:
                 return inline[-1]
         return None
@@ -199,7 +201,7 @@ class _Evidence:
     def _named_exception(self) -> Raised | None:
         for text in (self.title, self.words):
             for named in _NAMED.finditer(text):
-                if not english.negated(text, named.start()) and not keywords.wished(text, named.start()):
+                if not english.negated(text, named.start()) and _is_complained_of(text, named.start()):
                     return Raised(type=named[1])
         return None
 
@@ -219,6 +221,10 @@ class _Evidence:
         return max(
             logged, key=lambda each: len(words & _long_words(f"{each.type} {each.message}")), default=None
         )
+
+
+def _is_complained_of(text: str, at: int) -> bool:
+    return not keywords.wished(text, at) and not disowns(english.last_sentence(text[max(0, at - 200) : at]))
 
 
 def _long_words(text: str) -> set[str]:

@@ -30,6 +30,8 @@ class Versions:
     day: date | None = None
     """Of the newest nightly that the opening post names."""
     pins: dict[str, str] = field(default_factory=dict)
+    mentioned: dict[str, str] = field(default_factory=dict)
+    latest_bad: dict[str, str] = field(default_factory=dict)
     built_from: dict[str, str] = field(default_factory=dict)
     python: str | None = None
     local: str = ""
@@ -128,6 +130,8 @@ def _settle(found: list[Mention], names: Names) -> Versions:
             pin = used or (bad[0] if bad else None)
             if pin and (pin.standing == "listed" or (names.is_known(package) and pin.version.count(".") > 1)):
                 result.pins[package] = pin.version
+            elif pin:
+                result.mentioned[package] = pin.version
             continue
         if good:
             result.good[package] = max(_specific(good), key=_order).version
@@ -135,6 +139,7 @@ def _settle(found: list[Mention], names: Names) -> Versions:
             result.installed[package] = used.version
         if bad:
             result.bad[package] = version = min(_specific(bad), key=_order).version
+            result.latest_bad[package] = max(_specific(bad), key=_order).version
             local = next((each.local for each in bad if each.local and each.version == version), "")
             if commit := re.match(r"(?:git)?([0-9a-f]{7,40})(?:\.|$)", local):
                 result.built_from[package] = commit[1]

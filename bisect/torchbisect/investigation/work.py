@@ -1,0 +1,81 @@
+"""Whether the side that passes did the work that fails on the other, or only got round it."""
+
+import ast
+import re
+
+from torchbisect.investigation.events import Note, note
+from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.points import Edge
+from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.silenced import only_warns
+from torchbisect.probe import SCRIPT, Run, Trace
+from torchbisect.report.structure import syntax
+
+_BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
+# Compiled code runs without passing through the script's lines.
+_COMPILES = re.compile(r"compile|dynamo|jit\.|export")
+NOT_TRACED = note("work-untraced")
+
+
+def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
+    """None only if the good side was seen to run the script's lines that failed, and to hush up no such error."""
+    script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
+    if not failure or not evidence.signature:
+        return NOT_TRACED
+    passes = [
+        each.run for each in evidence.samples(evidence.chosen(edge.good)) if each.judgement.result == "good"
+    ]
+    # Before a regression, a warning is usually the notice that the error was coming.
+    if edge.change == "fixed" and any(only_warns(evidence.signature, run) for run in passes):
+        return note("work-only-warns")
+    if not (trace := _passing_trace(edge, evidence)):
+        return NOT_TRACED
+    if not (lines := _failing_lines(failure.run)):
+        return _why_idle(trace, edge, evidence)
+    due = set(lines[:1] if _COMPILES.search(script) else lines) if _BRANCHES.search(script) else set()
+    # A command-line program ends by an exit when all is well, and the script then has nothing left to do.
+    may_exit = edge.change == "regression" and _is_last_call(script, lines[-1])
+    if (lines[-1] in trace.exit_lines and not may_exit) or not due <= set(trace.script_lines):
+        return note("work-avoided")
+    return None
+
+
+def _why_idle(good: Trace, edge: Edge, evidence: Evidence) -> Note | None:
+    """With no failing line to go by, the good side must get as far as the bad side, and call into the package."""
+    modules = evidence.profiles[edge.package].import_names
+
+    def calls_the_package(trace: Trace) -> bool:
+        return any(path.split("/")[0].removesuffix(".py") in modules for path, _ in trace.functions)
+
+    if calls_the_package(good) and not good.exit_lines:
+        return None
+    if not (bad := evidence.trace(edge.bad)):
+        return NOT_TRACED
+    leaves_early = good.exit_lines and set(good.script_lines) < set(bad.script_lines)
+    is_idle = calls_the_package(bad) and not calls_the_package(good)
+    return note("work-avoided") if leaves_early or is_idle else None
+
+
+def _passing_trace(edge: Edge, evidence: Evidence) -> Trace | None:
+    """None unless the good side passed under tracing too. Tracing spoils a measurement, so a clean end will do."""
+    traced = evidence.traced(edge.good)
+    is_clean = evidence.claim.is_measured and not obstacle(traced.run)
+    return traced.run.trace if traced.judgement.result == "good" or is_clean else None
+
+
+def _failing_lines(run: Run) -> list[int]:
+    """The script's lines that led into a library, outermost first. Its own `raise` only reports the failure."""
+    for frames in (*(raised.frames for raised in (*run.raised[:1], *run.caught[:1])), run.stack):
+        if frames and not (frames[-1].file == SCRIPT and frames[-1].source.startswith(("raise", "assert"))):
+            return [frame.line for frame in frames if frame.file == SCRIPT]
+    return []
+
+
+def _is_last_call(script: str, line: int) -> bool:
+    """Whether the line is the script's last statement, and a single call whose result goes unused."""
+    tree = syntax.parse(script)
+    last = tree.body[-1] if tree and tree.body else None
+    while isinstance(last, ast.If) and not last.orelse:
+        last = last.body[-1]
+    calls = [node for node in ast.walk(last) if isinstance(node, ast.Call)] if last else []
+    return isinstance(last, ast.Expr) and calls == [last.value] and last.lineno <= line
