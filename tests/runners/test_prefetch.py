@@ -25,8 +25,8 @@ else:
 """
 
 
-def test_each_probe_of_a_release_search_runs_while_the_next_wheel_comes(world):
-    following = {16: 0, 0: 8, 8: 4, 4: 6, 6: 5}
+def test_each_probe_of_a_release_search_runs_while_the_likeliest_next_wheel_comes(world):
+    following = {16: 0, 0: 8, 8: 4, 6: 5}
 
     def core(commit):
         waits = WAITS_FOR.format(cache=world.cache_dir, number=following.get(commit, commit))
@@ -59,6 +59,15 @@ def test_one_guess_is_fetched_at_a_time_until_it_comes_true(world, stalled):
     prefetcher.want([second], running=[first])
     _wait_until(lambda: not store.absent_bytes(second))
     assert store.absent_bytes(first)
+
+
+def test_no_second_guess_is_fetched_however_long_the_probe_runs(world, stalled):
+    prefetcher, store, first, second = stalled
+    prefetcher.want([second, first])
+    _wait_until(lambda: not store.absent_bytes(second))
+    prefetcher.want([second, first])
+    time.sleep(0.5)
+    assert not _asked_for(world, "1.1.0")
 
 
 def test_holding_back_new_guesses_does_not_cut_off_one_under_way(world, stalled):

@@ -22,22 +22,22 @@ class Prefetcher:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._changed = threading.Condition()
-        self._waiting: list[Candidate] = []
+        self._waiting: Candidate | None = None
         self._running: Sequence[Candidate] = ()
         self._downloads: dict[Candidate, threading.Event] = {}
 
     def want(
         self, candidates: Sequence[Candidate], running: Sequence[Candidate] = (), *, start: bool = True
     ) -> None:
-        """Fetch `candidates` in turn, and give up a download that is neither among them nor `running`.
+        """Fetch the first of `candidates` that is not `running`, and give up a download that is neither.
 
+        The later ones are left, because they run only if the search goes their way or lasts that long.
         Without `start`, those under way go on and no other begins.
         """
         with self._changed:
             self._running = running
-            self._waiting = [
-                each for each in candidates if start and each not in (*running, *self._downloads)
-            ]
+            likeliest = next((each for each in candidates if each not in running), None)
+            self._waiting = likeliest if start and likeliest not in self._downloads else None
             for candidate, stop in self._downloads.items():
                 if candidate not in (*candidates, *running):
                     stop.set()
@@ -53,7 +53,7 @@ class Prefetcher:
 
     def _start_next(self) -> None:
         if self._waiting and all(candidate in self._running for candidate in self._downloads):
-            candidate = self._waiting.pop(0)
+            candidate, self._waiting = self._waiting, None
             stop = self._downloads[candidate] = threading.Event()
             threading.Thread(target=self._download, args=(candidate, stop), daemon=True).start()
 
