@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
 from torchbisect.errors import Stopped, Unavailable
 from torchbisect.probe import SCRIPT, Candidate, Environment, Probe, Run
+from torchbisect.runners.inductor import WarmStarts
 from torchbisect.runners.prefetch import Prefetcher
-from torchbisect.sandbox.job import Supplies
+from torchbisect.sandbox.job import Supplies, Warm
 from torchbisect.services import Services
 from torchbisect.values import digest
 
@@ -32,9 +34,10 @@ class LocalRunner:
         self._upcoming: Sequence[Candidate] = ()
         self._running: Sequence[Candidate] = ()
         self._store.traffic.on_download = services.on_download
-        self._last_imported: Sequence[str] = ()
+        self._imported: frozenset[str] = frozenset()
         self._downloaders: dict[str, Downloader] = {}
         self._used: set[Path] = set()
+        self._warm_starts = WarmStarts(services)
         self._prefetcher = Prefetcher(services)
         services.held.callback(self._prefetcher.close)
         self._compiler = services.held.enter_context(ThreadPoolExecutor(1, "bytecode"))
@@ -94,14 +97,29 @@ class LocalRunner:
         inputs = {each: self._services.cache.root / each.entry for each in probe.inputs}
         return Supplies(inputs, self._downloader(probe).downloads)
 
-    def _run_supplied(self, probe: Probe, environments: Sequence[Environment]) -> Run:
+    def _run_supplied(self, probe: Probe, environments: Sequence[Environment], warm: Warm | None) -> Run:
         """A run that asks for a new download is void, and is repeated once that has been fetched or refused."""
         while True:
-            supplies = self._supplies(probe)
+            supplies = self._supplies(probe)._replace(warm=warm)
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._services.sandbox.run(probe, environments, gpu, supplies)
             if not run.downloads or not self._downloader(probe).fetch(run.downloads, supplies.downloads):
                 return run
+
+    def _prepare(self, probe: Probe, folder: Path, needed: str, *, full: bool) -> bool:
+        """Run a script of our own that fills `folder`, unless its packages lack the file `needed`."""
+        with self._store.hold(probe.steps[0].candidate, full=full) as held:
+            if not (held.environment.site_packages / needed).exists():
+                return False
+            self._compile_ahead(held)
+            with self._turn(["machine"], shared=True):
+                run = self._services.sandbox.run(
+                    probe, [held.environment], None, Supplies(writable=(folder,))
+                )
+            # The probe that is waiting will import much the same.
+            self._imported = self._imported.union(run.imported)
+            held.compile(run.imported)
+        return run.exit_code == 0
 
     def _needs_full_install(self, probe: Probe) -> bool:
         if probe.full or probe.device != "cpu":
@@ -115,6 +133,7 @@ class LocalRunner:
         with ExitStack() as held:
             try:
                 full = full or self._needs_full_install(probe)
+                start = held.enter_context(self._warm_starts.hold(probe, partial(self._prepare, full=full)))
                 environments = [
                     held.enter_context(self._store.hold(step.candidate, full=full)) for step in probe.steps
                 ]
@@ -127,10 +146,14 @@ class LocalRunner:
             else:
                 # A search that the cache has served so far is steered towards what else it holds.
                 self._prefetcher.want(self._upcoming, self._running, start=not self._store.is_warm)
-            run = self._run_supplied(probe, [each.environment for each in environments])
-            if not run.lean and any(each.environment.omitted for each in environments):
+            made = [each.environment for each in environments]
+            run = self._run_supplied(probe, made, start.warm if start else None)
+            if start and start.may_have_changed(run):
+                run = self._run_supplied(probe, made, start.certain)
+            if not run.lean and any(each.omitted for each in made):
                 return None
-            self._last_imported = run.imported
+            self._warm_starts.learn(probe, run)
+            self._imported = self._imported.union(run.imported)
             self._compiling = [future for future in self._compiling if not future.done()]
             self._compiling.append(
                 self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)
@@ -138,10 +161,10 @@ class LocalRunner:
             return run.but(imported=())
 
     def _compile_ahead(self, held: Held) -> None:
-        """A new version imports much what the last did. The run would compile that, and could not keep it."""
+        """A new version imports much what earlier ones did. The run would compile that, and could not keep it."""
         if held.environment.root not in self._used:
             self._used.add(held.environment.root)
-            held.compile(self._last_imported)
+            held.compile(self._imported)
 
     def _compile(self, held: ExitStack, environment: Held, run: Run) -> None:
         with held:

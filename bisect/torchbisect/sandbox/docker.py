@@ -123,6 +123,7 @@ def _container(job: Job, image: str, devices: list[DeviceRequest]) -> Container:
         [str(job.environments[0].root / "bin" / "python"), *BOOTSTRAP],
         job.seconds,
         readable=[*(mount for each in job.environments for mount in each.mounts), *job.supplies.folders],
+        writable=job.supplies.writable,
         variables={"LANG": "C.UTF-8"},
         resources={
             "mem_limit": limits.memory,

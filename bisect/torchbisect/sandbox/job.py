@@ -16,6 +16,7 @@ from typing import NamedTuple
 from torchbisect.errors import BadInput, Stopped
 from torchbisect.probe import SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
 from torchbisect.sandbox.limits import Limits
+from torchbisect.values import Value
 
 # Isolated and without `site`, so that no installed package runs in the supervisor.
 BOOTSTRAP = (
@@ -68,15 +69,29 @@ class Downloads(NamedTuple):
     """Why nothing more will be fetched."""
 
 
+class Warm(Value):
+    """What `inside/inductor.py` has prepared for a probe's last step."""
+
+    trials: tuple[str, ...]
+    """The keys of the trials of instruction sets that are known to pass."""
+    folder: Path | None = None
+    """Holds the precompiled headers."""
+
+
 class Supplies(NamedTuple):
-    """The folders on this machine that a probe reads, beyond its environments."""
+    """The folders on this machine that a probe uses, beyond its environments."""
 
     inputs: dict[Input, Path] = {}
     downloads: Downloads = Downloads()
+    warm: Warm | None = None
+    writable: tuple[Path, ...] = ()
+    """Never for a probe that holds any code of a report."""
 
     @property
     def folders(self) -> list[Path]:
-        return [*self.inputs.values(), *self.downloads.fetched.values()]
+        """Those that it only reads."""
+        warm = [self.warm.folder] if self.warm and self.warm.folder else []
+        return [*self.inputs.values(), *self.downloads.fetched.values(), *warm]
 
 
 NO_SUPPLIES = Supplies()
@@ -116,7 +131,14 @@ class Job:
         return len(self.stages) * self.probe.timeout + GRACE_SECONDS
 
     def encode(self) -> bytes:
-        helpers = ("sitecustomize.py", "observer.py", "tracer.py", "mirror.py", "cuda_check.py")
+        helpers = (
+            "sitecustomize.py",
+            "observer.py",
+            "tracer.py",
+            "mirror.py",
+            "inductor.py",
+            "cuda_check.py",
+        )
         files = {f"{self.top}/observer/{name}": inside(name) for name in helpers}
         files |= {f"{self.work}/{_checked(name)}": text for name, text in self.probe.files.items()}
         message = {
@@ -125,15 +147,7 @@ class Job:
             "work": self.work,
             "folders": [self.work, f"{self.top}/tmp", f"{self.top}/home"],
             "files": files,
-            "inputs": [
-                # Only a mount keeps the repro from writing through a link into the cache.
-                (
-                    str(folder / each.CONTENT),
-                    f"{self.work}/{each.place}",
-                    self.contained and not each.writable,
-                )
-                for each, folder in self.supplies.inputs.items()
-            ],
+            "inputs": list(self._placed()),
             "steps": [self._stage(index, check) for index, check in self.stages],
             "timeout": self.probe.timeout,
             "limits": self.limits.model_dump(),
@@ -145,6 +159,20 @@ class Job:
         }
         return json.dumps(message).encode() + b"\n"
 
+    def _placed(self) -> Iterator[tuple[str, str, bool]]:
+        """Each supply, where the probe finds it, and whether that is a link or a copy.
+
+        Only a mount keeps the repro from writing through a link into the cache.
+        """
+        for each, folder in self.supplies.inputs.items():
+            yield (
+                str(folder / each.CONTENT),
+                f"{self.work}/{each.place}",
+                self.contained and not each.writable,
+            )
+        if (warm := self.supplies.warm) and warm.folder:
+            yield str(warm.folder), f"{self.top}/warm", self.contained
+
     def _stage(self, index: int, check: bool) -> dict[str, object]:
         variables = self._variables(index)
         records = f"{self.top}/records/{index}"
@@ -153,7 +181,7 @@ class Job:
             return {"command": command, "variables": variables, "records": records}
         omitted, downloads = self.environments[index].omitted, self.supplies.downloads
         fetched = {url: str(folder) for url, folder in downloads.fetched.items()}
-        settings = {
+        settings: dict[str, object] = {
             "records": records,
             "work": self.work,
             "script": SCRIPT,
@@ -168,10 +196,12 @@ class Job:
         own = [
             os.path.normpath(f"{self.work}/{name}") for each in self.probe.inputs for name in each.import_from
         ]
-        variables["TORCHBISECT_OBSERVE"] = json.dumps(settings)
         variables["PYTHONPATH"] = _joined(
             ":".join([f"{self.top}/observer", *own]), variables.get("PYTHONPATH")
         )
+        if (warm := self.supplies.warm) and index == len(self.probe.steps) - 1:
+            settings["warm"] = {"trials": warm.trials, "folder": f"{self.top}/warm", "variables": variables}
+        variables = variables | {"TORCHBISECT_OBSERVE": json.dumps(settings)}
         return {"command": self.probe.steps[index].command, "variables": variables, "records": records}
 
     def _variables(self, index: int) -> dict[str, str]:

@@ -103,9 +103,13 @@ class LocalSandbox:
                 supervisor.wait()
 
 
+def host_compiler() -> str | None:
+    return shutil.which("g++", path=SYSTEM_PATH) or shutil.which("g++")
+
+
 def _host_variables(probe: Probe, gpu: str | None) -> dict[str, str]:
     # Not the user's whole PATH: a `pytest` or `torchrun` found there would test another environment.
-    compiler = shutil.which("g++", path=SYSTEM_PATH) or shutil.which("g++")
+    compiler = host_compiler()
     folders = [*SYSTEM_PATH.split(":"), *([os.path.dirname(compiler)] if compiler else [])]
     variables = {"PATH": ":".join(dict.fromkeys(folders))}
     if probe.device == "cpu":

@@ -28,6 +28,12 @@ def this_machine() -> Hardware:
     )
 
 
+def cpu_flags() -> list[str]:
+    """The processor's model and instruction sets, on which code compiled with `-march=native` depends."""
+    text = Path("/proc/cpuinfo").read_text()
+    return sorted(set(re.findall(r"^(?:model name|flags|CPU part|Features)\s*: (.+)", text, re.MULTILINE)))
+
+
 def _os() -> str:
     with suppress(OSError):
         return f"{platform.system()} ({platform.freedesktop_os_release()['PRETTY_NAME']})"

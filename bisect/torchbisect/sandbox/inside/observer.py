@@ -291,6 +291,8 @@ def start(load):
     if SETTINGS["downloads"]:
         mirror = load("mirror").Mirror(SETTINGS["downloads"], record)
         ON_IMPORT["urllib.request"] = mirror.serve_urllib
+    if "warm" in SETTINGS:
+        ON_IMPORT.update(load("inductor").hooks(SETTINGS["warm"], SITE))
     imports = Imports(tracer, mirror)
     for name in set(ON_IMPORT) & set(sys.modules):
         imports.loaded(name, sys.modules[name])
