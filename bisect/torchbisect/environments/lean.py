@@ -48,7 +48,8 @@ def omitted_from(
         return None
     return Omitted(
         packages=tuple(sorted(packages)),
-        modules=tuple(module for owner in owners for module in owner.gpu_only.modules),
+        # A script or an error that names a hollow library may be about its GPU code, as with a module.
+        modules=tuple(name for owner in owners for name in (*owner.gpu_only.modules, *owner.gpu_only.hollow)),
         libraries={name: each for owner in owners for name, each in owner.gpu_only.libraries.items()},
         optional_in=tuple(module for owner in owners for module in owner.import_names),
     )

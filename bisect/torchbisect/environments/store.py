@@ -12,13 +12,23 @@ from functools import partial
 from pathlib import Path
 
 from torchbisect.builder import Builder
+from torchbisect.catalog.release import Release
 from torchbisect.environments.bytecode import compile_imported
 from torchbisect.environments.holders import Holders
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
-from torchbisect.environments.plan import Plan, Planner
+from torchbisect.environments.plan import Plan, Planner, locked
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
-from torchbisect.environments.venv import assemble, environment_at, held_interpreter, held_wheels, wheel_entry
+from torchbisect.environments.venv import (
+    WHOLE,
+    Hollow,
+    assemble,
+    entry_for,
+    environment_at,
+    held_interpreter,
+    held_wheels,
+    wheel_entry,
+)
 from torchbisect.errors import Stopped
 from torchbisect.grafts.compiler import Compiler
 from torchbisect.histories import Histories
@@ -37,6 +47,7 @@ from torchbisect.values import digest
 OWN_BYTES = 2**20
 # Raised when providers come to install other files for the same source, so that old environments are not reused.
 CHANGES_FORMAT = 2
+NVIDIA_DRIVER = Path("/dev/nvidiactl")
 _LENT: ContextVar[dict[Locked, Path]] = ContextVar("lent")
 
 
@@ -88,13 +99,19 @@ class Store:
 
     def absent_bytes(self, candidate: Candidate, *, full: bool = False) -> int:
         """What would have to be downloaded for it."""
-        wheels = self._plan(candidate, full).installed
-        return sum(wheel.size or 0 for wheel in wheels if not self._cache.has(wheel_entry(wheel)))
+        plan = self._plan(candidate, full)
+        return sum(wheel.size or 0 for wheel in self._absent(plan.installed, self._hollow(plan)))
+
+    def is_cached(self, release: Release, python: str) -> bool:
+        """Whether its wheel is here, whole or hollow."""
+        wheel, package = release.wheel_for(python), release.package
+        hollow = {package: self._planner.catalog.profiles[package].gpu_only.hollow}
+        return bool(wheel and not self._absent([locked(package, wheel)], hollow))
 
     def download(self, candidate: Candidate, stop: threading.Event) -> None:
-        """Fetch the wheels of a guess, which gives way to all that is needed."""
-        wheels = self._plan(candidate, False).installed
-        with held_wheels(Uv(self._cache, self._uv.index_url, stop), wheels, traffic=self.traffic, guess=True):
+        """Prefetch the candidate's wheels. The download pauses while a probe is waiting for others."""
+        plan, uv = self._plan(candidate, False), Uv(self._cache, self._uv.index_url, stop)
+        with held_wheels(uv, plan.installed, traffic=self.traffic, guess=True, hollow=self._hollow(plan)):
             return
 
     def place(self, package: str, candidate: Candidate) -> Placement | None:
@@ -144,7 +161,7 @@ class Store:
             with ThreadPoolExecutor(1) as meanwhile:
                 interpreter = held_interpreter(self._cache, python, host_will_do=not self._in_container)
                 fetching = meanwhile.submit(held.enter_context, interpreter)
-                folders = self._hold_wheels(wheels, plan.candidate, held)
+                folders = self._hold_wheels(wheels, plan.candidate, held, self._hollow(plan))
             prefix = fetching.result()
         with self._lending(dict(zip(wheels, folders, strict=True))):
             return self._assembled(plan, folders, prefix, held)
@@ -196,12 +213,14 @@ class Store:
         lean = (plan.omitted, STAND_IN_FORMAT) if plan.omitted else ()
         return f"environments/{digest(plan.key, wheels, prefix, *lean, *changes)}"
 
-    def _hold_wheels(self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack) -> list[Path]:
+    def _hold_wheels(
+        self, wheels: Sequence[Locked], candidate: Candidate, held: ExitStack, hollow: Hollow | None = None
+    ) -> list[Path]:
         lent = _LENT.get({})
         if all(wheel in lent for wheel in wheels):
             return [lent[wheel] for wheel in wheels]
-        remote = (wheel for wheel in wheels if not wheel.url.startswith("file:"))
-        absent = [wheel for wheel in remote if not self._cache.has(wheel_entry(wheel))]
+        hollow = self._hollow(self._plan(candidate, False)) if hollow is None else hollow
+        absent = self._absent([wheel for wheel in wheels if not wheel.url.startswith("file:")], hollow)
         versions = [wheel for wheel in absent if candidate.source(wheel.name)]
         if versions:
             self.is_warm = False
@@ -210,7 +229,16 @@ class Store:
             self.traffic.priority(wheels),
             self.traffic.reporting(named, absent) if absent else nullcontext(),
         ):
-            return held.enter_context(held_wheels(self._uv, wheels, traffic=self.traffic))
+            return held.enter_context(held_wheels(self._uv, wheels, traffic=self.traffic, hollow=hollow))
+
+    def _absent(self, wheels: Sequence[Locked], hollow: Hollow) -> list[Locked]:
+        return [wheel for wheel in wheels if not self._cache.has(entry_for(self._cache, wheel, hollow))]
+
+    def _hollow(self, plan: Plan) -> Hollow:
+        """Only the driver reads GPU code. A lean run in a container has no driver, but one outside may have."""
+        if not plan.omitted or (not self._in_container and NVIDIA_DRIVER.exists()):
+            return WHOLE
+        return {name: self._planner.catalog.profiles[name].gpu_only.hollow for name in plan.versions}
 
     def _plan(self, candidate: Candidate, full: bool) -> Plan:
         plan = self._planner.plan(candidate)

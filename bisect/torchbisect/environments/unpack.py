@@ -1,6 +1,6 @@
 """A wheel's files, laid out as `pip install --target` would, while the wheel may still be arriving.
 
-Installers read a wheel on one thread, or only once it is whole, and take twice as long over torch.
+Installers read a wheel only once it is whole on the disk, which writes all of it twice.
 """
 
 import csv
@@ -9,15 +9,20 @@ import re
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import PathDistribution
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from isal import isal_zlib
 
+from torchbisect.environments.hollow import HollowWriter
+from torchbisect.environments.stream import Stream
+
 CHUNK_BYTES = 2**18
-THREADS = 3
+LARGEST_PIECE = 2**22
+BLOCK_BYTES = 4096
+# How much of a hollow library is expected to be written.
+HOLLOW_SHARE = 0.3
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _SCHEMES = {"purelib": "", "platlib": "", "data": "", "scripts": "bin/", "headers": "include/"}
 _DATA = re.compile(rf"[^/]+\.data/({'|'.join(_SCHEMES)})/")
@@ -54,41 +59,60 @@ def members_of(archive: zipfile.ZipFile) -> list[Member]:
     return sorted(members.values(), key=lambda member: member.offset)
 
 
-def unpack(wheel: Path, members: Sequence[Member], target: Path, wait_for: Callable[[int], None]) -> None:
-    """`wait_for` returns once that many bytes of `wheel` may be read, and raises to give up."""
+def size_on_disk(members: Sequence[Member], hollow: tuple[str, ...]) -> int:
+    sizes = (member.size * (HOLLOW_SHARE if _is_hollow(member, hollow) else 1) for member in members)
+    return int(sum(sizes)) + BLOCK_BYTES * len(members)
+
+
+def unpack(
+    wheel: IO[bytes] | Stream,
+    members: Sequence[Member],
+    target: Path,
+    checkpoint: Callable[[], None],
+    hollow: tuple[str, ...] = (),
+) -> None:
+    """`wheel` is read once, from front to back. `checkpoint` raises to give up.
+
+    The libraries whose names begin with one of `hollow` are written without their GPU code.
+    """
     for folder in {os.path.dirname(member.name) for member in members}:
         (target / folder).mkdir(parents=True, exist_ok=True)
-    waiting = iter(members)
-    with wheel.open("rb") as file, ThreadPoolExecutor(THREADS) as pool:
+    wheel.seek(0)
 
-        def read(offset: int, size: int) -> bytes:
-            wait_for(offset + size)
-            if len(data := os.pread(file.fileno(), size, offset)) < size:
-                raise zipfile.BadZipFile("it is cut short")
-            return data
+    def read(offset: int, size: int) -> bytes:
+        checkpoint()
+        if offset < wheel.tell():
+            raise zipfile.BadZipFile("its files overlap")
+        wheel.seek(offset)
+        if len(data := wheel.read(size)) < size:
+            raise zipfile.BadZipFile("it is cut short")
+        return data
 
-        def work() -> None:
-            for member in waiting:
-                _extract(member, read, target)
-
-        for worker in [pool.submit(work) for _ in range(THREADS)]:
-            worker.result()
+    for member in members:
+        _extract(member, read, target, hollow=_is_hollow(member, hollow))
     if not (described := list(target.glob("*.dist-info"))):
         raise zipfile.BadZipFile("it has no metadata")
     _write_scripts(described[0], target)
     _update_record(described[0] / "RECORD")
 
 
-def _extract(member: Member, read: Callable[[int, int], bytes], target: Path) -> None:
+def _is_hollow(member: Member, hollow: tuple[str, ...]) -> bool:
+    return member.name.rpartition("/")[2].startswith(hollow)
+
+
+def _extract(member: Member, read: Callable[[int, int], bytes], target: Path, *, hollow: bool) -> None:
     mode, size, crc = 0o777 if member.executable else 0o666, 0, 0
     with open(os.open(f"{target}/{member.name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        sparse = HollowWriter(file.fileno(), member.size) if hollow else None
         for data in _contents(member, read):
             size, crc = size + len(data), isal_zlib.crc32(data, crc)
             if size > member.size:
                 break
-            file.write(data)
-    if (size, crc) != (member.size, member.crc):
-        raise zipfile.BadZipFile("a file in it is damaged")
+            (sparse or file).write(data)
+        if (size, crc) != (member.size, member.crc):
+            raise zipfile.BadZipFile("a file in it is damaged")
+        if sparse:
+            sparse.finish(target / member.name)
 
 
 def _contents(member: Member, read: Callable[[int, int], bytes]) -> Iterator[bytes]:
@@ -97,8 +121,14 @@ def _contents(member: Member, read: Callable[[int, int], bytes]) -> Iterator[byt
     end, inflater = start + member.packed_size, isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
     for offset in range(start, end, CHUNK_BYTES):
         data = read(offset, min(CHUNK_BYTES, end - offset))
+        if not member.deflated:
+            yield data
+            continue
         try:
-            yield inflater.decompress(data) if member.deflated else data
+            # A chunk may hold a thousand times its size, so it is inflated in pieces.
+            while piece := inflater.decompress(data, LARGEST_PIECE):
+                yield piece
+                data = inflater.unconsumed_tail
         except isal_zlib.error:  # type: ignore[misc]  # Its stub calls the class an instance.
             raise zipfile.BadZipFile("a file in it is damaged") from None
 

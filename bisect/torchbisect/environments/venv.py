@@ -3,26 +3,29 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from torchbisect.cache import Cache
 from torchbisect.catalog.http import open_session
 from torchbisect.environments.conda import conda_prefix, python_spec
-from torchbisect.environments.download import install
+from torchbisect.environments.download import Target, install
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.probe import Environment
 from torchbisect.values import digest
 
 UNPACKED_PER_PACKED = 3
-ASSUMED_WHEEL_BYTES = 2**20
 PARALLEL_DOWNLOADS = 6
+Hollow = Mapping[str, tuple[str, ...]]
+"""By package, how the names of the libraries begin whose GPU code may be left out."""
+WHOLE: Hollow = MappingProxyType({})
 
 
 def wheel_entry(wheel: Locked) -> str:
@@ -35,25 +38,38 @@ def wheel_entry(wheel: Locked) -> str:
     return f"wheels/{wheel.name}-{digest(wheel.identity, *origin)}"
 
 
+def entry_for(cache: Cache, wheel: Locked, hollow: Hollow) -> str:
+    """The whole wheel serves every run, so a hollow one is used only where that is absent."""
+    whole, libraries = wheel_entry(wheel), hollow.get(wheel.name)
+    return f"wheels/{wheel.name}-{digest(whole, libraries)}" if libraries and not cache.has(whole) else whole
+
+
 @contextmanager
 def held_wheels(
-    uv: Uv, wheels: Sequence[Locked], *, traffic: Traffic | None = None, guess: bool = False
+    uv: Uv,
+    wheels: Sequence[Locked],
+    *,
+    traffic: Traffic | None = None,
+    guess: bool = False,
+    hollow: Hollow = WHOLE,
 ) -> Iterator[list[Path]]:
     """Hold each wheel's unpacked folder, which suits any Python. Those that are absent come side by side."""
+    names = {wheel: entry_for(uv.cache, wheel, hollow) for wheel in wheels}
     with ExitStack() as held, open_session(uv.stop) as session:
 
-        def make(wheel: Locked, target: Path) -> None:
+        def make(wheel: Locked, folder: Path) -> None:
+            libraries = () if names[wheel] == wheel_entry(wheel) else hollow[wheel.name]
+            target = Target(folder, partial(uv.cache.reserve, folder), libraries)
             with (traffic or Traffic()).transfer(wheel, uv.stop, guess=guess) as transfer:
                 install(wheel, target, session, uv.index_url, transfer)
 
         def hold(wheel: Locked) -> Path:
-            estimate = (wheel.size or ASSUMED_WHEEL_BYTES) * UNPACKED_PER_PACKED
-            return held.enter_context(
-                uv.cache.entry(wheel_entry(wheel), partial(make, wheel), estimate=estimate)
-            )
+            # This much is sure to be needed. The rest is reserved once the wheel's list of files is known.
+            estimate = (wheel.size or 0) // 2
+            return held.enter_context(uv.cache.entry(names[wheel], partial(make, wheel), estimate=estimate))
 
         # What is already here is held first, or making room for the rest could evict it.
-        folders = {wheel: hold(wheel) for wheel in wheels if uv.cache.has(wheel_entry(wheel))}
+        folders = {wheel: hold(wheel) for wheel in wheels if uv.cache.has(names[wheel])}
         absent = sorted(
             (wheel for wheel in wheels if wheel not in folders), key=lambda wheel: -(wheel.size or 0)
         )

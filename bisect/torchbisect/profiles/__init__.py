@@ -33,6 +33,8 @@ class GpuOnly(Value):
     packages: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     libraries: dict[str, tuple[str, ...]] = {}
+    hollow: tuple[str, ...] = ()
+    """How the names of the package's own libraries begin whose GPU code is left out."""
 
 
 class Profile(Value):

@@ -31,6 +31,7 @@ gpu_only:
     - nvidia-nvjitlink*
     - nvidia-nvshmem*
   modules: [triton, nvidia, cuda.bindings]
+  hollow: [libtorch_cuda, libtorch_nvshmem]
   libraries:
     libcublas: [cublas]
     libcublasLt: [cublasLt]
