@@ -25,6 +25,13 @@ class Differences(NamedTuple):
     added: list[str]
 
 
+class _Seen(NamedTuple):
+    stamp: int
+    changed: int
+    links: int
+    checksum: int
+
+
 class Inspector:
     """It reads a file once, and again only when the file's inode has changed.
 
@@ -32,12 +39,15 @@ class Inspector:
     """
 
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[int, int]] = {}
+        self._seen: dict[int, _Seen] = {}
 
     def take(self, folder: Path, names: Iterable[str] | None = None) -> Inventory:
-        """Of all that lies under `folder`, or of those of `names` that exist."""
+        """Of all that lies under `folder`, or of those of `names` that exist.
+
+        A new hard link changes an inode too. Its source was checked just before, so it is not read again.
+        """
         found = _listed(folder) if names is None else _existing(folder, names)
-        return {name: self._checksum(f"{folder}/{name}", status) for name, status in found}
+        return {name: self._checksum(f"{folder}/{name}", status, linked=True) for name, status in found}
 
     def compare(self, known: Inventory, folder: Path) -> Differences:
         unmatched, added, top = dict(known), [], f"{folder}/"
@@ -48,20 +58,24 @@ class Inspector:
                 del unmatched[name]
         return Differences([*unmatched, *_cut_refs(folder)], added)
 
-    def _checksum(self, path: str, status: os.stat_result) -> int:
+    def _checksum(self, path: str, status: os.stat_result, *, linked: bool = False) -> int:
         # The permissions of other users are left out, because they are widened for a container's user.
         kind = stat.S_IFMT(status.st_mode) | status.st_mode & (stat.S_IRUSR | stat.S_IXUSR)
         if stat.S_ISDIR(kind):
             return kind
-        stamp = hash((status.st_dev, status.st_size, status.st_mtime_ns, status.st_ctime_ns, kind))
+        stamp = hash((status.st_dev, status.st_size, status.st_mtime_ns, kind))
         seen = self._seen.get(status.st_ino)
-        if seen is None or seen[0] != stamp:
+        if seen and seen.stamp == stamp and seen.changed == status.st_ctime_ns:
+            return seen.checksum
+        if seen and seen.stamp == stamp and linked and status.st_nlink > seen.links:
+            checksum = seen.checksum
+        else:
             try:
-                seen = stamp, _read(path, kind, status.st_size)
+                checksum = _read(path, kind, status.st_size)
             except OSError:
                 return _UNREADABLE
-            self._seen[status.st_ino] = seen
-        return seen[1]
+        self._seen[status.st_ino] = _Seen(stamp, status.st_ctime_ns, status.st_nlink, checksum)
+        return checksum
 
 
 def scan(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:

@@ -114,7 +114,7 @@ def _download(wheel: Locked, url: str, target: Target, session: requests.Session
     with Stream(_receive(wheel, url, session, transfer), transfer.checkpoint) as stream:
         if members:
             return _unpack_as_it_arrives(stream, members, target, transfer)
-        with tempfile.SpooledTemporaryFile(LARGE_WHEEL_BYTES, dir=target.folder) as file:
+        with tempfile.SpooledTemporaryFile(LARGE_WHEEL_BYTES, dir=str(target.folder)) as file:
             shutil.copyfileobj(stream, file, CHUNK_BYTES)
             on_disk = stream.tell() if stream.tell() > LARGE_WHEEL_BYTES else 0
             return target.fill(file, _listed(file), transfer, beside=on_disk)
