@@ -23,4 +23,4 @@ def read_text_file(path: Path, largest: int = MAX_BYTES) -> str:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > largest:
         raise BadInput(f"{path} is larger than {largest // 10**6} MB, which is the limit.")
-    return decoded(data).replace("\r\n", "\n")
+    return decoded(data).replace("\r\n", "\n").replace("\r", "\n")

@@ -8,7 +8,7 @@ from support.toy import SCRIPT
 from torchbisect.options import parse_options
 from torchbisect.profiles import Profiles
 from torchbisect.projects.declared import read_declared
-from torchbisect.projects.needs import choose_needs
+from torchbisect.projects.needs import choose_needs, private_in_header
 from torchbisect.projects.origins import Origins
 from torchbisect.render.notes import sentence
 
@@ -81,6 +81,7 @@ def test_what_cannot_be_honoured_is_listed_and_spoils_nothing_else(tmp_path, fil
     [
         {"setup.py": 'setup(python_requires=">=3.6.*")'},
         {"setup.cfg": "[options]\npython-requires = >=3.6.*"},
+        {"setup.cfg": "[options]\rpython_requires = '>=3.6'\r"},
         {"pyproject.toml": '[tool.poetry.dependencies]\npython = ">=3.6"'},
     ],
 )
@@ -188,3 +189,20 @@ def test_a_checkout_is_searched_without_asking_the_index_for_its_private_names(w
     assert verdict["findings"][0]["releases"] == ["1.1.0", "1.2.0"]
     assert {"needs-private", "needs-unused", "needs-local"} <= set(verdict["note_codes"])
     assert not [path for _, path, _ in world.index.requests if "acme" in path or "linter" in path]
+
+
+def test_a_member_of_a_workspace_inherits_its_sources(tmp_path):
+    top = "[tool.uv.workspace]\nmembers = ['*']\n[tool.uv.sources]\nacme-core = {workspace = true}"
+    written(tmp_path, {".git/HEAD": "", "pyproject.toml": top})
+    assert chosen(tmp_path / "app", {"pyproject.toml": PROJECT}) == (
+        ["toylib"],
+        {"needs-private": ["acme-core"]},
+    )
+
+
+def test_a_scripts_header_has_sources_too():
+    header = {
+        "dependencies": ["toylib", "acme", "tool @ git+https://git.example/tool"],
+        "tool": {"uv": {"sources": {"acme": {"path": "../acme"}}}},
+    }
+    assert private_in_header(header, Origins(parse_options({}), Profiles())) == {"acme", "tool"}

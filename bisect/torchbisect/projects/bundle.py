@@ -20,11 +20,12 @@ from torchbisect.projects.checkout import checkout_files
 from torchbisect.projects.declared import read_declared
 from torchbisect.projects.imports import imported_from
 from torchbisect.projects.locks import read_lock
-from torchbisect.projects.needs import choose_needs
+from torchbisect.projects.needs import choose_needs, private_in_header
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.projects.requirements import name_in
 from torchbisect.projects.snapshots import COPIED, Snapshots, TooLarge, files_under
 from torchbisect.report.script.analysis import Code
+from torchbisect.report.script.completion import script_header
 from torchbisect.report.script.modules import USUAL_IMPORTS, distribution
 
 # The project's metadata goes here, so that it can ask for its own version as if it were installed.
@@ -150,6 +151,9 @@ class _Gathering:
 
     def withhold_private(self, script: str) -> None:
         """An import, too, would have a private package sought on the index."""
+        if named := private_in_header(script_header(script), self.origins):
+            self.private |= named
+            self.notes.append(note("needs-private", lines=sorted(named)))
         code, public = Code.of(script), {*self.public, *self.profiles.known, "pytest"}
         imported = [distribution(name, self.profiles) for name in (code.modules if code else ())]
         guessed = {name for name in (*imported, *self.bundle.packages) if may_come_from(name, self.private)}

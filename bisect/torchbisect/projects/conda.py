@@ -36,6 +36,7 @@ _ROW = re.compile(r"([\w.-]+) +(\d\S*)(?: +(\S+))?(?: +(\S+))?")
 _SPEC = re.compile(r"(?:(\S+)::)?([\w.-]+)==?(\d[^=\s*]*)(?:=(\S+))?")
 _EXPORTED = re.compile(r"^# (?:\$ conda create --name|platform: )|^[\w.-]+=\d[^=\s]*=\w+$", re.M)
 _ENVIRONMENT = re.compile(r"^dependencies: *\n\s*[-#]", re.M)
+_LARGEST_YAML = 100_000
 
 
 class Package(NamedTuple):
@@ -62,10 +63,16 @@ def is_condas(text: str) -> bool:
 def conda_entries(text: str) -> Iterator[Package | str]:
     """Lines that are no exact conda package come as they are, such as those under `pip:`."""
     if _ENVIRONMENT.search(text):
+        if len(text) > _LARGEST_YAML:
+            raise ValueError(
+                f"it is longer than {_LARGEST_YAML:,} characters, the limit for a conda environment"
+            )
         try:
             entries = yaml.safe_load(text)["dependencies"]
         except (yaml.YAMLError, RecursionError):
             raise ValueError("it is not the YAML that conda env export prints") from None
+        # An alias repeats a list at no cost in length.
+        entries = {id(each): each for each in entries}.values()
     else:
         entries = [line.strip() for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
     for entry in entries:

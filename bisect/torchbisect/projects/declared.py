@@ -3,7 +3,7 @@
 import configparser
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -101,8 +101,15 @@ class Declared:
 
 def read_declared(root: Path) -> Declared:
     declared = Declared()
-    for name, read in (("setup.py", _setup_py), ("setup.cfg", _setup_cfg), ("pyproject.toml", _pyproject)):
-        if (path := root / name).is_file():
+    readers = [(folder / "pyproject.toml", _workspace) for folder in _above(root)]
+    readers += [
+        (root / "setup.py", _setup_py),
+        (root / "setup.cfg", _setup_cfg),
+        (root / "pyproject.toml", _pyproject),
+        (root / "uv.toml", _uv_toml),
+    ]
+    for path, read in readers:
+        if path.is_file():
             try:
                 read(read_text_file(path), root, declared)
             except (
@@ -116,13 +123,37 @@ def read_declared(root: Path) -> Declared:
                 raise BadInput(f"{path} cannot be read: {str(error).splitlines()[0].rstrip('.')}.") from None
     _requirements_files(root, declared)
     try:
-        declared.python = str(SpecifierSet(modernised(declared.python)))
+        declared.python = str(SpecifierSet(modernised(declared.python.strip("\"'"))))
     except InvalidSpecifier:
         declared.unread.append(f"its bound on Python, {declared.python}")
         declared.python = ""
     declared.unread += [name for name in _UNREAD if (root / name).is_file()]
     declared.name = canonicalize_name(declared.name)
     return declared
+
+
+def declared_in_header(header: Mapping[str, Any]) -> Declared:
+    """Of a script, by its PEP 723 table."""
+    declared = Declared(lines=_lines(header.get("dependencies")))
+    with suppress(TypeError, AttributeError, KeyError, ValueError):  # uv would not run such a script either.
+        _uv_sources(header.get("tool", {}).get("uv", {}), declared)
+    return declared
+
+
+def _above(root: Path) -> list[Path]:
+    """The folders from the top of its repository down to its parent."""
+    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    return [each for each in reversed(root.parents) if each.is_relative_to(top)]
+
+
+def _workspace(text: str, root: Path, declared: Declared) -> None:
+    """The members of a uv workspace inherit its sources."""
+    if "workspace" in (uv := tomllib.loads(text).get("tool", {}).get("uv", {})):
+        _uv_sources(uv, declared)
+
+
+def _uv_toml(text: str, root: Path, declared: Declared) -> None:
+    _uv_sources(tomllib.loads(text), declared)
 
 
 def _requirements_files(root: Path, declared: Declared) -> None:

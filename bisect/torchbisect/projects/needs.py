@@ -1,10 +1,11 @@
 """Which of a checkout's dependencies a repro gets, and a note for each one that it does not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -12,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.errors import BadInput
 from torchbisect.investigation.events import Note, note
-from torchbisect.projects.declared import ELSEWHERE, Declared
+from torchbisect.projects.declared import ELSEWHERE, Declared, declared_in_header
 from torchbisect.projects.locks import read_lock
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.projects.requirements import name_in
@@ -38,7 +39,12 @@ def choose_needs(declared: Declared, root: Path, imported: Sequence[str], origin
     named = {each.name for each in main}
     offered = [each for each in offered if each.name not in named]
     elsewhere = {name_in(line) for line in (*unusable, *odd)} - {"", *named}
-    private = _private(declared, root, {*named, *(each.name for each in offered), *imported}, origins)
+    private = _private(
+        declared,
+        [root / name for name in _LOCKS],
+        {*named, *(each.name for each in offered), *imported},
+        origins,
+    )
     private |= elsewhere - origins.profiles.known.keys() - {each.name for each in offered}
     withheld = sorted({each.name for each in (*main, *offered)} & private)
     main, offered = ([each for each in listed if each.name not in private] for listed in (main, offered))
@@ -62,16 +68,25 @@ def choose_needs(declared: Declared, root: Path, imported: Sequence[str], origin
     return Needs(main, taken, private, [note(code, lines=lines) for code, lines in facts.items() if lines])
 
 
+def private_in_header(header: Mapping[str, Any], origins: Origins) -> set[str]:
+    """The dependencies in a script's PEP 723 table that may not be sought on the index."""
+    declared = declared_in_header(header)
+    main, unusable = declared.needs()
+    names = {str(canonicalize_name(each.name)) for each in main}
+    elsewhere = set(map(name_in, unusable)) - {"", *origins.profiles.known}
+    return _private(declared, (), names, origins) & names | elsewhere
+
+
 def _is_used(package: str, imported: Sequence[str]) -> bool:
     """Linters and the like are left out, since one of them with no wheel would stop every run."""
     bare = re.sub(r"^py(?:thon-?)?|-?py(?:thon)?$", "", package)
     return any(may_come_from(name, [package, bare]) for name in imported)
 
 
-def _private(declared: Declared, root: Path, names: set[str], origins: Origins) -> set[str]:
+def _private(declared: Declared, locks: Sequence[Path], names: set[str], origins: Origins) -> set[str]:
     """A lock file in the checkout knows where each package came from, also those that nothing declares."""
     private, public = set[str](), set[str]()
-    for path in (root / name for name in _LOCKS if (root / name).is_file()):
+    for path in filter(Path.is_file, locks):
         with suppress(BadInput):  # It is only a second witness, and nothing is installed from it.
             lock = read_lock(path)
             private |= origins.private(lock.indexes) | lock.foreign.keys()

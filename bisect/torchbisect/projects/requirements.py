@@ -16,7 +16,7 @@ _CHATTER = re.compile(
     r"|(?:.{0,200}[\s$!%>])?(?:pip3? (?:freeze|list)|conda (?:list|env export))\b)"
 )
 # pip freeze writes a package that was installed from a folder as a comment and a path.
-_EDITABLE = re.compile(r"^# Editable [^(\n]*\(([\w.-]+)==.*\n(?:#.*\n)*-e +(.*)", re.M)
+_EDITABLE = re.compile(r"^# Editable [^(\n]*\(([\w.-]+)==.*\n(?:#.*\n){0,3}-e +(.*)", re.M)
 
 
 @dataclass

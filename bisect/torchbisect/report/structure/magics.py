@@ -15,13 +15,14 @@ MAGIC = re.compile(
 _WRAPPING = ("time", "timeit", "capture", "prun", "memit")
 _SHELLS = ("bash", "sh", "shell", "system", "sx", "script")
 _OPTIONS = re.compile(r"^(?:-[nrp] ?\d+ +|-[a-zA-Z] +|--no-raise-error +)*")
-_INSTALL = re.compile(r"\b(pip3?|conda|mamba) +((?:-\S+ +)*)install\b(.*)")
+_INSTALL = re.compile(r"\b(pip3?|conda|mamba) +(?:-\S+ +){0,9}install\b(.*)")
 # IPython runs these without their `%`.
 _BARE = re.compile(
     r"^(?=(?:pip|conda) +(?:-\S+ +)*(?:install|uninstall|list|freeze|show)\b|(?:cd|ls|cat) +[\w./~])", re.M
 )
-# The parser reads a cell again for each command in it, so its work is bounded.
-_MOST_WORK = 400_000
+# The parser reads a cell again for each command in it, so their number is bounded.
+_ESCAPE = re.compile(r"^[ \t]*[%!?,;/]|= *[%!]|\?$", re.M)
+_MOST_ESCAPES = 50
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Cell:
         found = (
             each for command in self.left_out for each in _INSTALL.finditer(command.replace("\\\n", " "))
         )
-        return [f"{each[1]} install{each[3]}" for each in found]
+        return [f"{each[1]} install{each[2]}" for each in found]
 
 
 @lru_cache(256)
@@ -57,7 +58,7 @@ def plain_cell(source: str) -> Cell:
     if not (MAGIC.search(source) or _BARE.search(source)) or syntax.parse(source):
         return Cell(source)
     marked = _BARE.sub("%", source)
-    if len(marked) * len(MAGIC.findall(marked)) > _MOST_WORK:
+    if len(_ESCAPE.findall(marked)) > _MOST_ESCAPES:
         return Cell(source)
     from IPython.core.inputtransformer2 import TransformerManager  # Most reports do without its import.
 
