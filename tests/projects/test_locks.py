@@ -392,6 +392,7 @@ def test_a_name_that_a_lock_takes_from_elsewhere_is_never_sought(world, source):
     verdict = search_files(world, "import acme_core, acme, aa\nassert not aa.BROKEN\n", good, bad)
     assert (verdict.status, "acme_core" in verdict.reason) == ("inconclusive", True)
     assert not [path for _, path, _ in world.index.requests if "acme" in path]
+    assert ("indexes-unused" in verdict.note_codes) == ("private" in source)
 
 
 def test_a_lock_from_an_index_of_its_own_needs_that_index_named(world, monkeypatch):

@@ -20,6 +20,7 @@ from torchbisect.investigation.stages.reproduce import reproduce
 from torchbisect.investigation.stages.starts import Start
 from torchbisect.judge.judgement import Judgement
 from torchbisect.probe import Candidate
+from torchbisect.profiles import Profiles
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.search.groups import Broken, fewest
 
@@ -68,15 +69,12 @@ def reproduce_locked(hypotheses: Sequence[Hypothesis], request: Request) -> Lock
     def starts(hypothesis: Hypothesis) -> Iterator[Start]:
         upgrades, evidence = upgrades_of(hypothesis, request), hypothesis.evidence
         unpinned = [text for lock in upgrades.locks for text in (*lock.loose, *lock.foreign)]
-        origins = Origins(request.options, evidence.profiles)
-        indexes = {
-            url for lock in upgrades.locks for url in lock.other_indexes if not origins.is_public("", url)
-        }
+        indexes = _unused_indexes(request, evidence.profiles)
         for each in (
             *upgrades.unhonoured(),
             *upgrades.choices_made(),
             *[note("entries-unpinned", entries=sorted({*unpinned}))] * bool(unpinned),
-            *[note("indexes-unused", lines=sorted(indexes))] * bool(indexes),
+            *[note("indexes-unused", lines=indexes)] * bool(indexes),
         ):
             evidence.emit(each)
         if not upgrades.changed:
@@ -216,6 +214,15 @@ def _point(upgrades: Upgrades, taken: Sequence[str]) -> Point:
 
 def _label(upgrades: Upgrades, name: str, side: int) -> str:
     return upgrades.sides[side].get(name, ABSENT)
+
+
+def _unused_indexes(request: Request, profiles: Profiles) -> list[str]:
+    origins, found = Origins(request.options, profiles), set[str]()
+    for lock in request.locks or ():
+        indexes = lock.indexes
+        found |= {indexes[name] for name in origins.private(indexes)}
+        found |= {url for url in lock.other_indexes if not origins.is_public("", url)}
+    return sorted(found)
 
 
 def _not_in_locks(requirements: Sequence[str], request: Request) -> list[str]:
