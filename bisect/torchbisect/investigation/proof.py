@@ -32,6 +32,8 @@ class Doubt:
     why: Note
     instead: CommitRange | None = None
     result: Literal["failed", "not-run"] = "failed"
+    is_past_the_release: bool = False
+    """The result changes back after the newer release, so the reported failure began later than the range."""
 
 
 def _not_run(why: Note) -> Doubt:
@@ -223,7 +225,8 @@ def _graft_lasts(flip: GraftFlip, commits: CommitRange) -> Doubt | None:
                 return _not_run(note("rewritten-later", commit=flip.commit, later=commit))
             if state != span.states[1]:
                 instead = span.after(commit) if span is commits else span if span is commits.outer else None
-                return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
+                why = note("undone-later", commit=flip.commit, later=commit)
+                return Doubt(why, instead, is_past_the_release=span is commits.beyond)
     return None
 
 
@@ -285,7 +288,8 @@ def _lasts_in(
                 break
         if state == earlier:
             instead = span.after(commit) if span is commits else span if span is commits.outer else None
-            return Doubt(note("undone-later", commit=flip.commit, later=commit), instead)
+            why = note("undone-later", commit=flip.commit, later=commit)
+            return Doubt(why, instead, is_past_the_release=span is commits.beyond)
         if state == "skip" and following[at].hash in rewrites:
             return _not_run(note("rewritten-later", commit=flip.commit, later=following[at].hash))
         # A commit that is broken in another way was seen not to bring the earlier result back.

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import dropwhile, takewhile
 
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
@@ -10,6 +11,7 @@ from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.silenced import only_warns
 from torchbisect.probe import SCRIPT, Run, Trace
 from torchbisect.report.structure import syntax
+from torchbisect.values import Frame
 
 _BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
 # Compiled code runs without passing through the script's lines.
@@ -32,7 +34,11 @@ def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
         return NOT_TRACED
     if not (lines := _failing_lines(failure.run)):
         return _why_idle(trace, edge, evidence)
-    due = set(lines[:1] if _COMPILES.search(script) else lines) if _BRANCHES.search(script) else set()
+    # A regression may begin with the package's first call back into the script, whose line then never ran before.
+    calls_back = _COMPILES.search(script) or edge.change == "regression"
+    due = (
+        set(_before_the_package(failure.run) if calls_back else lines) if _BRANCHES.search(script) else set()
+    )
     # A command-line program ends by an exit when all is well, and the script then has nothing left to do.
     may_exit = edge.change == "regression" and _is_last_call(script, lines[-1])
     if (lines[-1] in trace.exit_lines and not may_exit) or not due <= set(trace.script_lines):
@@ -64,11 +70,21 @@ def _passing_trace(edge: Edge, evidence: Evidence) -> Trace | None:
 
 
 def _failing_lines(run: Run) -> list[int]:
-    """The script's lines that led into a library, outermost first. Its own `raise` only reports the failure."""
+    """The script's lines that led into a library, outermost first."""
+    return [frame.line for frame in _failing_frames(run) if frame.file == SCRIPT]
+
+
+def _before_the_package(run: Run) -> list[int]:
+    frames = dropwhile(lambda frame: frame.file != SCRIPT, _failing_frames(run))
+    return [frame.line for frame in takewhile(lambda frame: frame.file == SCRIPT, frames)]
+
+
+def _failing_frames(run: Run) -> tuple[Frame, ...]:
+    """None where the script's own `raise` or `assert` ends them, as that only reports the failure."""
     for frames in (*(raised.frames for raised in (*run.raised[:1], *run.caught[:1])), run.stack):
         if frames and not (frames[-1].file == SCRIPT and frames[-1].source.startswith(("raise", "assert"))):
-            return [frame.line for frame in frames if frame.file == SCRIPT]
-    return []
+            return frames
+    return ()
 
 
 def _is_last_call(script: str, line: int) -> bool:

@@ -340,6 +340,8 @@ def _printed(claim: Claim, run: Run, seed: int) -> Signature | Judgement:
         # Output that the report gives as both wrong and right shows nothing until some version differs.
         symptom = symptom.but(actual=tuple(each for each in symptom.actual if each not in unclear))
         if not symptom.actual and all(shows(each, output, dtypes) for each in unclear):
+            if not claim.has_good:
+                return skip("not-compared", "it prints what the report gives as both wrong and right")
             symptom = symptom.but(expected=())
     # An exact reading goes first, as a wrong value may lie within the tolerance of the right one.
     exact = tuple(stated for stated in symptom.actual if shows(stated, output, dtypes, tolerant=False))

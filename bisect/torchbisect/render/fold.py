@@ -86,6 +86,13 @@ class Fold:
                     self.add(note("downloads", host=origin))
             case on.Tried(point):
                 self._tried[point.place] = event
+                if (mark := event.mark).result == "bad":
+                    # A flaky repro can pass on the newest build by luck, and fail there in a later run.
+                    newest = (
+                        mark if (each.package, each.version) == (mark.package, mark.version) else each
+                        for each in self.facts.newest
+                    )
+                    self.facts = self.facts.but(newest=tuple(newest))
 
     def _observed(self, event: on.Observed) -> dict[str, Any]:
         match event:
@@ -194,7 +201,8 @@ class Fold:
                     "commit_range": commit_range,
                 }
             case on.Named(commit, method, counts):
-                if not commit.first_release and finding.releases:
+                has_gaps = {"versions-untestable", "releases-unrun"} & {*finding.note_codes}
+                if not commit.first_release and finding.releases and not has_gaps:
                     commit = commit.but(first_release=finding.releases[1])
                 sides = [note("with-commit", commit=commit.hash), note("parent")]
                 if method in ("revert", "graft"):

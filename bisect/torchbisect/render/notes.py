@@ -195,6 +195,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "measured-step": "Medians: {before}, {after}; Welch's t-test gives p = {chance:.1g}",
     "median": "{amount} on {name} ({runs} runs)",
     "nightlies-gone": "The nightlies of that time can no longer be had",
+    "nightlies-show-a-dependency": "Among nightlies it changes between {before} and {after}, but a dependency causes that",
     "nightlies-unclear": "The nightlies gave no clear boundary",
     "no-backend": "No torch.compile backend shows it when forced",
     "no-nightly-alike": "No nightly around {version} that can be had behaves as it does",

@@ -12,7 +12,7 @@ from torchbisect.investigation.axes.releases import (
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed, Concluded, Entered, NeverWorked, Newest, note
 from torchbisect.investigation.evidence import Evidence
-from torchbisect.investigation.points import Direction, Edge, Point, position_of
+from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, position_of
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
@@ -117,6 +117,17 @@ def _blame_pins(point: Point, candidates: Candidates, evidence: Evidence) -> lis
     return blame_dependencies(Crossing(Edge("regression", dated, point), candidates, evidence))
 
 
+def _blame_later_dependencies(
+    first: Point, older: Point, candidates: Candidates, evidence: Evidence
+) -> list[Culprit]:
+    """A new API may have been sound, and have come out after a dependency had already broken it."""
+    earlier = first.choices[-1].but(as_of=older.choices[-1].as_of)
+    if evidence.settle(point := fixed_point(earlier, first.package)) != "good":
+        return []
+    evidence.emit(Entered("blame"))
+    return blame_dependencies(Crossing(Edge("regression", point, first), candidates, evidence))
+
+
 def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> Edge:
     """An end that is a nightly or a commit gives way to the next release outward, if that behaves alike."""
 
@@ -148,6 +159,10 @@ def _explain_no_boundary(
         and not may_pass
         and (since := why_it_never_worked(found, candidates, evidence))
     ):
+        if found.beyond and (
+            by_dependency := _blame_later_dependencies(last, found.beyond, candidates, evidence)
+        ):
+            return by_dependency
         emit(NeverWorked(last, since))
     elif found.beyond:
         facts = {

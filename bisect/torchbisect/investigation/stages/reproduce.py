@@ -53,6 +53,7 @@ REMEDIES = {
     "no-tests": "--cmd=LINE",
     "missing-file": "--data=PATH",
     "needs-download": "--download-host=HOST",
+    "not-compared": "--good=VERSION",
     **dict.fromkeys(("needs-compiler", "missing-program"), "--base-image=IMAGE"),
     **dict.fromkeys(("absent-api", "unavailable"), "--bad=VERSION"),
 }
@@ -177,6 +178,8 @@ def _last_resorts(hypothesis: Hypothesis, request: Request, misses: Sequence[Att
                 start = replace(first.start, why=why, is_a_guess=True)
                 if not (attempt := replace(first, start=start).using(later, release)).samples:
                     yield attempt
+                    while _worth_another_run(attempt, request):
+                        yield attempt
     for start in also_named(hypothesis, request.report):
         if not (attempt := Attempt(hypothesis, start, start.point.choices[0])).samples:
             yield attempt

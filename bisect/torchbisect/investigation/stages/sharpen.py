@@ -1,5 +1,7 @@
 """From a boundary between releases to a finding, and on to its nightlies and commit."""
 
+from dataclasses import replace
+
 from torchbisect.errors import Unavailable
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.candidates import Candidates
@@ -16,12 +18,15 @@ from torchbisect.investigation.events import (
     Suggested,
     note,
 )
+from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
-from torchbisect.investigation.stages.blame import Culprit, blame
+from torchbisect.investigation.stages.blame import Crossing, Culprit, blame
 from torchbisect.investigation.stages.find_commit import find_commit
 from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.investigation.stages.isolate import isolate
 from torchbisect.investigation.stages.nightlies import search_nightlies
+
+UNEXPLAINED_DOUBT = 0.00001
 
 
 def report_culprit(culprit: Culprit) -> None:
@@ -38,6 +43,12 @@ def report_culprit(culprit: Culprit) -> None:
 def _gap(edge: Edge) -> list[Note]:
     facts = {"count": edge.untestable, "before": edge.before.label, "after": edge.after.label}
     return [note("versions-untestable", **facts)] if edge.untestable else []
+
+
+def _is_a_dependencys(edge: Edge, candidates: Candidates, evidence: Evidence) -> bool:
+    """Each nightly has the dependencies of its day, and one of those may be what sets two of them apart."""
+    crossing = Crossing(edge, candidates, evidence)
+    return bool(crossing.differences()) and crossing.moved_alone() is False
 
 
 def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
@@ -57,6 +68,8 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
     evidence.emit(Entered("nightlies"))
     if isinstance(found := search_nightlies(edge, series, candidates, evidence), Note):
         tell(found)
+    elif found and culprit.separated and _is_a_dependencys(found, candidates, evidence):
+        tell(note("nightlies-show-a-dependency", before=found.before.label, after=found.after.label))
     elif found:
         edge = found
         # Nightlies may tell a pair apart where releases could not, and blame the other of the two.
@@ -72,20 +85,32 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
         for gap in _gap(edge):
             tell(gap)
     cloned = [profiles.resolve(text.partition("=")[0]) for text in options.repo]
+    proof = None
     if options.until == "commits" and (
         profiles[edge.package].repository or edge.package in cloned or not series.held
     ):
         evidence.emit(Entered("commits"))
         try:
-            find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
+            proof = find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
         except Unavailable as error:
             tell(note("no-history", why=str(error)))
             if cloned and edge.package not in cloned:
                 tell(note("other-clones-only", packages=cloned))
             evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
             isolate(edge, evidence, request.report.title, tell)
-    # A flaky repro can pass many times by luck, and show that only in the runs since.
     first = culprit.edge
+    if proof and proof.doubt and proof.doubt.is_past_the_release and culprit.unrun_before:
+        evidence.emit(Refuted(first))
+        edge, notes = (
+            Edge(first.change, first.before, culprit.unrun_before),
+            (*culprit.notes, proof.doubt.why),
+        )
+        report_culprit(wider := replace(culprit, edge=edge, notes=notes, unrun_before=None))
+        sharpen(wider, candidates, request)
+        return
+    # A flaky repro can pass many times by luck, and a range in which no commit flips it is a sign of that.
+    if evidence.is_flaky and not proof:
+        evidence.settle(first.good, UNEXPLAINED_DOUBT)
     if evidence.state(first.good) == "bad" and not confirm(first.before, first.after, first.change, evidence):
         for event in (
             Refuted(first),
