@@ -94,6 +94,11 @@ class Secrets:
         self.values = self.of_the_repro | _spellings((*tokens, *passwords))
 
 
+def secrets_set_by(variables: Iterable[Mapping[str, str]]) -> Secrets:
+    """Of a report's own variables, only those that are named as secrets."""
+    return Secrets(settings=(f"{name}={value}" for each in variables for name, value in each.items()))
+
+
 @contextmanager
 def hiding(secrets: Secrets) -> Iterator[None]:
     """Have these masked in every thread, and in the message of an error that leaves the block."""

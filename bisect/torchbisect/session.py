@@ -23,7 +23,7 @@ from torchbisect.investigation.events import (
 )
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import Request
-from torchbisect.masking import mask, masked
+from torchbisect.masking import hiding, mask, masked, secrets_set_by
 from torchbisect.options import Options, command_line, shell_line, with_environment
 from torchbisect.probe import Run
 from torchbisect.projects.bundle import gather
@@ -99,6 +99,7 @@ class Session:
             report = with_script(report, read_text_file(options.script), self.services.profiles)
         elif options.before or options.data or options.project:
             report = report.but(repros=(*report.awaiting_files, *report.repros))
+        self.services.held.enter_context(hiding(secrets_set_by(each.variables for each in report.repros)))
         facts = Verdict(status="inconclusive", command=command or command_line(["run", source], options))
         fold = Fold(report, self.services.profiles, facts, shell=shell_line(source, options))
         self._emit = emit = _folding_into(fold, control)

@@ -13,6 +13,7 @@ from support.toy import FAILS, PYTHON, SCRIPT, WORKS, claims, day_of, report_of
 from torchbisect.cache import Cache
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.engine import Control
+from torchbisect.environments.uv import Uv
 from torchbisect.journal import FORMAT, Entry, Journal
 from torchbisect.masking import Secrets, hiding, mask, masked
 from torchbisect.options import command_line, parse_options
@@ -97,6 +98,7 @@ def test_all_that_a_program_is_handed_is_masked(world):
         ["run", "report.md", "--index-url=ftp://me:planted@example.invalid"],
         ["extract", "leaky.md"],
         ["extract", "leaky.md", "--json"],
+        ["extract", "exports.md"],
         ["sweep", "backlog", "--json"],
     ],
 )
@@ -105,6 +107,9 @@ def test_messages_and_other_commands_are_masked(world, bisect, monkeypatch, word
     world.file(
         "leaky.md",
         report_of(f"{SCRIPT}print('https://example.invalid/a?token=planted', 'planted-in-process')\n"),
+    )
+    world.file(
+        "exports.md", report_of() + "\n```bash\nexport API_KEY=planted-in-report\npython repro.py\n```\n"
     )
     world.file("backlog/a.md", "# It fails with planted-in-process\n")
     _, out, err = bisect(*words)
@@ -214,3 +219,25 @@ def test_a_journalled_run_comes_back_exactly_whatever_the_secret(tmp_path):
 def test_a_run_with_a_secret_that_cannot_be_put_back_is_not_replayed(tmp_path):
     entry = entry_of("https://me:planted@example.invalid")
     assert PLANTED not in entry.line() and replayed(entry, tmp_path) is None
+
+
+def test_a_resolution_with_a_direct_address_keeps_its_password_out_of_the_cache(world):
+    world.module("helper", "1", 0)
+    host = locked(world.index, world.index.host)
+    uv, wanted = (
+        Uv(Cache(world.cache_dir), f"{host}/simple"),
+        [f"helper @ {host}/files/helper-1-py3-none-any.whl"],
+    )
+    first = uv.resolve(wanted, python=PYTHON, as_of=day_of(1))
+    asked = len(world.index.requests)
+    assert uv.resolve(wanted, python=PYTHON, as_of=day_of(1)) == first and len(world.index.requests) == asked
+    assert first.wheels[0].version == "1" and files_with_secrets(world.cache_dir) == []
+
+
+@pytest.mark.engine
+def test_a_container_can_read_a_private_file_of_the_checkout(world, bisect):
+    world.library(releases=TWO)
+    world.file("app/.env", "API_KEY=planted-in-dotenv\n").chmod(0o600)
+    flags = ("--project=app", "--cmd=cat .env", "--on=toylib==1.2.0")
+    assert "API_KEY=***" in bisect("try", *flags, sandbox="docker")[1]
+    assert (world.cache_dir / "v1/inputs").stat().st_mode & 0o077 == 0

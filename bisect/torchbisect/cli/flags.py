@@ -33,7 +33,7 @@ PROBING: Flags = (
     ("--python", "X.Y", "The Python to hold. Default: the reporter's."),
     ("--device", "cpu|cuda", "Default: what the repro needs."),
     ("--cuda", "VARIANT", "The CUDA build, such as cu126. Default: the reporter's."),
-    ("--env", "NAME=VALUE...", "A variable for the repro."),
+    ("--env", "NAME=VALUE...", "A variable for the repro. All but plain settings are shown as ***."),
     ("--script", "FILE", "The repro, in place of what was read."),
     ("--cmd", "LINE", "A command line as the repro. Files that it names are copied in."),
     ("--project", "DIR", "A checkout. The repro runs in a copy of it, with its declared dependencies."),

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from torchbisect.cli.flags import given
-from torchbisect.masking import hiding, masked
-from torchbisect.options import parse_options, secrets_of, with_environment
+from torchbisect.masking import hiding, masked, secrets_set_by
+from torchbisect.options import parse_options, with_environment
 from torchbisect.profiles import Profiles
 from torchbisect.report import extract_json, read_source
 
@@ -17,7 +17,7 @@ from torchbisect.report import extract_json, read_source
 def show_extraction(source: str, values: dict[str, Any], *, as_json: bool) -> int:
     options = with_environment(parse_options(given(values)))
     report = read_source(source, Profiles(options.profile), upstream=not options.no_upstream, network=False)
-    with hiding(secrets_of(options)):
+    with hiding(secrets_set_by(each.variables for each in report.repros)):
         report = masked(report)
     facts = extract_json(report)
     if as_json:
