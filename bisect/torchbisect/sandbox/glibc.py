@@ -24,5 +24,9 @@ def glibc_of(images: Images, cache: Cache, stop: threading.Event) -> int | None:
         return said.decode(errors="replace")
 
     image = images.ensure("run")
-    found = re.search(r"glibc 2\.(\d+)", cache.memo("glibc", (image, images.identity("run")), ask))
+    try:
+        found = re.search(r"glibc 2\.(\d+)", cache.memo("glibc", (image, images.identity("run")), ask))
+    except Fault:
+        # The first probe meets the same fault and reports it, and a journal can be replayed without one.
+        return None
     return int(found[1]) if found else None
