@@ -73,7 +73,7 @@ class Cache:
 
     @property
     def cap(self) -> int:
-        held = sum(record.size for record in self._ledger.all() if record.ready)
+        held, _ = self._ledger.totals()
         return self._cap_for(held + shutil.disk_usage(self.root).free)
 
     def has(self, name: str) -> bool:
@@ -181,7 +181,7 @@ class Cache:
 
     def records(self) -> list[Record]:
         """Every entry: leftovers of killed processes first, then the least recently used."""
-        self._ledger.all(reread=True)
+        self._ledger.reread()
         return list(self._ledger.in_eviction_order())
 
     def clear(self) -> int:
@@ -303,9 +303,9 @@ class Cache:
 
     def _make_room(self, record: Record, growth: int) -> int:
         """Evict what must go, under the space lock. It returns the free bytes that writing can start with."""
-        others = [other for other in self._ledger.all() if other.name != record.name]
-        held = sum(other.size for other in others if other.ready)
-        promised = sum(other.size for other in others if not other.ready)
+        held, promised = self._ledger.totals()
+        if own := self._ledger.read(record.name):
+            held, promised = held - own.size * own.ready, promised - own.size * (not own.ready)
         free = shutil.disk_usage(self.root).free + self._trash_size()
         headroom = min(HEADROOM, int((free + held) * HEADROOM_SHARE))
         excess = held + promised + record.size - self._cap_for(free + held + record.size - growth)
@@ -360,7 +360,7 @@ class Cache:
             return 0
 
     def _evict_dependents(self, name: str) -> int:
-        return sum(self._evict(other) for other in self._ledger.all() if name in other.needs)
+        return sum(self._evict(other) for other in self._ledger.dependents(name))
 
     def _discard(self, record: Record) -> int:
         """Give up an entry, and those that link to it, under the space lock and its exclusive one."""

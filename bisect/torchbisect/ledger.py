@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,6 +38,8 @@ class Ledger:
         self._token: bytes | None = None
         self._records: dict[str, Record] = {}
         self._used: dict[str, int] = {}
+        self._sizes: Counter[bool] = Counter()
+        self._dependents: defaultdict[str, set[str]] = defaultdict(set)
 
     def read(self, name: str) -> Record | None:
         try:
@@ -44,17 +47,24 @@ class Ledger:
         except (FileNotFoundError, ValidationError):
             return None
 
-    def all(self, *, reread: bool = False) -> list[Record]:
-        with self._locked() as file:
-            token = os.pread(file, _TOKEN_BYTES, 0)
-            if reread or token != self._token:
-                self._read_all()
-                self._token = token
-            return list(self._records.values())
+    def reread(self) -> None:
+        """Take in what was changed by hand, or by an earlier release, which leaves no token."""
+        with self._lock:
+            self._token = None
+
+    def totals(self) -> tuple[int, int]:
+        """The bytes that whole entries hold, and those that are promised to entries in the making."""
+        with self._current():
+            return self._sizes[True], self._sizes[False]
+
+    def dependents(self, name: str) -> list[Record]:
+        with self._current():
+            return [self._records[each] for each in self._dependents.get(name, ())]
 
     def in_eviction_order(self) -> Iterator[Record]:
         """Leftovers of killed processes first, then the least recently used."""
-        waiting = self.all()
+        with self._current():
+            waiting = list(self._records.values())
         while waiting:
             waiting.sort(key=lambda record: (record.ready, self._used.get(record.name, 0)), reverse=True)
             # A use changes no record, so the time of the last one is looked up only now.
@@ -74,26 +84,37 @@ class Ledger:
                     raise
                 # On a full disk, eviction must still be able to withdraw an entry.
                 self._path(record.name).write_bytes(b"")
-            self._records[record.name] = record
-            self._was_used_since(record.name)
+            self._remember(record)
 
     def remove(self, name: str) -> None:
         with self._changing():
             self._path(name).unlink(missing_ok=True)
-            self._records.pop(name, None)
-            self._used.pop(name, None)
+            self._forget(name)
+
+    def _remember(self, record: Record) -> None:
+        self._forget(record.name)
+        self._records[record.name] = record
+        self._sizes[record.ready] += record.size
+        for need in record.needs:
+            self._dependents[need].add(record.name)
+        self._was_used_since(record.name)
+
+    def _forget(self, name: str) -> None:
+        if record := self._records.pop(name, None):
+            self._sizes[record.ready] -= record.size
+            for need in record.needs:
+                self._dependents[need].discard(name)
 
     def _read_all(self) -> None:
-        self._records = {}
+        self._records, self._sizes, self._dependents = {}, Counter(), defaultdict(set)
         for path in self._root.glob("*/*.json"):
             name = str(path.relative_to(self._root)).removesuffix(".json")
             with suppress(OSError):
                 if record := self.read(name):
-                    self._records[name] = record
+                    self._remember(record)
                 elif (self._root / name).is_dir():
                     # A folder whose record is damaged still takes room, so it must be counted and evicted.
-                    self._records[name] = Record(name=name, size=size_of(self._root / name))
-                self._was_used_since(name)
+                    self._remember(Record(name=name, size=size_of(self._root / name)))
 
     def _was_used_since(self, name: str) -> bool:
         """Whether its last use is later than was known. It is known from now on."""
@@ -101,6 +122,14 @@ class Ledger:
         with suppress(OSError):
             self._used[name] = self._path(name).stat().st_mtime_ns
         return self._used.get(name) != known
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        with self._locked() as file:
+            if (token := os.pread(file, _TOKEN_BYTES, 0)) != self._token:
+                self._read_all()
+                self._token = token
+            yield
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
