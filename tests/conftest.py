@@ -4,6 +4,8 @@ import os
 import pytest
 
 os.environ["BISECT_NO_UPSTREAM"] = "1"
+# The tests already fill the cores, and some count the runs of a search.
+os.environ["BISECT_JOBS"] = "1"
 
 
 @functools.cache

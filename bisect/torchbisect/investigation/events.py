@@ -202,6 +202,13 @@ class NarrowedToNightlies:
 
 
 @dataclass(frozen=True)
+class Recounted:
+    """The boundary's two sides have run again."""
+
+    counts: tuple[Tally, Tally]
+
+
+@dataclass(frozen=True)
 class BlameMoved:
     package: str
     releases: tuple[str, str] | None
@@ -233,7 +240,7 @@ class Isolated:
     why: Note | None = None
 
 
-Detail = NarrowedToNightlies | BlameMoved | Isolated | Suspected | Named | Note
+Detail = NarrowedToNightlies | Recounted | BlameMoved | Isolated | Suspected | Named | Note
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from torchbisect.investigation.events import Doing, Emit, Probed, Rejected, Trie
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.points import Edge, Place, Point
 from torchbisect.investigation.tester import Host, Tested, Trial
+from torchbisect.judge.failures import Worded
 from torchbisect.judge.judgement import AGAIN, BAD, OTHER_NUMBERS, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.recognise import Claim, recognise
@@ -55,6 +56,7 @@ class Evidence:
     _samples: dict[str, list[Sample]] = field(default_factory=dict)
     _traces: dict[str, Sample] = field(default_factory=dict)
     _shown: dict[Place, Point] = field(default_factory=dict)
+    _ruled_out: dict[Point, Judgement] = field(default_factory=dict)
 
     def adopt(self, signature: Signature) -> None:
         """Judge every run so far by `signature`."""
@@ -70,7 +72,7 @@ class Evidence:
 
     def of(self, experiment: Experiment) -> "Evidence":
         """For another experiment that may show the same failure."""
-        return replace(self, experiment=experiment, _samples={}, _traces={}, _shown={})
+        return replace(self, experiment=experiment, _samples={}, _traces={}, _shown={}, _ruled_out={})
 
     def samples(self, candidate: Candidate) -> list[Sample]:
         """Candidates that come to the same files share their runs."""
@@ -86,7 +88,7 @@ class Evidence:
             samples = self.samples(candidate)
             trials.append(self._trial(candidate, len(samples) + asked[id(samples)], here=here))
             asked[id(samples)] += 1
-        for point in then:
+        for point in (each for each in then if each not in self._ruled_out):
             # Its choices may take metadata from the index, and a guess is not worth stopping for.
             with suppress(Fault, Unavailable):
                 prefetch.append(point.choices[0])
@@ -95,7 +97,7 @@ class Evidence:
 
     def observe(self, points: Sequence[Point], then: Sequence[Point] = (), *, here: bool = False) -> None:
         """One more result for each: past runs too close to call, and on to its next choice after a skip."""
-        left = [(point, self.chosen(point)) for point in points]
+        left = [(point, self.chosen(point)) for point in points if point not in self._ruled_out]
         while left:
             self.run([candidate for _, candidate in left], then, here=here)
             left = [
@@ -132,7 +134,7 @@ class Evidence:
         again = [
             choice
             for point in points
-            if self.state(point) == "skip"
+            if self.is_unfinished(point)
             for choice in point.choices
             if len(samples := self.samples(choice)) == 1 and samples[0].judgement.is_unfinished
         ]
@@ -141,6 +143,11 @@ class Evidence:
                 self.run([candidate])
         self.show(points)
         return bool(again)
+
+    def rule_out(self, point: Point, why: Judgement) -> None:
+        """Make it a skip, whatever its runs show and even if there are none."""
+        self._ruled_out[point] = why
+        self.show([point])
 
     def is_unfinished(self, point: Point) -> bool:
         """Whether it is a skip only because its runs met a limit, so that nothing is known of its code."""
@@ -201,6 +208,8 @@ class Evidence:
         return next(usable, point.choices[-1])
 
     def judgements(self, point: Point) -> list[Judgement]:
+        if why := self._ruled_out.get(point):
+            return [why]
         return self._judged(self.samples(self.chosen(point)))
 
     def state(self, point: Point) -> Result | None:
@@ -214,6 +223,8 @@ class Evidence:
         )
 
     def why_skipped(self, point: Point) -> Judgement:
+        if why := self._ruled_out.get(point):
+            return why
         judged = (each for choice in point.choices for each in self._judged(self.samples(choice)))
         skips = [each for each in judged if each.result == "skip"]
         return next((each for each in skips if each.absent), skips[-1])
@@ -229,6 +240,12 @@ class Evidence:
     def is_flaky(self) -> bool:
         failures, runs = self.failure_rate()
         return failures < runs
+
+    @property
+    def looks_steady(self) -> bool:
+        """Whether the failure is known by its message, and nothing suggests that it comes and goes."""
+        is_doubted = self.min_runs or self.claim.symptom.intermittent or self.is_flaky
+        return isinstance(self.signature, Worded) and not is_doubted
 
     def failure_rate(self, apart_from: Sequence[Point] = ()) -> tuple[int, int]:
         """Failures and runs in the environments that have failed."""

@@ -177,6 +177,9 @@ class Fold:
                 return _noted(finding, [detail])
             case on.NarrowedToNightlies(narrower, counts):
                 return _narrowest(narrower or edge) | {"counts": counts}
+            case on.Recounted(counts):
+                is_shown = [each.label for each in finding.counts or ()] == [each.label for each in counts]
+                return {"counts": counts} if is_shown else {}
             case on.BlameMoved(package, releases, notes):
                 facts = {"package": package, "repository": self.profiles[package].repository}
                 return (

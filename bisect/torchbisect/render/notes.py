@@ -98,6 +98,9 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "passed-once": "It passed in one run",
     "passes": "It passes {runs} times in {runs} on {name}",
+    "passes-but-prints-alike": (
+        "It does not raise the quoted error on {name}, but prints just what the report shows, which may be the bug"
+    ),
     "passes-lean": (
         "It passes {runs} times on {name} without the NVIDIA libraries and Triton, but was not seen to with them"
     ),
@@ -195,7 +198,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "measured-step": "Medians: {before}, {after}; Welch's t-test gives p = {chance:.1g}",
     "median": "{amount} on {name} ({runs} runs)",
     "nightlies-gone": "The nightlies of that time can no longer be had",
-    "nightlies-show-a-dependency": "Among nightlies it changes between {before} and {after}, but a dependency causes that",
+    "nightlies-show-a-dependency": "Among nightlies it changes from {before} to {after}, but a dependency causes that",
     "nightlies-unclear": "The nightlies gave no clear boundary",
     "no-backend": "No torch.compile backend shows it when forced",
     "no-nightly-alike": "No nightly around {version} that can be had behaves as it does",
@@ -213,7 +216,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "output-taken": "What {name} prints was taken as the right output",
     "pass-is-no-fix": "{name} is not known to have a fix: {why}",
     "python-changed": "Python changed here too, from {old} to {new}",
-    "refuted": "{name} passed at first and failed in later runs, so the boundary beside it was dropped",
+    "refuted": "{name} passed at first and not in later runs, so the boundary beside it was dropped",
     "releases-unrun": "Within the failing stretch, {versions:list} did not run, so a working release may lie there",
     "takes-both": "It takes this change together with that of {other}",
     "versions-untestable": "{count} between {before} and {after} could not be tested",

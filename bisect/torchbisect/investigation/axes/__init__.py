@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean, median
 
 from torchbisect.investigation.events import Note, note
@@ -31,6 +32,8 @@ class Axis:
     costs: Sequence[float] | None = None
     """What each point's first run costs beyond the run itself, in runs."""
     trust_ends: bool = False
+    is_provisional: bool = False
+    """A narrower search follows. While the failure looks steady, one run of each side will do until then."""
 
 
 def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None = None) -> Edge | NoBoundary:
@@ -70,6 +73,13 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
                 continue
             is_steady = evidence.state(edge.good) != "skip" and _is_a_step(evidence, edge)
             return edge if is_steady else NoBoundary("noisy")
+        if (
+            axis.is_provisional
+            and advice.confirming
+            and evidence.looks_steady
+            and (seen := _seen(axis, tried, evidence))
+        ):
+            return seen
         if on_step:
             on_step(advice)
         asked = [points[index] for index in advice.indices]
@@ -111,6 +121,20 @@ def edge_notes(edge: Edge, evidence: Evidence) -> list[Note]:
 def readings(evidence: Evidence, measures: Measures, point: Point) -> list[float]:
     found = (measures.reading(each.run) for each in evidence.samples(evidence.chosen(point)))
     return [reading for reading in found if reading is not None]
+
+
+def _seen(axis: Axis, tried: Sequence[int], evidence: Evidence) -> Edge | None:
+    """The one place where the results so far change, if both its sides ran on this machine."""
+    states = {at: state for at in sorted(tried) if (state := evidence.state(axis.points[at])) != "skip"}
+    changes = [(one, other) for one, other in pairwise(states) if states[one] != states[other]]
+    if len(changes) != 1:
+        return None
+    ((before, after),) = changes
+    edge = Edge(axis.change, axis.points[before], axis.points[after], after - before - 1)
+    is_sound = (states[before], states[after]) == edge.states and not any(
+        map(evidence.is_unfinished, axis.points[before + 1 : after][:MOST_RETRIED])
+    )
+    return edge if is_sound and _ran_here(evidence, edge.before) and _ran_here(evidence, edge.after) else None
 
 
 def _ran_here(evidence: Evidence, point: Point) -> bool:

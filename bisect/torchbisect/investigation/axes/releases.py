@@ -4,18 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from torchbisect.investigation.apis import first_lacking, needed
 from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import released_before
 from torchbisect.investigation.points import Direction, Edge, Point, Series, position_of
+from torchbisect.judge.judgement import Judgement, skip
+from torchbisect.judge.wording import NEARLY_EQUAL, likeness
 from torchbisect.search import Ask, NoBoundary, outward
 
 # A download, in runs.
 DOWNLOAD_COST = 4.0
 # Of the releases that a search jumped over, this many are run, nearest to the report first.
 MOST_JUMPED = 16
+# After this many steps in a row that cannot be tested for one reason, those further out are not installed.
+LIKE_SKIPS, LIKE_ABSENCES = 3, 2
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ def search_between(
     evidence: Evidence,
     *,
     shown: bool = False,
+    is_provisional: bool = False,
 ) -> Edge | NoBoundary:
     """Search wheels, oldest first. If `shown`, a verdict that is cut short has the range so far."""
 
@@ -81,7 +87,8 @@ def search_between(
         if shown and (evidence.state(edge.before), evidence.state(edge.after)) == edge.states:
             evidence.emit(Bracketed(edge))
 
-    found = bisect(Axis(points, change, costs=download_costs(candidates, points)), evidence, show_range)
+    axis = Axis(points, change, costs=download_costs(candidates, points), is_provisional=is_provisional)
+    found = bisect(axis, evidence, show_range)
     if shown:
         evidence.emit(Bracketed(found if isinstance(found, Edge) else None))
     return found
@@ -94,6 +101,7 @@ def look_outward(
     evidence: Evidence,
     *,
     gallop: bool = True,
+    is_provisional: bool = False,
 ) -> Edge | Unbounded:
     """Where the failure ends along `way`, which starts at a bad point and leads away from it in time.
 
@@ -101,23 +109,16 @@ def look_outward(
     """
 
     def search(last: int) -> Edge | Unbounded | None:
-        part = way[: last + 1]
-        found = search_between(
-            part[::-1] if change == "regression" else part, change, candidates, evidence, shown=True
-        )
+        part = way[last::-1] if change == "regression" else way[: last + 1]
+        found = search_between(part, change, candidates, evidence, shown=True, is_provisional=is_provisional)
         if isinstance(found, Edge):
             return found
         return None if found.why == "both-bad" else Unbounded(way[0], None, noisy=True)
 
     def first_boundary() -> Edge | Unbounded:
-        offsets, absences = outward(len(way) - 1) if gallop else [len(way) - 1], 0
-        for position, offset in enumerate(offsets):
-            state = evidence.settle(way[offset], then=[way[each] for each in offsets[position + 1 :][:1]])
-            if state == "good" and (found := search(offset)):
+        for offset, then in _steps(way, candidates, evidence) if gallop else [(len(way) - 1, [])]:
+            if evidence.settle(way[offset], then=then) == "good" and (found := search(offset)):
                 return found
-            absences = absences + 1 if state == "skip" and evidence.why_skipped(way[offset]).absent else 0
-            if absences == 2:
-                break
         # A good stretch may hide between the last failure and the first version that cannot be tested.
         states = [evidence.state(point) for point in way]
         bad = max(at for at, state in enumerate(states) if state == "bad")
@@ -127,6 +128,8 @@ def look_outward(
             if state == "good" and (found := search(middle)):
                 return found
             bad, beyond = (bad, middle) if state == "skip" else (middle, beyond)
+        if evidence.retry(way[beyond : beyond + 1]) and evidence.state(way[beyond]) != "skip":
+            return first_boundary()
         return Unbounded(way[bad], way[beyond] if beyond < len(way) else None)
 
     found = first_boundary()
@@ -145,6 +148,37 @@ def look_outward(
         ):
             return nearer
     return found
+
+
+def _steps(
+    way: Sequence[Point], candidates: Candidates, evidence: Evidence
+) -> Iterator[tuple[int, list[Point]]]:
+    """Growing offsets, each with the point that comes next. They end where nothing further is likely to run."""
+    claim, is_bounded = evidence.claim, evidence.state(way[-1]) == "good"
+
+    def reach(seen_absent: str | None = None) -> int:
+        apis = needed(claim.script, evidence.profiles[way[0].package].import_names, seen_absent)
+        if is_bounded or evidence.experiment.inputs or not (lacking := first_lacking(way, apis, candidates)):
+            return len(way) - 1
+        at, api = lacking
+        if not evidence.state(way[at]):
+            evidence.rule_out(way[at], skip("absent-api", f"its wheel has no {api}").but(absent=api))
+        return at - 1
+
+    offsets, skips = outward(reach()), list[Judgement]()
+    while offsets:
+        offset, *offsets = offsets
+        yield offset, [way[each] for each in offsets[:1] if not skips]
+        why = evidence.why_skipped(way[offset]) if evidence.state(way[offset]) == "skip" else None
+        skips = [*(each for each in skips if _is_like(each, why)), why] if why else []
+        if why and why.absent and reach(why.absent) < offset:
+            return
+        if why and len(skips) == (LIKE_ABSENCES if why.absent else LIKE_SKIPS):
+            offsets = offsets[-1:] if is_bounded else []
+
+
+def _is_like(one: Judgement, other: Judgement) -> bool:
+    return one.code == other.code and (bool(one.absent) or likeness(one.reason, other.reason) >= NEARLY_EQUAL)
 
 
 def _jumped_over(way: Sequence[Point], found: Edge | Unbounded, evidence: Evidence) -> list[Point]:

@@ -69,7 +69,15 @@ def find_commit(edge: Edge, culprit: Culprit, title: str, tell: Tell, *, compile
     onward = reported and reported.package == edge.package and Edge(edge.change, releases.after, reported)
     beyond = next(commit_ranges(onward, evidence), None) if onward else None
     outcome = _by_every_method(edge, outer, beyond, evidence, title, tell, compiles=compiles)
-    if outer and (not outcome or outcome.leaves_the_nightlies):
+    # A patch release has only the commits that were picked for it, so the nightlies may show another cause.
+    is_elsewhere = (
+        outer
+        and outer.exact
+        and outcome
+        and not outcome.proof
+        and not outer.history.is_ancestor(outcome.commits.whole[0].hash, outer.commits[-1])
+    )
+    if outer and (not outcome or outcome.leaves_the_nightlies or is_elsewhere):
         tell(NarrowedToNightlies(None, evidence.counts(releases)))
         inner = outcome.commits.positions if outcome else {}
         outcome = _by_every_method(releases, None, beyond, evidence, title, tell, compiles=compiles)

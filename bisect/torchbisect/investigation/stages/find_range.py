@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from torchbisect.investigation.axes.releases import (
     Unbounded,
@@ -28,8 +29,10 @@ def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
     evidence.emit(Entered("newest"))
     points, marks, doubts = newest_of(line), [], {}
     for at, point in enumerate(points):
-        if evidence.settle(point, NEWEST_DOUBT, then=points[at + 1 :]) == "skip" and evidence.retry([point]):
-            evidence.settle(point, NEWEST_DOUBT)
+        # A second failure shows what a pass is worth, and saves more runs than it takes.
+        if evidence.check(point, "good", points[at + 1 :]) == "good" and evidence.failure_rate()[1] < 2:
+            evidence.observe([bad])
+        evidence.settle(point, NEWEST_DOUBT)
         marks.append(mark := evidence.mark(point))
         if mark.result == "good" and (why := why_no_work(Edge("fixed", bad, point), evidence)):
             doubts[mark] = why
@@ -82,30 +85,52 @@ def find_range(
         if good:
             # Dates cannot order a release against two commits, as it comes from a branch.
             way = [bad, good] if good.commit and bad.commit else [*way[: position_of(good, way)], good]
+        elif options.only_range and (
+            untestable := [each for each in claimed if evidence.state(each) == "skip"]
+        ):
+            if not (ends := [way.index(each) for each in untestable if each in way]):
+                continue
+            way = way[: max(ends) + 1]
         gallop = not (good and hypothesis.subject.is_between_flags)
-        found = look_outward(way, change, candidates, evidence, gallop=gallop)
-        inside = way[1 : way.index(found.bad if isinstance(found, Edge) else found.last)]
-        known = {inside[at] for at in evidence.recall(inside)}
-        may_pass = bool(good) or any(
+        is_provisional = options.until == "commits"
+        look = partial(look_outward, way, change, candidates, evidence, gallop=gallop)
+        # A boundary that rested on single runs may fall in the search for its commit. Then it is sought again.
+        for found in (look(is_provisional=each) for each in dict.fromkeys((is_provisional, False))):
+            for culprit in _culprits(found, way, change, line, candidates, evidence):
+                yield replace(culprit, leads=change == leading)
+            if isinstance(found, Unbounded) or evidence.state(found.good) == "good":
+                break
+
+
+def _culprits(
+    found: Edge | Unbounded,
+    way: Sequence[Point],
+    change: Direction,
+    line: Sequence[Point],
+    candidates: Candidates,
+    evidence: Evidence,
+) -> list[Culprit]:
+    inside = way[1 : way.index(found.bad if isinstance(found, Edge) else found.last)]
+    known = {inside[at] for at in evidence.recall(inside)}
+    unrun = [point.label for point in inside if point not in known or evidence.state(point) != "bad"]
+    notes = (note("releases-unrun", versions=unrun),) if unrun else ()
+    if isinstance(found, Unbounded):
+        may_pass = evidence.state(way[-1]) == "good" or any(
             point not in known or not _fails_somehow(point, evidence) for point in inside
         )
-        unrun = [point.label for point in inside if point not in known or evidence.state(point) != "bad"]
-        notes = (note("releases-unrun", versions=unrun),) if unrun else ()
-        if isinstance(found, Unbounded):
-            yield from _explain_no_boundary(found, change, candidates, evidence, may_pass=may_pass)
-            for each in notes:
-                evidence.emit(each)
-        elif change == "fixed" and (why := why_no_work(found, evidence)):
-            evidence.emit(Bracketed(None))
-            evidence.emit(note("pass-is-no-fix", name=found.after.name, why=why))
-        else:
-            for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence):
-                yield replace(
-                    culprit,
-                    notes=(*culprit.notes, *notes),
-                    leads=change == leading,
-                    unrun_before=bad if unrun and change == "regression" else None,
-                )
+        culprits = _explain_no_boundary(found, change, candidates, evidence, may_pass=may_pass)
+        for each in notes:
+            evidence.emit(each)
+        return culprits
+    if change == "fixed" and (why := why_no_work(found, evidence)):
+        evidence.emit(Bracketed(None))
+        evidence.emit(note("pass-is-no-fix", name=found.after.name, why=why))
+        return []
+    series, reported = candidates.series(found.package), way[0] if unrun and change == "regression" else None
+    return [
+        replace(culprit, notes=(*culprit.notes, *notes), unrun_before=reported)
+        for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence)
+    ]
 
 
 def _blame_pins(point: Point, candidates: Candidates, evidence: Evidence) -> list[Culprit]:

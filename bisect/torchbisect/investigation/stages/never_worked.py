@@ -3,6 +3,7 @@
 import ast
 import re
 
+from torchbisect.investigation.apis import called
 from torchbisect.investigation.axes.releases import Unbounded
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Note, note
@@ -36,7 +37,7 @@ def is_the_failing_api(absent: str, failure: Run, claim: Claim) -> bool:
     """Whether the failure is in this API, and not in an older one that the script reaches by way of it."""
     if not (tree := syntax.parse(claim.script)):
         return False
-    name, apis = absent.rpartition(".")[2], _apis(tree, claim.modules)
+    name, apis = absent.rpartition(".")[2], called(tree, claim.modules)
     own = {name}.union(*(api[api.index(name) :] for api in apis if name in api))
     others = {api[-1] for api in apis if name not in api}
     errors = (*failure.raised, *failure.caught, *failure.warnings)
@@ -50,25 +51,6 @@ def is_the_failing_api(absent: str, failure: Run, claim: Claim) -> bool:
     is_keyword = any(isinstance(node, ast.keyword) and node.arg == name for node in ast.walk(tree))
     rivals = others & entered or {each.lower() for each in others} & titled
     return bool({each.lower() for each in own} & titled) and (is_keyword or not rivals)
-
-
-def _apis(tree: ast.Module, modules: tuple[str, ...]) -> list[list[str]]:
-    """The dotted names of the package's that the script calls, and the methods that it calls on anything."""
-    imported: dict[str, str] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imported |= {each.asname or each.name: each.name for each in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            imported |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
-    found = []
-    for call in (node.func for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        first, *rest = syntax.dotted(call).split(".")
-        whole = [*imported.get(first, first).split("."), *rest]
-        if whole[0] in modules:
-            found.append(whole)
-        elif isinstance(call, ast.Attribute) and first not in imported:
-            found.append([call.attr])
-    return found
 
 
 def _may_be_intended(failure: Run, claim: Claim) -> bool:

@@ -33,6 +33,7 @@ from torchbisect.investigation.stages.starts import Start, also_named, as_report
 from torchbisect.judge.failures import Raises
 from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.printed import Prints
+from torchbisect.judge.quoting import is_output_quoted_in
 from torchbisect.judge.recognise import recognise
 from torchbisect.probe import Candidate
 from torchbisect.report.model import Report
@@ -253,10 +254,13 @@ def _check_later_claim(attempt: Attempt, signature: Signature, report: Report) -
 
 
 def _learn_failure_rate(attempt: Attempt) -> None:
-    """Run it again, and more if it is flaky, so that later stages know what one pass is worth."""
+    """Run it again, and more if it is flaky, so that later stages know what one pass is worth.
+
+    A failure that came at the first try and is known by its message needs no repeat here: the final pair gets them.
+    """
     evidence, samples, point = attempt.hypothesis.evidence, attempt.samples, attempt.start.point
     then = likely_next(attempt.hypothesis, point)
-    if len(samples) < 2:
+    if len(samples) < 2 and not evidence.looks_steady:
         evidence.run([attempt.candidate], then, here=True)
     if isinstance(evidence.signature, Prints):
         evidence.adopt(evidence.signature.steadied(samples[-1].run))
@@ -277,9 +281,8 @@ def _worth_another_run(attempt: Attempt, request: Request) -> bool:
         return False
     if request.options.runs:
         return count < request.options.runs
-    return count < LEAST_TRIES or (
-        count < runs and sum(each.run.seconds for each in attempt.samples) < seconds
-    )
+    spent = sum(each.run.seconds for each in attempt.samples if each.judgement.result == "good")
+    return count < LEAST_TRIES or (count < runs and spent < seconds)
 
 
 def _describe(hypothesis: Hypothesis, candidate: Candidate) -> None:
@@ -328,8 +331,18 @@ def _explain_misses(
         if not is_confined:
             emit(Suggested("--bad=VERSION"))
         raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=runs))
+    claim, lines = hypothesis.evidence.claim, miss.samples[0].run.stdout.split("\n")
+    is_in_passing = claim.symptom.raised and not claim.symptom.raised.frames
+    printed = [line for line in lines if line.strip()]
+    # An error that is only named in a sentence may be an aside, and the output what the report is about.
+    if (
+        is_in_passing
+        and printed
+        and all(is_output_quoted_in(each, claim.symptom.complaint) for each in printed)
+    ):
+        emit(Suggested("--match=REGEX"))
+        raise Inconclusive(note("passes-but-prints-alike", name=point.name))
     emit(Concluded("not-reproduced", note("passes", name=point.name, runs=runs)))
-    claim = hypothesis.evidence.claim
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
     if claim.symptom.raised and not claim.is_measured and not (request.options.only_range or is_confined):
         _try_the_newest(hypothesis, point)

@@ -14,12 +14,14 @@ from torchbisect.investigation.events import (
     Found,
     NarrowedToNightlies,
     Note,
+    Recounted,
     Refuted,
     Suggested,
     note,
 )
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
+from torchbisect.investigation.proof import Proof
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame
 from torchbisect.investigation.stages.find_commit import find_commit
 from torchbisect.investigation.stages.hypotheses import Request
@@ -52,7 +54,33 @@ def _is_a_dependencys(edge: Edge, candidates: Candidates, evidence: Evidence) ->
 
 
 def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
-    """Take a boundary between releases on to nightlies and the commit."""
+    """Take a boundary between releases on to nightlies and the commit, and drop it if it does not hold."""
+    edge, evidence = culprit.edge, culprit.evidence
+    proof = _narrow(culprit, candidates, request)
+    if proof and proof.doubt and proof.doubt.is_past_the_release and culprit.unrun_before:
+        evidence.emit(Refuted(edge))
+        edge, notes = Edge(edge.change, edge.before, culprit.unrun_before), (*culprit.notes, proof.doubt.why)
+        report_culprit(wider := replace(culprit, edge=edge, notes=notes, unrun_before=None))
+        sharpen(wider, candidates, request)
+        return
+    # The runs that proved a commit have also shown that one pass is enough, unless the repro is flaky.
+    if proof and not proof.missing and evidence.looks_steady:
+        return
+    # A flaky repro can pass many times by luck, and a range in which no commit flips it is a sign of that.
+    if evidence.is_flaky and not proof and request.options.until == "commits":
+        evidence.settle(edge.good, UNEXPLAINED_DOUBT)
+    if confirm(edge.before, edge.after, edge.change, evidence):
+        evidence.emit(About(edge, Recounted(evidence.counts(edge))))
+    elif evidence.state(edge.good) != "good":
+        for event in (
+            Refuted(edge),
+            Concluded("inconclusive", note("noisy")),
+            note("refuted", name=edge.good.name),
+        ):
+            evidence.emit(event)
+
+
+def _narrow(culprit: Culprit, candidates: Candidates, request: Request) -> Proof | None:
     edge, series, evidence, options = culprit.edge, culprit.series, culprit.evidence, request.options
     profiles = evidence.profiles
 
@@ -64,7 +92,7 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
         or options.until == "releases"
         or profiles.resolve(options.package or series.package) != series.package
     ):
-        return
+        return None
     evidence.emit(Entered("nightlies"))
     if isinstance(found := search_nightlies(edge, series, candidates, evidence), Note):
         tell(found)
@@ -85,36 +113,16 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
         for gap in _gap(edge):
             tell(gap)
     cloned = [profiles.resolve(text.partition("=")[0]) for text in options.repo]
-    proof = None
     if options.until == "commits" and (
         profiles[edge.package].repository or edge.package in cloned or not series.held
     ):
         evidence.emit(Entered("commits"))
         try:
-            proof = find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
+            return find_commit(edge, culprit, request.report.title, tell, compiles=options.compiles)
         except Unavailable as error:
             tell(note("no-history", why=str(error)))
             if cloned and edge.package not in cloned:
                 tell(note("other-clones-only", packages=cloned))
             evidence.emit(Suggested(f"--repo={edge.package}=CLONE"))
             isolate(edge, evidence, request.report.title, tell)
-    first = culprit.edge
-    if proof and proof.doubt and proof.doubt.is_past_the_release and culprit.unrun_before:
-        evidence.emit(Refuted(first))
-        edge, notes = (
-            Edge(first.change, first.before, culprit.unrun_before),
-            (*culprit.notes, proof.doubt.why),
-        )
-        report_culprit(wider := replace(culprit, edge=edge, notes=notes, unrun_before=None))
-        sharpen(wider, candidates, request)
-        return
-    # A flaky repro can pass many times by luck, and a range in which no commit flips it is a sign of that.
-    if evidence.is_flaky and not proof:
-        evidence.settle(first.good, UNEXPLAINED_DOUBT)
-    if evidence.state(first.good) == "bad" and not confirm(first.before, first.after, first.change, evidence):
-        for event in (
-            Refuted(first),
-            Concluded("inconclusive", note("noisy")),
-            note("refuted", name=first.good.name),
-        ):
-            evidence.emit(event)
+    return None

@@ -26,7 +26,7 @@ def disowns(sentence: str) -> bool:
     """Whether the sentence says of the error that it shows that it is right, or has nothing to do with the bug."""
     clause = re.split(r"\b(?:but|whereas|while|instead of)\b", english.SPAN.sub("it", sentence))[-1]
     found = re.search(_NOT_THE_BUG, clause, re.I)
-    return bool(found) and not english.negated(clause, found.start() if found else 0)
+    return bool(found and not re.search(r"(?:\bnot|n't|\bnever)(?: \w+)? $", clause[: found.start()]))
 
 
 def with_complaint(symptom: Symptom, title: str, own: list[Message], wording: Wording) -> Symptom:
