@@ -117,6 +117,7 @@ class Options(Value):
     budget: Duration | None = None
     runs: Annotated[int, Field(ge=1)] | None = None
     jobs: Annotated[int, Field(ge=1)] = 1
+    """Unless it is given, `Services` sets it by the machine."""
     cache_dir: Path | None = None
     cache_size: Size | None = None
     memory: Size | None = None
@@ -135,6 +136,10 @@ class Options(Value):
     ray: str | None = None
     allow_package: tuple[str, ...] = ()
     """Glob patterns. When any is given, a report may only bring in the packages that match."""
+
+    @property
+    def has_jobs(self) -> bool:
+        return "jobs" in self.model_fields_set
 
     @property
     def compiles(self) -> Compile:
@@ -178,8 +183,8 @@ def parse_options(values: dict[str, Any]) -> Options:
 
 def with_environment(options: Options) -> Options:
     """Fill what the flags leave open from the `BISECT_*` variables."""
-    values = options.model_dump(exclude_defaults=True)
-    for field in ("base_image", "cache_dir", "cache_size"):
+    values = options.model_dump(exclude_defaults=True) | ({"jobs": options.jobs} if options.has_jobs else {})
+    for field in ("base_image", "cache_dir", "cache_size", "jobs"):
         if text := os.environ.get(f"BISECT_{field.upper()}"):
             values.setdefault(field, text)
     if os.environ.get("BISECT_NO_UPSTREAM", "").lower() not in ("", "0", "false", "no"):

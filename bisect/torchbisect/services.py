@@ -15,6 +15,7 @@ from torchbisect.environments.plan import Planner
 from torchbisect.environments.store import Store
 from torchbisect.environments.uv import Uv
 from torchbisect.histories import Histories
+from torchbisect.jobs import SharedSandbox, default_jobs
 from torchbisect.masking import hiding, mask
 from torchbisect.options import Options, secrets_of
 from torchbisect.profiles import Profiles
@@ -48,6 +49,9 @@ class Services:
         self.machine = this_machine()
         self.profiles = Profiles(options.profile)
         self.cache = Cache(options.cache_dir, options.cache_size, stop)
+        self._as_given = options
+        if not (options.has_jobs or options.ray):
+            self.options = options.but(jobs=default_jobs(self.cache, options.memory))
         self.catalog = Catalog(options, self.profiles, self.cache, lambda text: note(mask(text)))
         held.callback(self.catalog.session.close)
         self.planner = Planner(self.catalog, Uv(self.cache, self.catalog.index_url, stop))
@@ -57,9 +61,10 @@ class Services:
     def sandbox(self) -> Sandbox:
         scratch = self.cache.root / "scratch"
         scratch.mkdir(exist_ok=True)
+        # Only a number of jobs that the user gave divides the limit on a run's memory.
         sandbox = self.held.enter_context(
             open_sandbox(
-                self.options, fetched=self.fetched, scratch=scratch, stop=self.stop, notify=self.notify
+                self._as_given, fetched=self.fetched, scratch=scratch, stop=self.stop, notify=self.notify
             )
         )
         if sandbox.images:
@@ -67,7 +72,7 @@ class Services:
             from torchbisect.sandbox.glibc import glibc_of
 
             self.held.enter_context(choosing_for(glibc_of(sandbox.images, self.cache, self.stop)))
-        return sandbox
+        return SharedSandbox(sandbox) if self.options.jobs > self._as_given.jobs else sandbox
 
     @cached_property
     def builder(self) -> Builder:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchbisect.environments.uv import UNDATED
@@ -23,6 +23,7 @@ from torchbisect.investigation.events import (
 )
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import Request
+from torchbisect.investigation.tester import Host
 from torchbisect.masking import hiding, mask, masked, secrets_set_by
 from torchbisect.options import Options, command_line, shell_line, with_environment
 from torchbisect.probe import Run
@@ -35,6 +36,7 @@ from torchbisect.report import with_script
 from torchbisect.report.model import Report
 from torchbisect.services import Services
 from torchbisect.textfiles import read_text_file
+from torchbisect.values import Device
 from torchbisect.verdict import Download, Verdict
 from torchbisect.wiring import outside
 
@@ -82,7 +84,16 @@ class Session:
             note=self._warn,
             on_download=lambda download: self._emit(download),
         )
-        self.outside = outside(self.services, control.entries, deadline)
+        wired = outside(self.services, control.entries, deadline)
+
+        def open_host(device: Device) -> Host:
+            host = wired.open_host(device)
+            if device != "cuda" or self.options.has_jobs or self.options.ray:
+                return host
+            # A GPU takes one probe at a time, so a larger round would only take longer.
+            return replace(host, workers=min(host.workers, max(1, len(host.hardware.gpus))))
+
+        self.outside = replace(wired, open_host=open_host)
 
     def conduct(
         self,

@@ -15,7 +15,7 @@ SEARCH: Flags = (
     ("--until", "STAGE", "Stop after releases, nightlies or commits (the default)."),
     ("--only-range", None, "Leave out the newest build, and look only toward --good."),
     ("--runs", "N", "Runs on each side of an answer at least, and tries at reproducing."),
-    ("--jobs", "N", "Probes to run at once."),
+    ("--jobs", "N", "Probes to run at once. Default: what the cores, memory and disk allow."),
     ("--ray", "ADDRESS", "Run probes and builds on this Ray cluster."),
 )
 PROBING: Flags = (
