@@ -112,6 +112,21 @@ def test_releases_share_the_trials_and_a_wheel_gets_its_header_when_it_runs_agai
     assert printed(runner(), SECOND) == "2"
 
 
+def test_a_release_on_which_another_releases_trial_does_not_hold_runs_as_it_does_cold(world, runner):
+    files = {path: text.replace("NUMBER", "3") for path, text in TORCH.items()}
+    files["torch/_inductor/cpu_vec_isa.py"] += "VecISA.check_build = lambda isa, code: False\n"
+    files["torch/__init__.py"] = files["torch/__init__.py"].replace(
+        'cpu_vec_isa.VecISA().check_build("#if defined(LABEL)\\ngood")',
+        'body = "vectors" if cpu_vec_isa.VecISA().check_build("good") else "4"',
+    )
+    world.index.add(make_wheel("torch", "2.3.0", files, day_of(0)))
+    local = runner()
+    assert [printed(local, each) for each in (FIRST, torch("2.3.0"), torch("2.3.0"))] == [
+        "1",
+        *["header 4"] * 2,
+    ]
+
+
 def test_what_must_not_start_warm_does_not(runner):
     local = runner()
     assert printed(local) == "1"

@@ -58,7 +58,7 @@ class WarmStart(Value):
 
     @property
     def certain(self) -> Warm | None:
-        """The part that cannot change a run: the trials that this very wheel has passed."""
+        """The part that is in no doubt: trials with which this very wheel has compiled and run a kernel."""
         return self.warm.but(folder=None) if self.prepared else None
 
 
@@ -119,7 +119,7 @@ class WarmStarts:
         found = _wheel(self._services.planner.plan(bare))
         if not found or found.identity != wheel.identity:
             raise Unavailable("The wheel cannot be installed by itself.")
-        step = Step(candidate=bare, command=("python", SCRIPT, str(folder)))
+        step = Step(candidate=bare, command=("python", SCRIPT, str(folder), *self._shared_trials()))
         probe = Probe(steps=(step,), files={SCRIPT: inside("inductor.py")}, timeout=PREPARING_SECONDS)
         if not prepare(probe, folder, TRIALS_FILE):
             raise Unavailable("Inductor could not be made to compile.")

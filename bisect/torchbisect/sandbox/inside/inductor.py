@@ -106,10 +106,10 @@ def keep_trials(passed):
     check_build = VecISA.check_build
 
     def noting(isa, code):
-        result = check_build(isa, code)
-        if result:
-            passed.add(trial_key(isa, code))
-        return result
+        key = trial_key(isa, code)
+        if key in passed or check_build(isa, code):
+            passed.add(key)
+        return key in passed
 
     VecISA.check_build = noting
     # Each trial imports torch in a new process only to have its libraries loaded.
@@ -145,17 +145,18 @@ def keep_headers(folder, site):
         codecache._precompile_header = keeping
 
 
-def prepare(folder):
+def prepare(folder, *known):
+    """`known` are the trials that other releases have passed. The kernel shows that they hold for this one."""
     import torch
 
     site = os.path.dirname(os.path.dirname(torch.__file__)) + "/"
-    passed = set()
+    passed = set(known)
     keep_trials(passed)
     keep_headers(folder, site)
-    torch.compile(lambda x: x + 1)(torch.ones(2))
+    torch.compile(lambda x: x + 1)(torch.ones(64))
     with open(os.path.join(folder, "prepared.json"), "w") as file:
         json.dump({"trials": sorted(passed), "site": site}, file)
 
 
 if __name__ == "__main__":
-    prepare(sys.argv[1])
+    prepare(*sys.argv[1:])
