@@ -163,7 +163,9 @@ class Session:
         return Request(report, options, bundle.files, before, bundle, locks)
 
     def _warn(self, text: str) -> None:
-        self._warnings.append(note("resolution" if text == UNDATED else "index-unreachable", text=text))
+        self._warnings.append(
+            note("resolution", text=text) if text == UNDATED else note("index-unreachable", text=text)
+        )
         self._emit(self._warnings[-1])
         self._notify(text)
 

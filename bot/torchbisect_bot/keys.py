@@ -1,6 +1,7 @@
 """A command's `key=value` words: read, held to the configured limits, and made into engine options."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from packaging.requirements import Requirement
 
 from torchbisect.engine import SHRINK_BUDGET
 from torchbisect.errors import BadInput
+from torchbisect.jobs import MOST as MOST_JOBS
 from torchbisect.options import Options, flag_of, parse_duration, parse_options
 from torchbisect.profiles import Profiles
 from torchbisect.values import Value
@@ -145,6 +147,9 @@ def options_for(request: Request, config: Config, fixed: dict[str, Any], *, auto
         values["no_build"] = True
     elif not policy.build and values.get("compile", "all") == "all":
         values["compile"] = "files"
+    # The engine's own choice could be more than the repository allows.
+    if config.limits.jobs < min(os.cpu_count() or 1, MOST_JOBS):
+        values.setdefault("jobs", config.limits.jobs)
     try:
         options = parse_options(
             values | fixed | {"allow_package": config.allowed_packages} | config.download_options

@@ -11,7 +11,7 @@ def test_a_log_gets_the_answer_as_it_grows(world, bisect):
     world.library(broken=range(13, 40))
     _, _, err = bisect("run", "report.md", "--until=releases")
     lines = so_far(err)
-    early = "So far: reproduces on toylib 1.2.0; still fails on the newest release, toylib 1.4.0"
+    early = "So far: reproduces on toylib 1.2.0; still fails on the newest release (1.4.0)"
     assert lines[:2] == ["So far: reproduces on toylib 1.2.0.", f"{early}."]
     assert lines[-1] == f"{early}; toylib broke between 1.1.0 and 1.2.0."
     assert err.index(early) < err.index("releases: toylib") and len(lines) == len(set(lines))

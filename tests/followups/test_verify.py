@@ -171,3 +171,12 @@ def test_a_change_to_one_cpp_file_is_grafted(tmp_path):
         assert answer("pad", calc.commits["limit"])[0] is not True
         assert answer("pad", calc.commits["shift"]) == (False, "fix-never-runs")
         assert answer("shift", "generated") == (None, "fix-beyond-grafts")
+
+
+def test_a_change_that_may_need_newer_binaries_gets_no_firm_no(world):
+    toy = world.library(broken=range(13, 40), generated=lambda _: {"toylib/native.py": ""})
+    operator = toy.repo.commit({"csrc/ops.cpp": "int halve;"}, start=toy.commits[39])
+    uses_it = "from toylib import native\ndef halve(number):\n    return native.halve(number)\n"
+    toy.repo.commit({"toylib/core.py": uses_it}, branch="topic", start=operator)
+    verdict = ask(world, toy.repo_flag, "topic")
+    assert (verdict.fixes, verdict.reason_code) == (None, "fix-undecided")

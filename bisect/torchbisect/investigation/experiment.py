@@ -2,6 +2,9 @@
 
 import re
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from torchbisect.probe import SCRIPT, Candidate, Input, Probe, Step
 from torchbisect.report.model import Repro
 from torchbisect.values import Device, Raised, Value
@@ -90,12 +93,15 @@ class Bundle(Value):
         if self.script_place and "__file__" in script and command[:2] == ["python", SCRIPT]:
             command[1:2] = ["-c", _RUN_IN_PLACE.format(place=self.script_place, script=SCRIPT)]
         packages = dict.fromkeys(name for name in (*repro.packages, *self.packages) if name not in self.local)
+        public = (
+            each for each in repro.requirements if canonicalize_name(Requirement(each).name) not in self.local
+        )
         return repro.but(
             script=script,
             command=tuple(command),
             edits=tuple(edits),
             packages=tuple(packages),
-            requirements=(*repro.requirements, *self.requirements),
+            requirements=(*public, *self.requirements),
         )
 
 

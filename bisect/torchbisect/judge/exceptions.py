@@ -59,8 +59,9 @@ def script_frame(raised: Raised) -> Frame | None:
 
 
 def own_frames(raised: Raised) -> list[Frame]:
-    """Those in the script, and in the user's files beside it."""
-    return [frame for frame in raised.frames if not frame.file.startswith(_NOT_OWN)]
+    """Those in the script, or where a command runs no script, in the user's own files."""
+    own = [frame for frame in raised.frames if not frame.file.startswith(_NOT_OWN)]
+    return [frame for frame in own if frame.file == SCRIPT] or own
 
 
 def summary(raised: Raised, length: int = 200) -> str:

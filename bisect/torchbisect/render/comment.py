@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import answer, headline, in_headline, listed, short, versions
+from torchbisect.render.summary import answer, headline, in_headline, known_so_far
 from torchbisect.render.text import Line, code, fenced, inline, prose, prose_or_code
 from torchbisect.verdict import Verdict
 
@@ -39,18 +39,8 @@ def _within(limit: int, blocks: Sequence[str]) -> str:
 
 def heading(verdict: Verdict) -> Line:
     """The answer. While the search goes on, it starts with what is already certain."""
-    if not (verdict.progress and verdict.reproduced) or verdict.only_a_change:
-        return answer(verdict)
-    clauses = [f"Reproduces on {versions(verdict.reported)}" if verdict.reported else "Reproduces"]
-    # A pass may yet turn out to be no fix, so it is only said to pass.
-    for result, verb in (("bad", "still fails"), ("good", "passes")):
-        names = [
-            f"the newest {'nightly' if mark.nightly else 'release'} ({short(mark.version)})"
-            for mark in verdict.newest
-            if mark.result == result
-        ]
-        clauses += [f"{verb} on {listed(dict.fromkeys(names))}"] if names else []
-    return ("; ".join(clauses) + ". ", *answer(verdict))
+    known = "; ".join(known_so_far(verdict))
+    return (f"{known[0].upper()}{known[1:]}. ", *answer(verdict)) if known else answer(verdict)
 
 
 def _open_part(verdict: Verdict) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rich.style import Style
 from rich.text import Text
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import headline, short, span, versions
+from torchbisect.render.summary import headline, known_so_far, short, span
 from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
 
@@ -132,21 +132,8 @@ def _probe_line(probe: ProbeRecord, label: str) -> Text:
 
 
 def _so_far(verdict: Verdict) -> str:
-    """What a search has shown. One run on a version of the user's choice is no search."""
-    if (
-        not verdict.reproduced
-        or verdict.only_a_change
-        or not verdict.progress
-        or verdict.progress.stage == "try"
-    ):
+    if not (clauses := known_so_far(verdict)):
         return ""
-    clauses = [f"reproduces on {versions(verdict.reported)}" if verdict.reported else "reproduces"]
-    clauses += [
-        f"{'still fails' if mark.result == 'bad' else 'passes'} on the newest "
-        f"{'nightly' if mark.nightly else 'release'}, {mark.package} {short(mark.version)}"
-        for mark in verdict.newest
-        if mark.result != "skip"
-    ]
     for finding in verdict.findings:
         before, after = finding.between or span(finding) or (None, None)
         if before and after:

@@ -117,7 +117,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fault": "{why}",
     "stopped": "It was stopped",
     # The report and the set-up.
-    "dependencies-of-a-later-day": "It takes the dependencies of {day}, and does not fail with those of the release's own day",
+    "dependencies-of-a-later-day": "It fails with the dependencies of {day}, and not with those of the release's day",
     "failure-undescribed": "The report quotes no such error, so it is only taken to be the one that is meant",
     "frames-fit": _frames_fit,
     "frames-unmatched": "The traceback was not matched against releases. {why}",

@@ -45,6 +45,26 @@ def answer(verdict: Verdict, *, only_fix: bool = False) -> Line:
     return (*sentence(clauses or [("Reproduced",)]), *((" ", why) if why else ()))
 
 
+def known_so_far(verdict: Verdict) -> list[str]:
+    """What is certain while a search goes on. One run on a version of the user's choice is no search."""
+    if (
+        not (verdict.progress and verdict.reproduced)
+        or verdict.only_a_change
+        or verdict.progress.stage == "try"
+    ):
+        return []
+    clauses = [f"reproduces on {versions(verdict.reported)}" if verdict.reported else "reproduces"]
+    # A pass may yet turn out to be no fix, so it is only said to pass.
+    for result, verb in (("bad", "still fails"), ("good", "passes")):
+        names = [
+            f"the newest {'nightly' if mark.nightly else 'release'} ({short(mark.version)})"
+            for mark in verdict.newest
+            if mark.result == result
+        ]
+        clauses += [f"{verb} on {listed(dict.fromkeys(names))}"] if names else []
+    return clauses
+
+
 def _verified(verdict: Verdict, fix: Code) -> Line:
     if verdict.fixes is not None:
         return (fix, " fixes it." if verdict.fixes else " does not fix it.")

@@ -50,6 +50,8 @@ class Symptom(Value):
     actual: tuple[Stated, ...] = ()
     expected: tuple[Stated, ...] = ()
     intermittent: bool = False
+    has_other_trouble: bool = False
+    """Beside its error, the report states values or speaks of another kind of failure."""
     factor: float | None = None
     """How many times slower or larger the reporter says it became."""
     logged: Logged | None = None

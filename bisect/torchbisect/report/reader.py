@@ -97,7 +97,9 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
     wish = symptom.kind == "none" and is_request(title, messages[0])
     if not wish:
         symptom = with_complaint(with_logged(symptom, title, messages[0]), title, own, wording)
-    scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles)
+    locks = pasted_locks(posts[0].body, profiles)
+    pinned = {pin.name for lock in locks or () for pin in lock.pins}
+    scripts = Scripts() if wish else find_scripts(title, messages, symptom, profiles, pinned)
     described = "\n".join(p.text for message in own for p in message.pieces if p.kind != "code")
     hardware = read_hardware(f"{described}\n{title}")
     variant = read_variant(described, versions.local)
@@ -121,7 +123,7 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         pins=versions.pins,
         mentioned=versions.mentioned,
         latest_bad=versions.latest_bad,
-        locks=pasted_locks(posts[0].body, profiles),
+        locks=locks,
         python=versions.python,
         device=device,
         variant=variant,
@@ -156,7 +158,9 @@ def _with_stated(symptom: Symptom, title: str, messages: list[Message], wording:
         symptom = read_symptom(title, messages, compared=compared)
     if symptom.kind in ("wrong-result", "slow", "memory"):
         return symptom.but(actual=actual, expected=expected)
-    return symptom if symptom.kind == "none" else symptom.but(expected=expected)
+    if symptom.kind == "none":
+        return symptom
+    return symptom.but(expected=expected, has_other_trouble=symptom.has_other_trouble or bool(actual))
 
 
 def _in_full(commits: dict[str, str], text: str) -> dict[str, str]:

@@ -39,7 +39,7 @@ from torchbisect.projects.locks import Lock
 from torchbisect.report import read_script
 from torchbisect.report.model import Report, Repro
 from torchbisect.sandbox.variants import choose_variant
-from torchbisect.values import Device, Hardware, without_password
+from torchbisect.values import Device, Hardware
 
 MOST_SCRIPTS = 4
 TIMEOUT = 600.0
@@ -131,9 +131,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
     )
     extras, python = (*repro.packages, *repro.requirements), options.python or report.python
     if not bare.catalog.exists(package, variant):
-        raise Rejected(
-            note("unknown-package", index=without_password(bare.catalog.index_url), package=package)
-        )
+        raise Rejected(note("unknown-package", index=bare.catalog.index_url, package=package))
     _check_flags(package, extras, options, profiles)
     if python and python not in PYTHONS:
         emit(note("python-unavailable", python=python))

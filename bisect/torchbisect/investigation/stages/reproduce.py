@@ -220,8 +220,8 @@ def _accept(attempt: Attempt, signature: Signature, report: Report | None) -> Po
     point = point.only(candidate)
     evidence.show([point])
     _describe(hypothesis, candidate)
-    if report:
-        _check_later_claim(attempt, signature, report)
+    if report and (later := _later_failure(attempt, signature, report)):
+        return _accept(*later, None)
     evidence.emit(Matched(signature.description, not signature.needs_comparison))
     if report and report.symptom.kind != "none" and isinstance(signature, Raises) and not signature.described:
         evidence.emit(note("failure-undescribed"))
@@ -234,23 +234,31 @@ def _accept(attempt: Attempt, signature: Signature, report: Report | None) -> Po
     return point
 
 
-def _check_later_claim(attempt: Attempt, signature: Signature, report: Report) -> None:
-    """A report may quote an old release's error beside its own trouble. Bisecting that would find a false fix."""
+def _later_failure(
+    attempt: Attempt, signature: Signature, report: Report
+) -> tuple[Attempt, Signature] | None:
+    """Another failure that the report describes, on a later version that it calls bad.
+
+    A report may quote an old release's error beside its own trouble, and bisecting that would find a false fix.
+    """
     hypothesis, release = attempt.hypothesis, attempt.release
     subject, evidence = hypothesis.subject, hypothesis.evidence
     stated = report.latest_bad.get(subject.package)
     if not release or not stated or signature.needs_comparison or any(each.flagged for each in subject.bad):
-        return
+        return None
     later = find_release(hypothesis.candidates, subject.package, stated)
     if not later or not later.pythons or later.number <= release.number:
-        return
-    if (
-        evidence.settle(point := hypothesis.candidates.series(subject.package).point(later), CLAIM_DOUBT)
-        == "good"
-    ):
+        return None
+    point = as_reported(hypothesis.candidates, later)
+    if (state := evidence.settle(point)) == "skip":
+        other = Attempt(hypothesis, Start(point), point.choices[0])
+        found = recognise(evidence.claim, other.samples[0].run, other.samples[0].tested.trial.seed)
+        return (other, found) if isinstance(found, Signature) and found.described else None
+    if state == "good" and report.symptom.has_other_trouble and evidence.settle(point, CLAIM_DOUBT) == "good":
         evidence.emit(Suggested(f"--bad={release.version}"))
         facts = {"name": attempt.start.point.name, "later": point.label, "failure": signature.description}
         raise Inconclusive(note("error-of-another-version", **facts))
+    return None
 
 
 def _learn_failure_rate(attempt: Attempt) -> None:

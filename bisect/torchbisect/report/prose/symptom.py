@@ -22,6 +22,7 @@ _REQUEST = re.compile(
     r"|^(?:please )?(?:add|support|allow|expose) ",
     re.I | re.M,
 )
+_SILENT: tuple[SymptomKind, ...] = ("wrong-result", "slow", "memory", "hang")
 _LAUNCHERS = ("ChildFailedError", "ProcessExitedException")
 
 
@@ -94,6 +95,7 @@ class _Evidence:
             raised=warning if kind == "warning" else named if kind == "exception" else pasted,
             signal=(signals.signal_in(f"{self.output}\n{everything}") or None) if kind == "crash" else None,
             intermittent=severity.is_intermittent(everything),
+            has_other_trouble=any(keywords.mentions(each, everything) for each in _SILENT if each != kind),
             factor=severity.factor_in(everything) if kind in ("slow", "memory") else None,
         )
 

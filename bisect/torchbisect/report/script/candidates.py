@@ -1,6 +1,7 @@
 """Which scripts in a report can run, likeliest first, and what is missing when none can."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
@@ -26,9 +27,12 @@ class Scripts:
     """What each script that cannot run is missing, likeliest script first."""
 
 
-def find_scripts(title: str, messages: list[Message], symptom: Symptom, profiles: Profiles) -> Scripts:
+def find_scripts(
+    title: str, messages: list[Message], symptom: Symptom, profiles: Profiles, pinned: Collection[str]
+) -> Scripts:
+    """`pinned` are the packages that the report lists, which are therefore not the reporter's own modules."""
     blocks = [block_snippets(message) for message in messages]
-    finder = _Finder([each for found in blocks for each in found], symptom, profiles)
+    finder = _Finder([each for found in blocks for each in found], symptom, profiles, pinned)
     chainer = Chainer(finder.imports, failure_ends_run=symptom.kind in ("exception", "crash"))
     earlier: list[Snippet] = []
     ranked = []
@@ -87,8 +91,10 @@ def _with_comparison(repros: list[Repro], title: str, opening: Message, symptom:
 
 
 class _Finder:
-    def __init__(self, snippets: list[Snippet], symptom: Symptom, profiles: Profiles) -> None:
-        self.symptom, self.profiles = symptom, profiles
+    def __init__(
+        self, snippets: list[Snippet], symptom: Symptom, profiles: Profiles, pinned: Collection[str]
+    ) -> None:
+        self.symptom, self.profiles, self.pinned = symptom, profiles, pinned
         self.found = Scripts()
         self.imports = {name: line for each in reversed(snippets) for name, line in each.code.imports.items()}
         self.files = {each.name: each for each in snippets if each.name}
@@ -175,7 +181,11 @@ class _Finder:
         files = (frame.file for frame in self.frames[1:] if "-packages" not in frame.file)
         beside = {re.split(r"[/\\]", file)[-1].removesuffix(".py") for file in files}
         own = (
-            name for name in code.modules if name not in known and (modules.is_local(name) or name in beside)
+            name
+            for name in code.modules
+            if name not in known
+            and modules.distribution(name, self.profiles) not in self.pinned
+            and (modules.is_local(name) or name in beside)
         )
         return next(
             (f"the reporter's own module {name[:60]}, which the script imports" for name in own), None

@@ -201,7 +201,7 @@ class _Scanner:
 
     def _statement(self, at: int) -> int | None:
         line = self.lines[at]
-        if self.fenced and re.match(r"%%?[a-z]+\b|![a-z]", line):
+        if self.fenced and re.match(r"%%?[a-z]+\b|! ?[a-z]|\w+ ?= ?(?:!|%time)", line):
             kept = transcripts.without_magic(line)
             self._add_code([kept or ""])
             if self.code and "removed IPython's own commands" not in self.code[0].edits:
