@@ -31,7 +31,7 @@ only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-6
 
 
 def fat_binary(size):
-    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, size) + b"g" * size
+    return struct.pack("<IHHQHH", 0xBA55ED50, 1, 16, size + 4, 2, 0x0101) + b"g" * size
 
 
 def library(folder, section):
@@ -77,8 +77,9 @@ def run(services, script):
 
 
 @only_x86
-def test_a_cpu_run_does_without_gpu_code_and_one_that_asks_gets_it(open_services, tmp_path):
-    whole = library(tmp_path, ".nv_fatbin")
+@pytest.mark.parametrize("section", [".nv_fatbin", ".rodata"])
+def test_a_cpu_run_does_without_gpu_code_and_one_that_asks_gets_it(open_services, tmp_path, section):
+    whole = library(tmp_path, section)
     services = open_services({LIBRARY: whole, "toylib/__init__.py": LOADS})
     lean = run(services, "import toylib; print(toylib.native.on_cpu())")
     assert (lean.lean, lean.stdout) == (True, "7\n")

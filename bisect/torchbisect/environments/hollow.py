@@ -11,10 +11,12 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-# The magic number, the version and the header's own size. The size of the contents follows.
+# The magic number, the version and the header's own size.
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
-_HEADER = struct.Struct("<8xQ")
-_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+# After those come the size of the contents, and the kind and the version of the first image in them.
+_HEADER, _CONTENTS_START, _IMAGE_VERSION = struct.Struct("<8xQ2xH"), 16, 0x0101
+# Kernels that were not made by nvcc are embedded among the ordinary constants.
+_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".rodata", ".lrodata")
 # The CUDA runtime is told of each container while the library loads, so its first headers are kept.
 KEPT_BYTES = 256
 
@@ -52,10 +54,9 @@ class HollowWriter:
         """A header that straddles two pieces is missed, and its container is then written whole."""
         at = self._offset - start - 1
         while 0 <= (at := data.find(_MAGIC, at + 1)) <= len(data) - _HEADER.size:
-            hole = range(
-                start + at + KEPT_BYTES, start + at + _HEADER.size + _HEADER.unpack_from(data, at)[0]
-            )
-            if hole.start < hole.stop <= self._size:
+            size, version = _HEADER.unpack_from(data, at)
+            hole = range(start + at + KEPT_BYTES, start + at + _CONTENTS_START + size)
+            if version == _IMAGE_VERSION and hole.start < hole.stop <= self._size:
                 self._holes.append(hole)
                 return
 
