@@ -44,21 +44,9 @@ def test_lean_runs_are_said_once_and_are_not_replayed_for_a_full_install(world, 
     assert list(world.cache_dir.glob("v1/wheels/triton-*/"))
 
 
-def test_a_report_that_speaks_of_what_was_left_out_is_offered_the_full_install(world, run):
+def test_a_failure_that_only_the_full_install_shows_is_found(world, run):
     library(world, WITH_TRITON)
-    titled = report_of().replace("Halving stopped working", "Halving fails once Triton is installed")
-    reports = {
-        "title": titled,
-        "message": report_of(outcome=f"```\n{ERROR} (CUBLAS_STATUS_NOT_SUPPORTED)\n```"),
-        "frames": report_of(outcome=FRAMES),
-        "nothing": report_of(),
-        "a list of packages": report_of(versions="```\n[pip3] toylib==1.2.0\n[pip3] triton==3.0.0\n```"),
-    }
-    verdicts = {where: run(text, runs=1) for where, text in reports.items()}
-    assert {each.status for each in verdicts.values()} == {"not-reproduced"}
-    offered = {where for where, verdict in verdicts.items() if "--full-install" in verdict.next_flags}
-    assert offered == {"title", "message", "frames"}
-    assert claims(run(titled, full_install=True)) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert claims(run(runs=1)) == {("toylib", "regression", "1.1.0", "1.2.0")}
 
 
 def test_the_full_install_is_not_offered_after_it_was_used(world, run):
