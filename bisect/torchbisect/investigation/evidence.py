@@ -153,12 +153,17 @@ class Evidence:
         """Whether it is a skip only because its runs met a limit, so that nothing is known of its code."""
         return self.state(point) == "skip" and all(each.is_unfinished for each in self.judgements(point))
 
-    def recall(self, points: Sequence[Point]) -> list[int]:
+    def is_journalled(self, point: Point) -> bool:
+        """Whether its next run would come from the journal."""
+        return bool(self._from_journal(point))
+
+    def recall(self, points: Sequence[Point], *, from_journal: bool = True) -> list[int]:
         """Take in what the journal has, and return the positions of the points that have results."""
         ran = [samples[0].tested.trial.candidate for samples in self._samples.values() if samples]
+        journalled = self.host.journalled(self.experiment) if from_journal else ()
         met = {
             (source.package, source.commit or source.version)
-            for candidate in (*self.host.journalled(self.experiment), *ran)
+            for candidate in (*journalled, *ran)
             for source in candidate.sources
         }
         # Resolving every point would take far longer than the search.
@@ -167,12 +172,9 @@ class Evidence:
             for at, point in enumerate(points)
             if (point.package, point.commit or point.label) in met or at in (0, len(points) - 1)
         ]
-        for point in (points[at] for at in likely):
-            while True:
-                candidate = self.chosen(point)
-                trial = replace(self._trial(candidate, len(self.samples(candidate))), replay_only=True)
-                if not [self._add(tested) for tested in self.host.tester.test([trial])]:
-                    break
+        for point in (points[at] for at in likely if from_journal):
+            while tested := self._from_journal(point):
+                self._add(tested)
         known = [at for at in likely if self.state(points[at])]
         self.show([points[at] for at in known])
         return known
@@ -274,6 +276,11 @@ class Evidence:
                 self.emit(
                     Tried(point, self.mark(point), (by_date.toordinal() if by_date else 0, release.number))
                 )
+
+    def _from_journal(self, point: Point) -> Tested | None:
+        candidate = self.chosen(point)
+        trial = replace(self._trial(candidate, len(self.samples(candidate))), replay_only=True)
+        return next(iter(self.host.tester.test([trial])), None)
 
     def _passes(self, point: Point) -> int:
         return sum(each.result == "good" for each in self.judgements(point))

@@ -38,7 +38,8 @@ class Axis:
 
 def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None = None) -> Edge | NoBoundary:
     """Where along the axis the failure begins or ends. `on_step` sees each step before it runs."""
-    points, tried = axis.points, evidence.recall(axis.points)
+    # A replay takes the steps of the first time for as long as it can, and so ends where that did.
+    points, tried, is_replay = axis.points, evidence.recall(axis.points, from_journal=False), True
     line = Line(
         size=len(points),
         change=axis.change,
@@ -80,9 +81,12 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
             and (seen := _seen(axis, tried, evidence))
         ):
             return seen
+        asked = [points[index] for index in advice.indices]
+        if is_replay and not all(map(evidence.is_journalled, asked)):
+            tried, is_replay = [at for at in evidence.recall(points) if at not in tried] + tried, False
+            continue
         if on_step:
             on_step(advice)
-        asked = [points[index] for index in advice.indices]
         evidence.announce(asked, advice.steps_left)
         downloads = any(point.release for point in asked)
         evidence.observe(
