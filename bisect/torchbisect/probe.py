@@ -189,6 +189,12 @@ class Trace(Value):
     """(path under site-packages, first line) of the same, which tells namesakes apart."""
     operators: tuple[str, ...] = ()
     """Names of the native functions of installed packages that were called."""
+    native_modules: tuple[str, ...] = ()
+    """The modules that those say they belong to."""
+    errors: tuple[tuple[str, str], ...] | None = None
+    """The type and message of each exception that was raised in a package, whether or not it got out."""
+    none_lines: tuple[int, ...] = ()
+    """The script's lines at which a package's function returned None."""
     native: tuple[int, ...] = ()
     """Under a graft, a label for each C++ function that was entered after the imports."""
 
@@ -230,6 +236,8 @@ class Run(Value):
     trace: Trace | None = None
     lean: bool = False
     """It ran without the packages that only a GPU needs, and showed no sign of missing them."""
+    warm: bool = False
+    """Its compiler started with work that was prepared for it."""
     downloads: tuple[str, ...] = ()
     """The addresses on allowed hosts that it asked for."""
     imported: tuple[str, ...] = ()

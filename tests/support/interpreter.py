@@ -101,7 +101,7 @@ class _Site:
 
 class _Tracer:
     def __init__(self):
-        self.lines, self.functions, self.starts = {}, {}, {}
+        self.lines, self.functions, self.starts, self.errors, self.nones = {}, {}, {}, {}, {}
 
     def on_call(self, frame, event, argument):
         code = frame.f_code
@@ -117,6 +117,11 @@ class _Tracer:
 
     def on_line(self, frame, event, argument):
         self.lines.setdefault(frame.f_code.co_filename.removeprefix(SITE), set()).add(frame.f_lineno)
+        if frame.f_code.co_filename != SCRIPT:
+            if event == "exception":
+                self.errors[argument[0].__name__, str(argument[1])] = None
+            elif event == "return" and argument is None and frame.f_back.f_code.co_filename == SCRIPT:
+                self.nones[frame.f_back.f_lineno] = None
         return self.on_line
 
     def trace(self):
@@ -125,5 +130,7 @@ class _Tracer:
             script_lines=lines.pop(SCRIPT, ()),
             functions=tuple(self.functions),
             starts=tuple(self.starts),
+            errors=tuple(self.errors),
+            none_lines=tuple(self.nones),
             covered=tuple(lines.items()),
         )

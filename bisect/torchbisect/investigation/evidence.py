@@ -144,6 +144,20 @@ class Evidence:
         self.show(points)
         return bool(again)
 
+    def holds_cold(self, point: Point) -> bool:
+        """Whether its result also comes without a warm start, which could both hide a failure and cause one."""
+        candidate, state = self.chosen(point), self.state(point)
+        samples = self.samples(candidate)
+        traced = self._traces.get(environment_key(self.environments, candidate))
+        if any(each and not each.run.warm and each.judgement.result == state for each in (*samples, traced)):
+            return True
+        for _ in range(self._passes_needed(None) if state == "bad" else 1):
+            trial = replace(self._trial(candidate, len(samples)), cold=True)
+            self._add(*self.host.tester.test([trial]))
+            if samples[-1].judgement.result == state:
+                return True
+        return False
+
     def rule_out(self, point: Point, why: Judgement) -> None:
         """Make it a skip, whatever its runs show and even if there are none."""
         self._ruled_out[point] = why

@@ -121,6 +121,7 @@ class Experiment(Value):
     passes: Passes | None = None
     full: bool = False
     """A lean install will not do."""
+    cold: bool = False
 
     @property
     def files(self) -> dict[str, str]:
@@ -147,7 +148,9 @@ class Experiment(Value):
             backend=self.backend, subsystem=passes.subsystem, last=passes.first - 1, mark=PASS_MARK
         )
 
-    def probe(self, candidate: Candidate, attempt: int, seed: int, *, trace: bool = False) -> Probe:
+    def probe(
+        self, candidate: Candidate, attempt: int, seed: int, *, trace: bool = False, cold: bool = False
+    ) -> Probe:
         command, files = self.repro.command, self.files
         if self.backend:
             command = ("python", LAUNCHER, *command[1:])
@@ -165,5 +168,6 @@ class Experiment(Value):
             watch_handlers=self.watch_handlers,
             trace=trace,
             full=self.full,
+            cold=self.cold or cold,
             exclusive=self.exclusive and not trace,
         )

@@ -62,6 +62,9 @@ def prove(flip: Flip, commits: CommitRange, evidence: Evidence) -> Proof:
     for name, check in _CHECKS.items():
         if doubt := check(flip, commits, evidence):
             return Proof(flip, name, doubt)
+    # This comes last, as the traced runs of the checks start cold and have mostly settled it.
+    if not all(map(evidence.holds_cold, (flip.edge.bad, flip.edge.good))):
+        return Proof(flip, "flips", Doubt(note("differs-cold")))
     original = _original(flip, commits, evidence)
     return Proof(original, picked_as=flip.commit) if original else Proof(flip)
 

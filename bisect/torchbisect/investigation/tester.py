@@ -29,6 +29,7 @@ class Trial:
     attempt: int
     seed: int
     trace: bool = False
+    cold: bool = False
     here: bool = False
     """A journalled run from other hardware will not do."""
     replay_only: bool = False
@@ -36,7 +37,9 @@ class Trial:
 
     @property
     def probe(self) -> Probe:
-        return self.experiment.probe(self.candidate, self.attempt, self.seed, trace=self.trace)
+        return self.experiment.probe(
+            self.candidate, self.attempt, self.seed, trace=self.trace, cold=self.cold
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +119,8 @@ class JournalTester:
         )
         if not entry or (entry.run.lean and self.options.full_install):
             return None
-        # Traces from the first release do not say which of several namesakes ran.
-        is_partial = (trace := entry.run.trace) and trace.functions and not trace.starts
+        # Traces from older releases lack what the checks of a commit now go by.
+        is_partial = (trace := entry.run.trace) and trace.errors is None
         # The user may have mended it since. Once nothing may run, though, the old result is all there is.
         mendable = (
             entry.run.step < len(probe.steps) - 1

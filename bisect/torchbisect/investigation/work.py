@@ -7,8 +7,11 @@ from itertools import dropwhile, takewhile
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
+from torchbisect.judge.edited import is_own_check
+from torchbisect.judge.failures import Raises
 from torchbisect.judge.obstacles import obstacle
-from torchbisect.judge.silenced import only_warns
+from torchbisect.judge.silenced import catches, warns_of
+from torchbisect.judge.wording import unwrapped
 from torchbisect.probe import SCRIPT, Run, Trace
 from torchbisect.report.structure import syntax
 from torchbisect.values import Frame
@@ -24,14 +27,10 @@ def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
     script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
     if not failure or not evidence.signature:
         return NOT_TRACED
-    passes = [
-        each.run for each in evidence.samples(evidence.chosen(edge.good)) if each.judgement.result == "good"
-    ]
-    # Before a regression, a warning is usually the notice that the error was coming.
-    if edge.change == "fixed" and any(only_warns(evidence.signature, run) for run in passes):
-        return note("work-only-warns")
     if not (trace := _passing_trace(edge, evidence)):
         return NOT_TRACED
+    if why := why_silenced(edge, evidence):
+        return why
     if not (lines := _failing_lines(failure.run)):
         return _why_idle(trace, edge, evidence)
     # A regression may begin with the package's first call back into the script, whose line then never ran before.
@@ -44,6 +43,24 @@ def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
     if (lines[-1] in trace.exit_lines and not may_exit) or not due <= set(trace.script_lines):
         return note("work-avoided")
     return None
+
+
+def why_silenced(edge: Edge, evidence: Evidence) -> Note | None:
+    """Whether the good side still meets the error, and only warns of it or catches it."""
+    signature, failure, claim = evidence.signature, evidence.failure(edge.bad), evidence.claim
+    if not failure or not isinstance(signature, Raises) or is_own_check(signature):
+        return None
+    if not (trace := _passing_trace(edge, evidence)):
+        return None
+    gives_nothing = bool({*_failing_lines(failure.run)[-1:]} & {*trace.none_lines})
+    # With a result, it may be a fallback. Before a regression it is also the usual notice of an error to come.
+    is_checked = "assert" in claim.script or claim.symptom.expected
+    if not gives_nothing and (edge.change == "regression" or is_checked):
+        return None
+    error = unwrapped(signature.chain)[-1]
+    if warns_of(error, evidence.traced(edge.good).run):
+        return note("work-only-warns")
+    return note("work-only-catches") if catches(error, trace) else None
 
 
 def _why_idle(good: Trace, edge: Edge, evidence: Evidence) -> Note | None:

@@ -29,6 +29,7 @@ Code = Literal[
     "caught-something-new",
     "another-result",
     "partly-gone",
+    "silenced",
     "no-output",
     "no-number",
     "halfway",

@@ -256,10 +256,12 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "outside-the-releases": (
         "Among nightlies the result flips at {commit:short}, which is not known to lie between the releases"
     ),
+    "differs-cold": "One side of the boundary behaved otherwise when its compiler started cold",
     "not-needed": "The result flips at {commit:short}, but undoing that commit on {version} changes nothing",
     "avoids-the-failure": "The result flips at {commit:short}, but on the side that does not fail, {why}",
     "work-avoided": "it passes without running the line that failed",
     "work-only-warns": "it passes, but the same error shows as a warning or in its output",
+    "work-only-catches": "it passes, but the package still raises the same error and only catches it",
     "work-untraced": "it passes, but the traced run that would show it to run the line that failed did not finish",
     "later-unknown": (
         "The traced run of the failure did not finish, so the commits that may undo {commit:short} are not known"

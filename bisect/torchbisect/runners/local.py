@@ -13,7 +13,7 @@ from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
 from torchbisect.errors import Stopped, Unavailable
 from torchbisect.probe import SCRIPT, Candidate, Environment, Probe, Run
-from torchbisect.runners.inductor import WarmStarts
+from torchbisect.runners.inductor import LOWERING_FILE, WarmStarts
 from torchbisect.runners.prefetch import Prefetcher
 from torchbisect.sandbox.job import Supplies, Warm
 from torchbisect.services import Services
@@ -158,7 +158,7 @@ class LocalRunner:
             self._compiling.append(
                 self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)
             )
-            return run.but(imported=())
+            return run.but(imported=(), warm=bool(start) and LOWERING_FILE in run.imported)
 
     def _compile_ahead(self, held: Held) -> None:
         """A new version imports much what earlier ones did. The run would compile that, and could not keep it."""

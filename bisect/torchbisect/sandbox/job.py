@@ -43,6 +43,9 @@ RECORD_KINDS = (
     "covered",
     "starts",
     "operators",
+    "native_modules",
+    "errors",
+    "nones",
     "native",
     "downloads",
 )

@@ -23,6 +23,7 @@ Output = Annotated[str, Field(max_length=40_000)]
 
 MOST_OF_A_KIND = 50
 MOST_TRACED = 20_000
+MOST_ERRORS = 2000
 TEXT_CHARACTERS = 10_000
 SHELLS = ("sh", "bash", "dash")
 LAUNCHERS = ("torch/distributed/launch.py", "torch/distributed/run.py", "torch/distributed/launcher/api.py")
@@ -175,6 +176,9 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
         covered=records.read("covered", tuple[str, tuple[int, ...]], MOST_TRACED),
         starts=records.read("starts", tuple[str, int], MOST_TRACED),
         operators=records.read("operators", str, MOST_TRACED),
+        native_modules=records.read("native_modules", str, MOST_TRACED),
+        errors=records.read("errors", tuple[str, str], MOST_ERRORS),
+        none_lines=records.read("nones", int, MOST_TRACED),
         native=records.read("native", int, MOST_TRACED),
     )
     return run.but(

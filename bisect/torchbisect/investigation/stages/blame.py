@@ -233,6 +233,9 @@ def _may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
     if not (frames and frames[0].function == "<module>"):
         if not (trace := evidence.trace(edge.bad)):
             return True
+        # The list may be incomplete. An operator's module has its package's name, as in `torch.ops.torchvision`.
+        if {part for module in trace.native_modules for part in module.split(".")} & {*profile.import_names}:
+            return True
         paths += [path for path, _ in trace.functions]
     return any(fnmatch(path, pattern) for path in paths for pattern in profile.native_callers)
 

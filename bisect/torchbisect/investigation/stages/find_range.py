@@ -18,7 +18,8 @@ from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, bla
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
 from torchbisect.investigation.stages.never_worked import why_it_never_worked
-from torchbisect.investigation.work import why_no_work
+from torchbisect.investigation.work import why_no_work, why_silenced
+from torchbisect.judge.judgement import skip
 from torchbisect.options import Options
 
 NEWEST_DOUBT = 0.01
@@ -93,13 +94,33 @@ def find_range(
             way = way[: max(ends) + 1]
         gallop = not (good and hypothesis.subject.is_between_flags)
         is_provisional = options.until == "commits"
-        look = partial(look_outward, way, change, candidates, evidence, gallop=gallop)
+        look = partial(_boundary, way, change, candidates, evidence, gallop=gallop)
         # A boundary that rested on single runs may fall in the search for its commit. Then it is sought again.
         for found in (look(is_provisional=each) for each in dict.fromkeys((is_provisional, False))):
             for culprit in _culprits(found, way, change, line, candidates, evidence):
                 yield replace(culprit, leads=change == leading)
             if isinstance(found, Unbounded) or evidence.state(found.good) == "good":
                 break
+
+
+def _boundary(
+    way: Sequence[Point],
+    change: Direction,
+    candidates: Candidates,
+    evidence: Evidence,
+    *,
+    gallop: bool,
+    is_provisional: bool,
+) -> Edge | Unbounded:
+    """A release that only silences the error is not where the bug was absent, so the search goes on past it."""
+    while True:
+        found = look_outward(way, change, candidates, evidence, gallop=gallop, is_provisional=is_provisional)
+        if change == "fixed" or isinstance(found, Unbounded) or not why_silenced(found, evidence):
+            return found
+        evidence.emit(Bracketed(None))
+        evidence.rule_out(
+            found.good, skip("silenced", "it only warns of the error or catches it, and gives no result")
+        )
 
 
 def _culprits(

@@ -106,11 +106,11 @@ def reproduce(
         if signature := _run(attempt):
             return attempt.hypothesis, _accept(attempt, signature, None if only else request.report)
     lacks_full = False
-    if full := _on_the_full_install(misses, request.report):
+    if full := _without_shortcuts(misses, request.report):
         with suppress(NoRoom):
             if signature := _run(full):
                 return full.hypothesis, _accept(full, signature, None if only else request.report)
-        lacks_full = not (full.samples and full.passed)
+        lacks_full = full.hypothesis.evidence.experiment.full and not (full.samples and full.passed)
     _explain_misses(misses, request, is_confined=bool(only), lacks_full=lacks_full)
     return None
 
@@ -186,14 +186,15 @@ def _last_resorts(hypothesis: Hypothesis, request: Request, misses: Sequence[Att
             yield attempt
 
 
-def _on_the_full_install(misses: Sequence[Attempt], report: Report) -> Attempt | None:
-    """A failure may need Triton or an NVIDIA library merely to be there, which no lean run can show."""
-    miss = next((each for each in misses if each.passed), None)
-    if not miss or report.variant == "cpu" or not any(each.run.lean for each in miss.samples):
+def _without_shortcuts(misses: Sequence[Attempt], report: Report) -> Attempt | None:
+    """A failure may need a cold start, or Triton or an NVIDIA library merely to be there."""
+    if not (miss := next((each for each in misses if each.passed), None)):
         return None
+    full = report.variant != "cpu" and any(each.run.lean for each in miss.samples)
+    cold = all(each.run.warm for each in miss.samples)
     evidence = miss.hypothesis.evidence
-    whole = evidence.of(evidence.experiment.but(full=True))
-    return replace(miss, hypothesis=replace(miss.hypothesis, evidence=whole))
+    plain = evidence.of(evidence.experiment.but(full=full, cold=cold))
+    return replace(miss, hypothesis=replace(miss.hypothesis, evidence=plain)) if full or cold else None
 
 
 def _run(attempt: Attempt) -> Signature | None:

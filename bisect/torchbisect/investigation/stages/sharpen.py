@@ -69,15 +69,17 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
     # A flaky repro can pass many times by luck, and a range in which no commit flips it is a sign of that.
     if evidence.is_flaky and not proof and request.options.until == "commits":
         evidence.settle(edge.good, UNEXPLAINED_DOUBT)
-    if confirm(edge.before, edge.after, edge.change, evidence):
+    if not all(map(evidence.holds_cold, (edge.bad, edge.good))):
+        _drop(edge, note("differs-cold"), evidence)
+    elif confirm(edge.before, edge.after, edge.change, evidence):
         evidence.emit(About(edge, Recounted(evidence.counts(edge))))
     elif evidence.state(edge.good) != "good":
-        for event in (
-            Refuted(edge),
-            Concluded("inconclusive", note("noisy")),
-            note("refuted", name=edge.good.name),
-        ):
-            evidence.emit(event)
+        _drop(edge, note("refuted", name=edge.good.name), evidence)
+
+
+def _drop(edge: Edge, why: Note, evidence: Evidence) -> None:
+    for event in (Refuted(edge), Concluded("inconclusive", note("noisy")), why):
+        evidence.emit(event)
 
 
 def _narrow(culprit: Culprit, candidates: Candidates, request: Request) -> Proof | None:

@@ -136,7 +136,19 @@ class Tracer:
 
     def on_package_line(self, frame, event, argument):
         self.covered[frame.f_code.co_filename].add(frame.f_lineno or 0)
+        if event == "exception":
+            self.note_error(*argument[:2])
+        elif event == "return" and argument is None and not frame.f_code.co_name.startswith(("__", "<")):
+            caller = frame.f_back
+            if caller and self.own_path(caller.f_code.co_filename) == self.script:
+                self.note("nones", caller.f_lineno)
         return self.on_package_line
+
+    def note_error(self, kind, error):
+        # Its text is taken from its arguments, because `str` would run the package's code.
+        arguments = error.args if isinstance(error, BaseException) else (error,)
+        if arguments and type(arguments[0]) is str:
+            self.note("errors", (kind.__name__, arguments[0][:300]))
 
     def on_own_line(self, frame, event, argument):
         path = self.own_path(frame.f_code.co_filename)
@@ -168,9 +180,11 @@ class Tracer:
         if event != "c_call" or ("operators", function.__name__) in self.seen:
             return
         try:
-            home = home_of(function).partition(".")[0]
+            module = home_of(function)
+            home = module.partition(".")[0]
             # The functions of old torch releases name no module at all.
             if not home or vars(sys.modules[home])["__file__"].startswith(self.site):
                 self.note("operators", function.__name__)
+                self.note("native_modules", module)
         except (AttributeError, KeyError, TypeError):
             pass
