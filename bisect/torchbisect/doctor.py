@@ -182,9 +182,11 @@ def _disk(options: Options) -> Check:
     detail = (
         f"{gigabytes(free)} free at {cache.folder}, which holds {gigabytes(held)} of {gigabytes(cache.cap)}."
     )
-    if min(free + held, cache.cap) >= ENOUGH_DISK:
+    # The default cap gives way to what is in use.
+    cap = options.cache_size or ENOUGH_DISK
+    if min(free + held, cap) >= ENOUGH_DISK:
         return Check(name="disk", ok=True, detail=detail)
-    action = "Raise --cache-size" if cache.cap < ENOUGH_DISK else "Free some space or use --cache-dir"
+    action = "Raise --cache-size" if cap < ENOUGH_DISK else "Free some space or use --cache-dir"
     remedy = f"{action}: two CUDA builds of torch need {gigabytes(ENOUGH_DISK)}."
     return Check(name="disk", ok=False, detail=detail, remedy=remedy)
 

@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from torchbisect.catalog.release import Release
-from torchbisect.environments.plan import Plan, locked
-from torchbisect.environments.venv import wheel_entry
+from torchbisect.environments.plan import Plan
 from torchbisect.errors import BadInput
 from torchbisect.functions.code import Code
 from torchbisect.grafts.sources import Sources
@@ -37,8 +36,7 @@ class CachedEnvironments:
         return self.services.planner.plan(candidate)
 
     def is_cached(self, release: Release, python: str) -> bool:
-        wheel = release.wheel_for(python)
-        return bool(wheel and self.services.cache.has(wheel_entry(locked(release.package, wheel))))
+        return self.services.store.is_cached(release, python)
 
     def identity(self, candidate: Candidate) -> tuple[str, ...]:
         return tuple(

@@ -12,8 +12,9 @@ from support.index import make_wheel
 from support.toy import FAILS, PYTHON, SCRIPT, WORKS, claims, day_of, report_of
 from torchbisect.environments.uv import Locked
 from torchbisect.environments.venv import held_wheels
-from torchbisect.probe import Candidate, Source
+from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.providers.wheel import Provider
+from torchbisect.runners.local import LocalRunner
 from torchbisect.services import Services
 
 CANDIDATE = Candidate(python=PYTHON, sources=(Source(package="toylib", version="1"),), as_of=day_of(10))
@@ -121,3 +122,19 @@ def test_a_local_wheel_that_was_built_again_is_unpacked_again(services, tmp_path
         path.write_bytes(make_wheel("own", "1", {"own.py": text}, day_of(1)).data)
         with held_wheels(services.planner.uv, [Locked(name="own", version="1", url=path.as_uri())]) as held:
             assert (held[0] / "own.py").read_text() == text
+
+
+def test_a_run_that_a_parallel_one_may_have_spoilt_is_repeated_alone(services, tmp_path):
+    ready, littered = (repr(str(tmp_path / name)) for name in ("ready", "littered"))
+    scripts = (
+        f"open({ready}, 'w')\nwait({littered})\nprint(os.path.exists(litter))",
+        f"wait({ready})\nopen(litter, 'w')\nopen({littered}, 'w')\nprint('done')",
+    )
+    start = (
+        "import os, time, toylib\nlitter = toylib.__path__[0] + '/litter.py'\n"
+        "def wait(path):\n    while not os.path.exists(path):\n        time.sleep(0.01)\n"
+    )
+    runner = LocalRunner(services)
+    runner.workers = 2
+    probes = [Probe(steps=(Step(candidate=CANDIDATE),), files={"repro.py": start + each}) for each in scripts]
+    assert {index: run.stdout for index, run in runner.run(probes)} == {0: "False\n", 1: "done\n"}

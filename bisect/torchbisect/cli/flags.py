@@ -66,7 +66,7 @@ MACHINE: Flags = (
 )
 CACHE: Flags = (
     ("--cache-dir", "DIR", "Where wheels, clones, builds and journals are kept."),
-    ("--cache-size", "SIZE", "The cache's cap. Default: 40G."),
+    ("--cache-size", "SIZE", "The cache's cap. Default: 80% of the disk's room, at most 40G."),
 )
 
 

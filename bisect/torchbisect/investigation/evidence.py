@@ -25,6 +25,7 @@ from torchbisect.verdict import Mark, Tally
 LOOSE_DOUBT, SURPRISE_DOUBT = 0.03, 0.0005
 # After this many skips in a row, the passes that came before them no longer make a point good.
 SKIPS_THAT_UNDO_A_PASS = 3
+MIXED_SHARE = 0.15
 
 
 @dataclass
@@ -358,6 +359,9 @@ def mark_of(point: Point, judgement: Judgement) -> Mark:
 def _state(judgements: Sequence[Judgement]) -> Result | None:
     if any(each.result == "bad" for each in judgements):
         return "bad"
-    if any(each.result == "good" for each in judgements[-SKIPS_THAT_UNDO_A_PASS:]):
+    # Passes among runs that often fail in another way may be a flaky failure in other words.
+    others = sum(each.code == "other-failure" for each in judgements)
+    is_mixed = others > 1 and others >= len(judgements) * MIXED_SHARE
+    if not is_mixed and any(each.result == "good" for each in judgements[-SKIPS_THAT_UNDO_A_PASS:]):
         return "good"
     return "skip" if judgements else None

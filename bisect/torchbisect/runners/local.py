@@ -22,6 +22,10 @@ from torchbisect.values import digest
 LOCK_POLL_SECONDS = 0.02
 
 
+class _Spoilt(Exception):
+    """The environment's files changed during a run, and another run may have changed them."""
+
+
 class LocalRunner:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -61,12 +65,21 @@ class LocalRunner:
             raise failure
 
     def run_one(self, probe: Probe) -> Run:
+        """Outside a container a run can change files that others share. It is then repeated with none beside it."""
+        if self.sandbox == "docker":
+            return self._lean_or_full(probe, check=False)
+        with suppress(_Spoilt), self._services.cache.lock("unconfined", shared=True):
+            return self._lean_or_full(probe, check=True)
+        with self._services.cache.lock("unconfined"):
+            return self._lean_or_full(probe, check=False)
+
+    def _lean_or_full(self, probe: Probe, *, check: bool) -> Run:
         """A lean run that may have missed what was left out is void, and is repeated on the full install."""
-        if run := self._attempt(probe, full=False):
+        if run := self._attempt(probe, full=False, check=check):
             return run
         for step in probe.steps:
             self._store.rule_out_lean(step.candidate)
-        run = self._attempt(probe, full=True)
+        run = self._attempt(probe, full=True, check=check)
         assert run
         return run
 
@@ -127,7 +140,7 @@ class LocalRunner:
         plans = (self._services.planner.plan(step.candidate) for step in probe.steps)
         return any(plan.omitted and asks_for(probe, plan.omitted) for plan in plans)
 
-    def _attempt(self, probe: Probe, *, full: bool) -> Run | None:
+    def _attempt(self, probe: Probe, *, full: bool, check: bool) -> Run | None:
         if self._services.stop.is_set():
             raise Stopped
         with ExitStack() as held:
@@ -150,6 +163,8 @@ class LocalRunner:
             run = self._run_supplied(probe, made, start.warm if start else None)
             if start and start.may_have_changed(run):
                 run = self._run_supplied(probe, made, start.certain)
+            if check and not all(each.is_intact() for each in environments):
+                raise _Spoilt
             if not run.lean and any(each.omitted for each in made):
                 return None
             self._warm_starts.learn(probe, run)

@@ -54,7 +54,7 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
             Observation(index, each.result)
             for index in tried
             for each in evidence.judgements(points[index])
-            if each.result != "again"
+            if each.result == "skip" or (each.result != "again" and evidence.state(points[index]) != "skip")
         ]
         advice = advise(line, observations, 1 if evidence.experiment.exclusive else evidence.host.workers)
         if isinstance(advice, NoBoundary):
@@ -72,8 +72,7 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
             if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(evidence, end)]:
                 evidence.observe(elsewhere, here=True)
                 continue
-            is_steady = evidence.state(edge.good) != "skip" and _is_a_step(evidence, edge)
-            return edge if is_steady else NoBoundary("noisy")
+            return edge if _is_a_step(evidence, edge) else NoBoundary("noisy")
         if (
             axis.is_provisional
             and advice.confirming

@@ -144,23 +144,27 @@ class Upgrades:
         found, python = [], self.base.wanted_python
         for side, lock, taken in zip(("good", "bad"), self.locks, self.written, strict=True):
             fitting = lock.fitting(python)
-            facts = {
-                "pins-ambiguous": [
-                    note("pin-chosen", name=name, versions=sorted(versions, key=Version), taken=taken[name])
-                    for name, pins in sorted(fitting.items())
-                    if len(versions := {pin.version for pin in pins}) > 1
-                ],
-                "pins-optional": [
-                    f"{name} {taken[name]}"
-                    for name, pins in sorted(fitting.items())
-                    if not lock.is_usual(pins[0], python)
-                ],
-                "pins-excluded": sorted(
-                    {f"{pin.name} {pin.version}" for pin in lock.pins}
-                    - {f"{name} {pin.version}" for name, pins in fitting.items() for pin in pins}
-                ),
-            }
-            found += [note(code, side=side, pins=pins, python=python) for code, pins in facts.items() if pins]
+            ambiguous = [
+                note("pin-chosen", name=name, versions=sorted(versions, key=Version), taken=taken[name])
+                for name, pins in sorted(fitting.items())
+                if len(versions := {pin.version for pin in pins}) > 1
+            ]
+            optional = [
+                f"{name} {taken[name]}"
+                for name, pins in sorted(fitting.items())
+                if not lock.is_usual(pins[0], python)
+            ]
+            excluded = sorted(
+                {f"{pin.name} {pin.version}" for pin in lock.pins}
+                - {f"{name} {pin.version}" for name, pins in fitting.items() for pin in pins}
+            )
+            facts = {"side": side, "python": python}
+            notes = (
+                note("pins-ambiguous", pins=ambiguous, **facts),
+                note("pins-optional", pins=optional, **facts),
+                note("pins-excluded", pins=excluded, **facts),
+            )
+            found += [each for each in notes if each.facts["pins"]]
         return found
 
     @property

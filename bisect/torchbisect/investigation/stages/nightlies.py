@@ -12,6 +12,7 @@ from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge, Point, Series
+from torchbisect.investigation.work import why_silenced
 from torchbisect.search import outward
 
 BEFORE_RELEASE, AFTER_RELEASE = timedelta(days=150), timedelta(days=21)
@@ -51,7 +52,9 @@ def search_nightlies(
     if unchanged is None:
         return note("older-than-nightlies", version=points[0].label)
     found = search_between(points[unchanged : changed + 1], edge.change, candidates, evidence)
-    return found if isinstance(found, Edge) else note("nightlies-unclear")
+    return (
+        found if isinstance(found, Edge) and not why_silenced(found, evidence) else note("nightlies-unclear")
+    )
 
 
 def _last_by(points: Sequence[Point], day: date) -> int:

@@ -364,6 +364,8 @@ def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
         evidence.emit(Entered("newest"))
         evidence.announce([point])
         evidence.observe([point := point.only(point.choices[0])], here=True)
+        while evidence.state(point) == "good" and len(evidence.judgements(point)) < LEAST_TRIES:
+            evidence.observe([point], here=True)
         evidence.emit(Newest((mark := evidence.mark(point),)))
         if mark.result == "bad":
             evidence.emit(
