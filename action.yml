@@ -43,7 +43,7 @@ inputs:
   cache-dir:
     description: Where wheels, interpreters and clones are kept.
   cache-size:
-    description: The cache's cap. 9G on GitHub's runners and 40G elsewhere, unless given.
+    description: The cache's cap. 80% of the free disk and at most 40G, unless given.
   index-url:
     description: The general package index.
   release-index-url:

@@ -56,7 +56,9 @@ def main() -> None:
     rows = {
         "Status": verdict["status"],
         "Findings": "; ".join(
-            " ".join([each["package"], each["change"], *each.get("releases", ())])
+            " ".join(
+                [each["package"], each["change"], *filter(None, each["releases"] or each["between"] or ())]
+            )
             for each in verdict["findings"]
         ),
         "Seconds": f"{seconds:.0f}",

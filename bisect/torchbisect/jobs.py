@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from torchbisect.sandbox.images import Images
 
 MEMORY_EACH = 4 * 2**30
-# An environment with torch, and the one that is fetched ahead of it.
-DISK_EACH = 6 * 2**30
+# A lean environment with torch, the one that is fetched ahead of it, and their precompiled headers.
+DISK_EACH = 3 * 2**30
 # A round of N probes only cuts a range into N + 1 parts, and each may cost a download.
 MOST = 4
 _CGROUP = Path("/sys/fs/cgroup")

@@ -240,5 +240,7 @@ class Run(Value):
     """Its compiler started with work that was prepared for it."""
     downloads: tuple[str, ...] = ()
     """The addresses on allowed hosts that it asked for."""
+    downloaded: tuple[tuple[str, str], ...] = ()
+    """Each of them, with a name for what it got."""
     imported: tuple[str, ...] = ()
-    """Python files under site-packages that were imported. Untrusted, and not journalled."""
+    """Python files under site-packages that were imported. Untrusted, and kept only for a traced run."""

@@ -13,7 +13,6 @@ from torchbisect.options import Duration, parse_options
 from torchbisect.values import Value
 
 # A hosted runner has 14 GB of disk, and the run image and the tool itself need some.
-HOSTED_CACHE_SIZE = "9G"
 _ENGINE_INPUTS = (
     "sandbox",
     "base_image",
@@ -74,8 +73,6 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     event_name, repository = required("GITHUB_EVENT_NAME"), required("GITHUB_REPOSITORY")
     engine: dict[str, Any] = {"sandbox": "docker"}
     hosted = environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
-    if hosted and not environ.get("BISECT_CACHE_SIZE"):
-        engine["cache_size"] = HOSTED_CACHE_SIZE
     engine |= {name: given(name) for name in _ENGINE_INPUTS if given(name)}
     for option, name in (("repo", "repos"), ("profile", "profiles")):
         engine[option] = [line.strip() for line in given(name).splitlines() if line.strip()]

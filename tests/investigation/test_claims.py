@@ -18,14 +18,24 @@ def releases(world, *parts, **options):
     [
         "import warnings; warnings.warn(f'cannot split {number} into equal parts')",
         "import logging; logging.error(f'halve: cannot split {number} into equal parts')",
+        "try: raise ValueError(f'cannot split {number} into equal parts')\n    except ValueError: return 0",
     ],
 )
-def test_an_error_that_is_only_warned_of_or_logged_is_not_fixed(world, hushed):
+def test_an_error_that_is_only_warned_of_logged_or_caught_is_not_fixed(world, hushed):
     quiet = f"def halve(number):\n    {hushed}\n"
     world.library(core=lambda commit: quiet if commit >= 33 else FAILS if commit >= 13 else WORKS)
     verdict = world.run(until="releases")
     assert claims(verdict) == BROKE
-    assert [(each.result, "as a warning" in each.reason) for each in verdict.newest] == [("skip", True)]
+    assert [(each.result, "same error" in each.reason) for each in verdict.newest] == [("skip", True)]
+
+
+def test_a_warning_of_the_error_to_come_does_not_hide_the_commit_that_raises_it(world):
+    warns = "import warnings\n" + WORKS.replace(
+        "return", "warnings.warn('cannot split into equal parts soon'); return"
+    )
+    toy = world.library(core=lambda commit: FAILS if commit >= 13 else warns, releases=TWO)
+    verdict = world.run(repo=[toy.repo_flag], good=["1.1.0"], only_range=True)
+    assert [each.commit for each in verdict.findings] == [toy.commits[13]] and len(verdict.probes) <= 16
 
 
 def test_a_check_whose_run_does_not_finish_is_not_run_and_names_no_commit(world):

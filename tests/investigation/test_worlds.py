@@ -30,16 +30,10 @@ def total():
     return total
 
 
-def test_most_testable_culprits_are_named(total):
-    assert total["due"] > 50 and total["missed"] <= 0.2 * total["due"]
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError)
 def test_nearly_every_testable_culprit_is_named(total):
     assert total["due"] > 50 and total["missed"] <= 0.1 * total["due"]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError)
 def test_hardly_a_verdict_holds_a_false_statement(total):
     assert total["named"] > 100 and total["false"] <= 1
 
@@ -107,7 +101,10 @@ def test_each_kind_of_false_statement_is_told_from_a_true_one(world, said, false
     assert list(false_statements(world, verdict, (world.commits | world.releases).get)) == false
 
 
-# Each is the smallest form of a generated world that once got a wrong commit or a false fix.
+HIDDEN_GOOD = World(
+    60, (0, 37, 42, 56, 59), (Incident("python", 31, 40, 44), Incident("broken", 41, 49)), 2, seed=539
+)
+# Each is the smallest form of a generated world that once got a false statement.
 SHRUNK = {
     "a native cause takes over where the commit cannot be undone": World(
         60, (0, 59), (Incident("first-use", 7, 12), Incident("python", 5, 7, style="workaround")), 0, seed=11
@@ -123,6 +120,25 @@ SHRUNK = {
     "Python works around a native cause for a while": World(
         120, (0, 119), (Incident("native", 14, 16, 20, "workaround"),), 0, builds=True, seed=1216
     ),
+    "the error becomes a warning": SILENCED,
+    "the error is swallowed": world_of(Incident("silenced", 13, 25, style="silent")),
+    "the culprit only makes a silenced error loud again": world_of(
+        Incident("silenced", 12, 14), Incident("python", 17)
+    ),
+    "a helper of the script is newer than the last good release": world_of(Incident("new-helper", 13, 15)),
+    "a comment has a right value": world_of(Incident("python", 13), symptom="right-comment"),
+    "a comment has a right value, and no release is wrong": world_of(symptom="right-comment", misstated=True),
+    "a dependency broke an old release, and the report does not give its version": UPGRADED,
+    "the report gives the dependency's version in prose": world_of(
+        Incident("upgrade", 35), gives_dependency="prose"
+    ),
+    "the report pins an indirect dependency": world_of(
+        Incident("upgrade", 35), indirect=True, gives_dependency="pin"
+    ),
+    "an old release's unrelated error is mentioned": world_of(
+        Incident("old-error", 5, 13), symptom="wrong-comment"
+    ),
+    "the releases of an earlier stretch are given, as the good one between cannot run": HIDDEN_GOOD,
 }
 
 
@@ -131,18 +147,7 @@ def test_a_world_that_once_went_wrong(name):
     assert not false_in(SHRUNK[name])
 
 
-HIDDEN_GOOD = World(
-    60, (0, 37, 42, 56, 59), (Incident("python", 31, 40, 44), Incident("broken", 41, 49)), 2, seed=539
-)
-
-
-def test_no_wrong_commit_is_named_where_the_good_stretch_lies_in_a_release_that_cannot_run():
-    assert set(false_in(HIDDEN_GOOD)) <= {"releases"}
-
-
-@pytest.mark.parametrize(
-    "symptom", ["error", pytest.param("hook", marks=pytest.mark.xfail(strict=True, raises=AssertionError))]
-)
+@pytest.mark.parametrize("symptom", ["error", "hook"])
 def test_a_commit_that_adds_the_failing_line_is_named(symptom):
     counts = play(world_of(Incident("new-line", 13), symptom=symptom))
     assert counts["culprit named"] and not counts["false"]
@@ -178,25 +183,6 @@ STILL_WRONG = {
         builds=True,
         seed=12015,
     ),
-    "the error becomes a warning": SILENCED,
-    "the error is swallowed": world_of(Incident("silenced", 13, 25, style="silent")),
-    "the culprit only makes a silenced error loud again": world_of(
-        Incident("silenced", 12, 14), Incident("python", 17)
-    ),
-    "a helper of the script is newer than the last good release": world_of(Incident("new-helper", 13, 15)),
-    "a comment has a right value": world_of(Incident("python", 13), symptom="right-comment"),
-    "a comment has a right value, and no release is wrong": world_of(symptom="right-comment", misstated=True),
-    "a dependency broke an old release, and the report does not give its version": UPGRADED,
-    "the report gives the dependency's version in prose": world_of(
-        Incident("upgrade", 35), gives_dependency="prose"
-    ),
-    "the report pins an indirect dependency": world_of(
-        Incident("upgrade", 35), indirect=True, gives_dependency="pin"
-    ),
-    "an old release's unrelated error is mentioned": world_of(
-        Incident("old-error", 5, 13), symptom="wrong-comment"
-    ),
-    "the releases of an earlier stretch are given, as the good one between cannot run": HIDDEN_GOOD,
 }
 
 

@@ -10,7 +10,9 @@ from support.toy import report_of
 from torchbisect import downloads
 from torchbisect.cache import Cache
 from torchbisect.downloads import Downloader, allowed_origins
+from torchbisect.engine import Control, try_on
 from torchbisect.options import Options
+from torchbisect.report import read_text
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -241,3 +243,17 @@ def test_the_hubs_own_client_gets_a_file_and_hears_that_another_is_missing(world
     out, err = capfd.readouterr()
     assert "weights" in err.splitlines()
     assert "it needs a download (EntryNotFoundError" in json.loads(out)["reason"]
+
+
+@pytest.mark.engine
+def test_runs_on_weights_that_have_since_changed_are_not_replayed(world, hosts):
+    world.library(core=lambda _: "def halve(size):\n    assert size != 7, 'seven is odd'\n")
+    report = report_of(loading(f"{hosts[0].url}/w.pth"), "```\nAssertionError: seven is odd\n```")
+    options = world.options(sandbox="docker", download_host=[hosts[0].url])
+    results = []
+    for body in (b"1234567", b"12345678"):
+        hosts[0].answers["/w.pth"] = (200, {"ETag": f'"{len(body)}"'}, body)
+        results += [
+            each.result for each in try_on(read_text(report), options, ["1.2.0"], Control()).verdict.probes
+        ]
+    assert results == ["bad", "good"]

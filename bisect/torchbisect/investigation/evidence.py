@@ -15,6 +15,7 @@ from torchbisect.investigation.tester import Host, Tested, Trial
 from torchbisect.judge.failures import Worded
 from torchbisect.judge.judgement import AGAIN, BAD, OTHER_NUMBERS, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.printed import Prints
 from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.probe import Candidate, Run, Trace
 from torchbisect.profiles import Profiles
@@ -81,13 +82,21 @@ class Evidence:
             key = self._keys[candidate] = environment_key(self.environments, candidate)
         return self._samples.setdefault(key, [])
 
-    def run(self, candidates: Sequence[Candidate], then: Sequence[Point] = (), *, here: bool = False) -> None:
+    def run(
+        self,
+        candidates: Sequence[Candidate],
+        then: Sequence[Point] = (),
+        *,
+        here: bool = False,
+        cold: bool = False,
+    ) -> None:
         """One more run of each. The wheels of `then` are fetched meanwhile."""
         asked: Counter[int] = Counter()
         trials, prefetch = [], []
         for candidate in candidates:
             samples = self.samples(candidate)
-            trials.append(self._trial(candidate, len(samples) + asked[id(samples)], here=here))
+            trial = self._trial(candidate, len(samples) + asked[id(samples)], here=here)
+            trials.append(replace(trial, cold=cold))
             asked[id(samples)] += 1
         for point in (each for each in then if each not in self._ruled_out):
             # Its choices may take metadata from the index, and a guess is not worth stopping for.
@@ -117,7 +126,8 @@ class Evidence:
             state == "good" and self._passes(point) < self._passes_needed(doubt)
         ):
             self.announce([point])
-            self.observe([point], then)
+            missing = self._passes_needed(doubt) - self._passes(point) if state else 1
+            self.observe([point] * min(missing, self.workers), then)
         self.show([point])
         return state
 
@@ -145,19 +155,21 @@ class Evidence:
         self.show(points)
         return bool(again)
 
-    def holds_cold(self, point: Point) -> bool:
-        """Whether its result also comes without a warm start, which could both hide a failure and cause one."""
-        candidate, state = self.chosen(point), self.state(point)
-        samples = self.samples(candidate)
-        traced = self._traces.get(environment_key(self.environments, candidate))
-        if any(each and not each.run.warm and each.judgement.result == state for each in (*samples, traced)):
-            return True
-        for _ in range(self._passes_needed(None) if state == "bad" else 1):
-            trial = replace(self._trial(candidate, len(samples)), cold=True)
-            self._add(*self.host.tester.test([trial]))
-            if samples[-1].judgement.result == state:
-                return True
-        return False
+    def holds_cold(self, edge: Edge) -> bool:
+        """Whether both sides behave so without a warm start too, which could both hide a failure and cause one."""
+
+        def is_unconfirmed(point: Point) -> bool:
+            candidate, state = self.chosen(point), self.state(point)
+            traced = self._traces.get(environment_key(self.environments, candidate))
+            runs = (*self.samples(candidate), traced)
+            return not any(each and not each.run.warm and each.judgement.result == state for each in runs)
+
+        # A flaky failure may take several runs to come again.
+        for _ in range(self._passes_needed(None)):
+            if sides := list(filter(is_unconfirmed, (edge.bad, edge.good))):
+                self.announce(sides)
+                self.run([self.chosen(each) for each in sides], cold=True)
+        return self.state(edge.good) == "good" and not any(map(is_unconfirmed, (edge.bad, edge.good)))
 
     def rule_out(self, point: Point, why: Judgement) -> None:
         """Make it a skip, whatever its runs show and even if there are none."""
@@ -214,6 +226,9 @@ class Evidence:
                     break
         return self._traces[key]
 
+    def is_traced(self, point: Point) -> bool:
+        return environment_key(self.environments, self.chosen(point)) in self._traces
+
     def trace(self, point: Point) -> Trace | None:
         """All that the point executes. None if the traced run met a limit, as its trace is then only a part."""
         sample = self.traced(point)
@@ -260,9 +275,14 @@ class Evidence:
 
     @property
     def looks_steady(self) -> bool:
-        """Whether the failure is known by its message, and nothing suggests that it comes and goes."""
+        """Whether the failure is known by its message or its quoted output, and shows no sign of coming and going."""
         is_doubted = self.min_runs or self.claim.symptom.intermittent or self.is_flaky
-        return isinstance(self.signature, Worded) and not is_doubted
+        is_quoted = isinstance(self.signature, Prints) and self.signature.described
+        return (isinstance(self.signature, Worded) or is_quoted) and not is_doubted
+
+    @property
+    def workers(self) -> int:
+        return 1 if self.experiment.exclusive else self.host.workers
 
     def failure_rate(self, apart_from: Sequence[Point] = ()) -> tuple[int, int]:
         """Failures and runs in the environments that have failed."""

@@ -39,7 +39,7 @@ from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
 from torchbisect.investigation.tester import Host
-from torchbisect.investigation.work import why_no_work
+from torchbisect.investigation.work import why_no_fix
 from torchbisect.values import Device, Hardware
 
 
@@ -103,7 +103,7 @@ def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
     elif evidence.state(last := newest[-1]) == "skip":
         raise Inconclusive(note("untestable", name=last.name, why=evidence.why_skipped(last).reason))
     else:
-        why = why_no_work(Edge("fixed", found.bad, last), evidence)
+        why = why_no_fix(Edge("fixed", found.bad, last), evidence)
         raise Inconclusive(note("pass-is-no-fix", name=last.name, why=why))
 
 
@@ -181,7 +181,10 @@ def _tried(request: Request, outside: Outside, emit: Emit) -> tuple[Host, Sample
 
 def _reproduced(request: Request, outside: Outside, emit: Emit) -> Reproduced | None:
     fitted = check_provenance(request.report, outside.catalog, emit)
-    tries = _hypotheses(request, outside, emit, "reproduce")
+    tries = [
+        replace(each, tries_newest=not request.options.only_range)
+        for each in _hypotheses(request, outside, emit, "reproduce")
+    ]
     if not tries or not (held := reproduce(tries, request, fitted)):
         return None
     hypothesis, bad = held

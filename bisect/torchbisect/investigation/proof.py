@@ -63,7 +63,7 @@ def prove(flip: Flip, commits: CommitRange, evidence: Evidence) -> Proof:
         if doubt := check(flip, commits, evidence):
             return Proof(flip, name, doubt)
     # This comes last, as the traced runs of the checks start cold and have mostly settled it.
-    if not all(map(evidence.holds_cold, (flip.edge.bad, flip.edge.good))):
+    if not evidence.holds_cold(flip.edge):
         return Proof(flip, "flips", Doubt(note("differs-cold")))
     original = _original(flip, commits, evidence)
     return Proof(original, picked_as=flip.commit) if original else Proof(flip)
@@ -377,7 +377,10 @@ def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Ev
         return []
     if not (trace := evidence.trace(edge.bad)):
         return None
-    paths = entry.paths | {path for path, _ in trace.functions}
+    imported = set(evidence.traced(edge.bad).run.imported)
+    # A module that the run never imports cannot bear on it. One that was killed may not have listed any.
+    unused = {path for path in entry.paths if imported and path.endswith(".py") and path not in imported}
+    paths = (entry.paths - unused) | {path for path, _ in trace.functions}
     found = [each.hash for each in following if each.python and each.paths & paths]
     return found[:: -(-len(found) // MOST_LATER) or 1]
 

@@ -6,7 +6,7 @@ resuming, a spent budget and SIGTERM need no code of their own.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from torchbisect.errors import Unavailable
@@ -77,6 +77,8 @@ class JournalTester:
     journal: Callable[[Experiment], Journal]
     options: Options
     stop: threading.Event
+    _downloaded: set[tuple[str, str]] = field(default_factory=set)
+    """What runs were given in this search. A branch of a model may have moved since the journal was written."""
 
     def test(self, trials: Sequence[Trial], prefetch: Sequence[Candidate] = ()) -> Iterator[Tested]:
         wanted = []
@@ -97,6 +99,7 @@ class JournalTester:
         if wanted:
             self.runner.prefetch(prefetch)
             for position, run in self.runner.run([trial.probe for trial in wanted]):
+                self._downloaded.update(run.downloaded)
                 yield Tested(wanted[position], run, entry=self._write(wanted[position], run))
 
     def _key(self, probe: Probe) -> str:
@@ -127,7 +130,8 @@ class JournalTester:
             or entry.run.ending == "unavailable"
             or is_setup_fault(entry.run, trial.experiment.stated)
         )
-        return None if (mendable or is_partial) and not self.stop.is_set() else entry
+        is_current = len(self._downloaded.intersection(entry.run.downloaded)) == len(entry.run.downloads)
+        return None if (mendable or is_partial or not is_current) and not self.stop.is_set() else entry
 
     def _write(self, trial: Trial, run: Run) -> Entry | None:
         if run.ending == "disk" or "No space left on device" in run.stderr:

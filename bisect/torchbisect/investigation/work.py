@@ -7,9 +7,11 @@ from itertools import dropwhile, takewhile
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
+from torchbisect.judge.compared import Disagrees
 from torchbisect.judge.edited import is_own_check
 from torchbisect.judge.failures import Raises
 from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.printed import Prints
 from torchbisect.judge.silenced import catches, warns_of
 from torchbisect.judge.wording import unwrapped
 from torchbisect.probe import SCRIPT, Run, Trace
@@ -20,6 +22,13 @@ _BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
 # Compiled code runs without passing through the script's lines.
 _COMPILES = re.compile(r"compile|dynamo|jit\.|export")
 NOT_TRACED = note("work-untraced")
+
+
+def why_no_fix(edge: Edge, evidence: Evidence) -> Note | None:
+    """As `why_no_work`, between releases. A script with one path through it that prints the right result needs no trace."""
+    signature, script = evidence.signature, evidence.experiment.repro.script
+    shows_its_work = isinstance(signature, Prints | Disagrees) and signature.knows_a_pass
+    return None if shows_its_work and script and not _BRANCHES.search(script) else why_no_work(edge, evidence)
 
 
 def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
@@ -50,14 +59,19 @@ def why_silenced(edge: Edge, evidence: Evidence) -> Note | None:
     signature, failure, claim = evidence.signature, evidence.failure(edge.bad), evidence.claim
     if not failure or not isinstance(signature, Raises) or is_own_check(signature):
         return None
-    if not (trace := _passing_trace(edge, evidence)):
+    error, printed = (
+        unwrapped(signature.chain)[-1],
+        evidence.samples(evidence.chosen(edge.good))[0].run.stdout,
+    )
+    # Before a regression, a pass that prints a result is not worth a traced run of its own.
+    has_result = edge.change == "regression" and printed.strip() and "None" not in printed
+    if (has_result and not evidence.is_traced(edge.good)) or not (trace := _passing_trace(edge, evidence)):
         return None
     gives_nothing = bool({*_failing_lines(failure.run)[-1:]} & {*trace.none_lines})
     # With a result, it may be a fallback. Before a regression it is also the usual notice of an error to come.
     is_checked = "assert" in claim.script or claim.symptom.expected
     if not gives_nothing and (edge.change == "regression" or is_checked):
         return None
-    error = unwrapped(signature.chain)[-1]
     if warns_of(error, evidence.traced(edge.good).run):
         return note("work-only-warns")
     return note("work-only-catches") if catches(error, trace) else None

@@ -117,7 +117,12 @@ class LocalRunner:
             with self._turn(["machine"], shared=not probe.exclusive), self._gpu(probe) as gpu:
                 run = self._services.sandbox.run(probe, environments, gpu, supplies)
             if not run.downloads or not self._downloader(probe).fetch(run.downloads, supplies.downloads):
-                return run
+                fetched = supplies.downloads.fetched
+                return run.but(
+                    downloaded=tuple(
+                        (url, fetched[url].name if url in fetched else "") for url in run.downloads
+                    )
+                )
 
     def _prepare(self, probe: Probe, folder: Path, needed: str, *, full: bool) -> bool:
         """Run a script of our own that fills `folder`, unless its packages lack the file `needed`."""
@@ -173,7 +178,10 @@ class LocalRunner:
             self._compiling.append(
                 self._compiler.submit(self._compile, held.pop_all(), environments[run.step], run)
             )
-            return run.but(imported=(), warm=bool(start) and LOWERING_FILE in run.imported)
+            return run.but(
+                imported=run.imported if probe.trace else (),
+                warm=bool(start) and LOWERING_FILE in run.imported,
+            )
 
     def _compile_ahead(self, held: Held) -> None:
         """A new version imports much what earlier ones did. The run would compile that, and could not keep it."""

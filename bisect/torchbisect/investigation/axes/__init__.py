@@ -56,7 +56,7 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
             for each in evidence.judgements(points[index])
             if each.result == "skip" or (each.result != "again" and evidence.state(points[index]) != "skip")
         ]
-        advice = advise(line, observations, 1 if evidence.experiment.exclusive else evidence.host.workers)
+        advice = advise(line, observations, evidence.workers)
         if isinstance(advice, NoBoundary):
             if advice.why == "untestable" and evidence.retry([points[0], points[-1]]):
                 continue

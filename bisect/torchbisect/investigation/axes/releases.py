@@ -117,6 +117,13 @@ def look_outward(
 
     def first_boundary() -> Edge | Unbounded:
         for offset, then in _steps(way, candidates, evidence) if gallop else [(len(way) - 1, [])]:
+            # Those that the step jumps over get run whichever way it goes, so idle workers take some now.
+            jumped = [each for each in way[offset - 1 : 0 : -1] if gallop and not evidence.state(each)]
+            if not evidence.state(way[offset]) and (
+                beside := jumped[len(jumped) // 2 :][: evidence.workers - 1]
+            ):
+                evidence.announce([way[offset], *beside])
+                evidence.observe([way[offset], *beside], then)
             if evidence.settle(way[offset], then=then) == "good" and (found := search(offset)):
                 return found
         # A good stretch may hide between the last failure and the first version that cannot be tested.
@@ -143,9 +150,11 @@ def look_outward(
     for at, point in enumerate(jumped):
         if floor > 0 and (left() or 0) < floor:
             break
-        if evidence.check(point, "bad", jumped[at + 1 : at + 2]) == "good" and (
-            nearer := search(way.index(point))
-        ):
+        after = jumped[at + evidence.workers :]
+        if not evidence.state(point):
+            evidence.announce(batch := jumped[at : at + evidence.workers])
+            evidence.observe(batch, after[:1])
+        if evidence.check(point, "bad", after[:1]) == "good" and (nearer := search(way.index(point))):
             return nearer
     return found
 

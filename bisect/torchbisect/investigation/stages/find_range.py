@@ -18,7 +18,7 @@ from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, bla
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
 from torchbisect.investigation.stages.never_worked import why_it_never_worked
-from torchbisect.investigation.work import why_no_work, why_silenced
+from torchbisect.investigation.work import why_no_fix, why_silenced
 from torchbisect.judge.judgement import skip
 from torchbisect.options import Options
 
@@ -35,7 +35,7 @@ def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
             evidence.observe([bad])
         evidence.settle(point, NEWEST_DOUBT)
         marks.append(mark := evidence.mark(point))
-        if mark.result == "good" and (why := why_no_work(Edge("fixed", bad, point), evidence)):
+        if mark.result == "good" and (why := why_no_fix(Edge("fixed", bad, point), evidence)):
             doubts[mark] = why
         evidence.emit(Newest(tuple(marks), dict(doubts)))
     judged = [mark.result for mark in marks if mark.result != "skip" and mark not in doubts]
@@ -93,10 +93,9 @@ def find_range(
                 continue
             way = way[: max(ends) + 1]
         gallop = not (good and hypothesis.subject.is_between_flags)
-        is_provisional = options.until == "commits"
         look = partial(_boundary, way, change, candidates, evidence, gallop=gallop)
-        # A boundary that rested on single runs may fall in the search for its commit. Then it is sought again.
-        for found in (look(is_provisional=each) for each in dict.fromkeys((is_provisional, False))):
+        # A boundary that rested on single runs may fall when the caller narrows and confirms it. Then it is sought again.
+        for found in (look(is_provisional=each) for each in (True, False)):
             for culprit in _culprits(found, way, change, line, candidates, evidence):
                 yield replace(culprit, leads=change == leading)
             if isinstance(found, Unbounded) or evidence.state(found.good) == "good":
@@ -143,7 +142,7 @@ def _culprits(
         for each in notes:
             evidence.emit(each)
         return culprits
-    if change == "fixed" and (why := why_no_work(found, evidence)):
+    if change == "fixed" and (why := why_no_fix(found, evidence)):
         evidence.emit(Bracketed(None))
         evidence.emit(note("pass-is-no-fix", name=found.after.name, why=why))
         return []

@@ -72,6 +72,8 @@ class Hypothesis:
     subject: Subject
     candidates: Candidates
     evidence: Evidence
+    tries_newest: bool = False
+    """The newest release is run straight after the reported one."""
 
 
 def hypotheses(

@@ -79,12 +79,14 @@ def paired_with(candidates: Candidates, package: str, version: str | None) -> Re
 
 
 def likely_next(hypothesis: Hypothesis, bad: Point) -> list[Point]:
-    """To prefetch: the versions that `--good` names, and then the middle of the range that the flags give."""
+    """To prefetch: the newest release or what `--good` names, and then the middle of the range that the flags give."""
     subject, candidates = hypothesis.subject, hypothesis.candidates
     series = candidates.series(subject.package)
     named = [find_release(candidates, subject.package, each.text) for each in subject.good if each.flagged]
     good = [release for release in named if release and release.pythons]
     points = [series.point(release) for release in good]
+    if hypothesis.tries_newest and not hypothesis.evidence.signature:
+        points = [*map(series.point, candidates.releases(subject.package)[-1:]), *points]
     if not subject.is_between_flags or len(good) != 1 or not bad.release:
         return points
     older, newer = sorted((good[0].number, bad.release.number))

@@ -269,7 +269,8 @@ def _learn_failure_rate(attempt: Attempt) -> None:
     """
     evidence, samples, point = attempt.hypothesis.evidence, attempt.samples, attempt.start.point
     then = likely_next(attempt.hypothesis, point)
-    if len(samples) < 2 and not evidence.looks_steady:
+    # A second run also shows which printed values vary.
+    if len(samples) < 2 and (isinstance(evidence.signature, Prints) or not evidence.looks_steady):
         evidence.run([attempt.candidate], then, here=True)
     if isinstance(evidence.signature, Prints):
         evidence.adopt(evidence.signature.steadied(samples[-1].run))

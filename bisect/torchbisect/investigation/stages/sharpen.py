@@ -69,12 +69,14 @@ def sharpen(culprit: Culprit, candidates: Candidates, request: Request) -> None:
     # A flaky repro can pass many times by luck, and a range in which no commit flips it is a sign of that.
     if evidence.is_flaky and not proof and request.options.until == "commits":
         evidence.settle(edge.good, UNEXPLAINED_DOUBT)
-    if not all(map(evidence.holds_cold, (edge.bad, edge.good))):
-        _drop(edge, note("differs-cold"), evidence)
-    elif confirm(edge.before, edge.after, edge.change, evidence):
+    holds_cold = evidence.holds_cold(edge)
+    if confirm(edge.before, edge.after, edge.change, evidence):
         evidence.emit(About(edge, Recounted(evidence.counts(edge))))
     elif evidence.state(edge.good) != "good":
         _drop(edge, note("refuted", name=edge.good.name), evidence)
+        return
+    if not holds_cold and evidence.state(edge.good) == "good":
+        _drop(edge, note("differs-cold"), evidence)
 
 
 def _drop(edge: Edge, why: Note, evidence: Evidence) -> None:
