@@ -273,6 +273,8 @@ def _lasts_in(
 ) -> Doubt | None:
     entry, (earlier, later) = commits.whole[commits.positions[flip.commit]], commits.states
     first = evidence.chosen(flip.edge.after).changing(commits.package)
+    if any(each.paths & entry.paths for each in following):
+        entry = _as_used(entry, flip.edge, evidence)
     rewrites = {each.hash for each in commits.history.rewriting(entry, following)}
     looks_nearby = flip.method == commits.method and span is not commits.beyond
     if (nearby := _touching(entry, following, flip.edge, evidence) if looks_nearby else []) is None:
@@ -371,16 +373,23 @@ def _original(flip: Flip, commits: CommitRange, evidence: Evidence) -> Flip | No
     return None
 
 
+def _as_used(entry: Entry, edge: Edge, evidence: Evidence) -> Entry:
+    """Less the modules that neither side imports, which cannot bear on the result."""
+    if entry.native or not all(evidence.traced(side).run.imported for side in (edge.bad, edge.good)):
+        return entry
+    imported = {path for side in (edge.bad, edge.good) for path in evidence.traced(side).run.imported}
+    return entry.but(
+        paths=frozenset(path for path in entry.paths if path in imported or not path.endswith(".py"))
+    )
+
+
 def _touching(entry: Entry, following: Sequence[Entry], edge: Edge, evidence: Evidence) -> list[str] | None:
     """The later commits that change the entry's files, or files that the failure executes. None if those are unknown."""
     if not any(each.python for each in following):
         return []
     if not (trace := evidence.trace(edge.bad)):
         return None
-    imported = set(evidence.traced(edge.bad).run.imported)
-    # A module that the run never imports cannot bear on it. One that was killed may not have listed any.
-    unused = {path for path in entry.paths if imported and path.endswith(".py") and path not in imported}
-    paths = (entry.paths - unused) | {path for path, _ in trace.functions}
+    paths = entry.paths | {path for path, _ in trace.functions}
     found = [each.hash for each in following if each.python and each.paths & paths]
     return found[:: -(-len(found) // MOST_LATER) or 1]
 

@@ -20,6 +20,8 @@ SIGNIFICANCE = 0.01
 REPEATS_FORESEEN = 4
 # More timeouts in a row than this are the code's doing, and not chance.
 MOST_RETRIED = 2
+# Among so few ranked points the first guess is mostly right, and a second one beside it would be wasted.
+FEW_RANKED = 16
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
             if each.result == "skip" or (each.result != "again" and evidence.state(points[index]) != "skip")
         ]
         advice = advise(line, observations, evidence.workers)
+        if isinstance(advice, Ask) and not advice.confirming and axis.priors and len(points) <= FEW_RANKED:
+            advice = advise(line, observations)
         if isinstance(advice, NoBoundary):
             if advice.why == "untestable" and evidence.retry([points[0], points[-1]]):
                 continue
