@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from torchbisect.inventory import scan
+from torchbisect.cache.inventory import scan
 
 POLL_SECONDS = 0.2
 

@@ -15,10 +15,10 @@ from datetime import date
 from pathlib import Path
 from statistics import median
 
+from torchbisect.core.probe import SCRIPT, Candidate, Probe, Source, Step, Symbol
 from torchbisect.options import Options, with_environment
-from torchbisect.probe import SCRIPT, Candidate, Probe, Source, Step, Symbol
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 # One kernel for the forward pass and one for the backward.
 REPRO = """\

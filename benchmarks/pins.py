@@ -14,8 +14,8 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.toy import PYTHON, day_of, toy_world
-from torchbisect.probe import Candidate, Source
-from torchbisect.services import Services
+from torchbisect.core.probe import Candidate, Source
+from torchbisect.session.services import Services
 
 FEW, MANY, TARGET = 100, 1000, 12
 

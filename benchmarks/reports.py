@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from torchbisect.cli.flags import CACHE, MACHINE, PROBING, flags, given
+from torchbisect.core.errors import BadInput
 from torchbisect.engine import Control, investigate
-from torchbisect.errors import BadInput
 from torchbisect.options import Options, parse_options
 from torchbisect.profiles import Profiles
 from torchbisect.report.sources.loading import read_source

@@ -10,7 +10,7 @@ import requests
 from timing import Timed, bisect, faster, overhead, quietly
 from uv import find_uv_bin
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.environments.venv import held_interpreter
 from torchbisect.options import Options

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.history.changes import pull_request_in
 from torchbisect.investigation import pipeline
 from torchbisect.options import Options, command_line, parse_options
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
-from torchbisect.session import Control, Outcome, Session, Stages
+from torchbisect.session.session import Control, Outcome, Session, Stages
 
 __all__ = ["Control", "Outcome", "investigate", "shell_on", "shrink", "try_on", "verify"]
 SHRINK_BUDGET = 600.0

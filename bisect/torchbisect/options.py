@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
-from torchbisect.errors import BadInput
-from torchbisect.masking import HIDDEN, Secrets, hiding, mask, mask_shapes, mask_variable
-from torchbisect.values import Device, Value
+from torchbisect.core.errors import BadInput
+from torchbisect.core.masking import HIDDEN, Secrets, hiding, mask, mask_shapes, mask_variable
+from torchbisect.core.values import Device, Value
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from torchbisect.values import Hardware, Result, Value
+from torchbisect.core.values import Hardware, Result, Value
 
 SCHEMA = 1
 Change = Literal["regression", "fixed", "never-worked"]

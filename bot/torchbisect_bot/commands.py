@@ -7,8 +7,8 @@ from typing import Literal, get_args
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from torchbisect.errors import BadInput
-from torchbisect.values import Value
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 
 Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume"]
 VERBS: tuple[Verb, ...] = get_args(Verb)

@@ -10,10 +10,10 @@ from packaging.utils import canonicalize_name
 from pydantic import ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 from torchbisect.options import Duration, Host
 from torchbisect.profiles.mistakes import line_of
-from torchbisect.values import Value
 
 DEFAULT_PATH = ".github/bisect.yml"
 RoleName = Literal["read", "triage", "write", "maintain", "admin"]

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from torchbisect.errors import BadInput
-from torchbisect.values import Value
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 from torchbisect_bot.commands import Written, find_command
 from torchbisect_bot.hub import Comment, Issue, Label, User
 from torchbisect_bot.settings import Settings

@@ -3,12 +3,12 @@
 import traceback
 from collections.abc import Sequence
 
-from torchbisect.errors import BadInput, BisectError, Fault
-from torchbisect.masking import hiding
+from torchbisect.core.errors import BadInput, BisectError, Fault
+from torchbisect.core.masking import hiding
+from torchbisect.core.values import digest
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
-from torchbisect.values import digest
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log, replies
 from torchbisect_bot.access import claim_run, may_command

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from torchbisect.errors import BadInput
-from torchbisect.masking import HIDDEN, Secrets, hiding, mask, mask_variable
+from torchbisect.core.errors import BadInput
+from torchbisect.core.masking import HIDDEN, Secrets, hiding, mask, mask_variable
 from torchbisect_bot.commands import Written, find_command, parse_command
 from torchbisect_bot.hub import Comment
 from torchbisect_bot.keys import KEYS, Pair, Request, read_request

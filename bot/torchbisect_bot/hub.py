@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import requests
 from github import Auth, Github, GithubException
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
+from torchbisect.core.values import Value
 from torchbisect.report.sources.github import LONGEST_WAIT, rate_limit_wait
-from torchbisect.values import Value
 from torchbisect_bot import log
 from torchbisect_bot.settings import Settings
 

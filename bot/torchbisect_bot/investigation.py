@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from torchbisect.core.errors import BadInput, Fault
+from torchbisect.core.probe import SCRIPT
 from torchbisect.engine import Control, Outcome, investigate, shrink, try_on, verify
-from torchbisect.errors import BadInput, Fault
 from torchbisect.options import Options, with_environment
-from torchbisect.probe import SCRIPT
 from torchbisect.profiles import Profiles
 from torchbisect.render import headline
 from torchbisect.render.comment import heading

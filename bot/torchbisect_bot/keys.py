@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from packaging.requirements import Requirement
 
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 from torchbisect.engine import SHRINK_BUDGET
-from torchbisect.errors import BadInput
-from torchbisect.jobs import MOST as MOST_JOBS
 from torchbisect.options import Options, flag_of, parse_duration, parse_options
 from torchbisect.profiles import Profiles
-from torchbisect.values import Value
+from torchbisect.session.jobs import MOST as MOST_JOBS
 from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import VERBS, Command, quoted
 from torchbisect_bot.config import Config

@@ -2,7 +2,7 @@
 
 import sys
 
-from torchbisect.masking import mask
+from torchbisect.core.masking import mask
 from torchbisect.render import plain
 
 

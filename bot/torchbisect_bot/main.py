@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from torchbisect.errors import BadInput, BisectError
-from torchbisect.github_token import withhold_token
-from torchbisect.masking import hiding, mask
+from torchbisect.core.errors import BadInput, BisectError
+from torchbisect.core.github_token import withhold_token
+from torchbisect.core.masking import hiding, mask
 from torchbisect.render.text import prose
 from torchbisect_bot import log, replies
 from torchbisect_bot.config import DEFAULT_PATH, Config, parse_config

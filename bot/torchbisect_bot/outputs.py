@@ -3,8 +3,8 @@
 import secrets
 from pathlib import Path
 
+from torchbisect.core.probe import Run
 from torchbisect.engine import Outcome
-from torchbisect.probe import Run
 from torchbisect.render import headline, markdown, plain
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log

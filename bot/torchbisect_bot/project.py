@@ -4,8 +4,8 @@ import threading
 import time
 from pathlib import Path
 
+from torchbisect.core.errors import BadInput
 from torchbisect.engine import investigate
-from torchbisect.errors import BadInput
 from torchbisect.options import parse_options
 from torchbisect.render import headline
 from torchbisect.report import Report

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from torchbisect.errors import BisectError
-from torchbisect.masking import HIDDEN, mask
+from torchbisect.core.errors import BisectError
+from torchbisect.core.masking import HIDDEN, mask
 from torchbisect.render import markdown
 from torchbisect.render.text import code, prose
 from torchbisect.render.wording import command_with

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 from torchbisect.options import Duration, parse_options
-from torchbisect.values import Value
 
 # A hosted runner has 14 GB of disk, and the run image and the tool itself need some.
 _ENGINE_INPUTS = (

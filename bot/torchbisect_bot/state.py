@@ -10,7 +10,7 @@ from typing import Literal, cast
 
 from pydantic import ValidationError
 
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 from torchbisect_bot.hub import Comment
 from torchbisect_bot.keys import Request
 

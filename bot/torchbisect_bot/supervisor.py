@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 
 from rich.console import Console
 
+from torchbisect.core.errors import BisectError
 from torchbisect.engine import Control, Outcome
-from torchbisect.errors import BisectError
 from torchbisect.render import progress_display
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log

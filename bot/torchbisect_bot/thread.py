@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import Post, read_thread
 from torchbisect.report.model import Report

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import find_command, parse_command
 from torchbisect_bot.config import Config, parse_config

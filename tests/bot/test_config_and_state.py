@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from support.verdicts import FOUND
-from torchbisect.errors import BadInput
-from torchbisect.journal import Entry
+from torchbisect.cache.journal import Entry
+from torchbisect.core.errors import BadInput
 from torchbisect_bot.config import Config, parse_config
 from torchbisect_bot.hub import Comment, User
 from torchbisect_bot.keys import Request

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
 from torchbisect_bot import hub, progress, replies
 from torchbisect_bot.settings import read_settings
 from torchbisect_bot.thread import Voice

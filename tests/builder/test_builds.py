@@ -18,10 +18,10 @@ import pytest
 from support.native import Gitlink, Repository, gitmodules, make_native_package
 from torchbisect.builder import Builder, BuildRequest
 from torchbisect.builder.runners import container_name
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.settings import general_index
+from torchbisect.core.errors import Fault, Stopped, Unavailable
 from torchbisect.environments.venv import held_interpreter
-from torchbisect.errors import Fault, Stopped, Unavailable
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.sandbox.images import Images

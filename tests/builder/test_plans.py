@@ -12,8 +12,8 @@ from torchbisect.builder import Builder, BuildRequest
 from torchbisect.builder.costs import Timings, share_to_rebuild
 from torchbisect.builder.logs import SetUpFault, why_it_failed
 from torchbisect.builder.toolchain import compiler_of
-from torchbisect.cache import Cache
-from torchbisect.errors import Fault, NoRoom, Unavailable
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault, NoRoom, Unavailable
 from torchbisect.profiles import Profiles
 from torchbisect.profiles.build import BuildProfile
 

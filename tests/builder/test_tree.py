@@ -8,8 +8,8 @@ from support.native import Gitlink, Repository, gitmodules
 from support.stalling import stalling
 from torchbisect.builder.submodules import Submodules, absolute_url
 from torchbisect.builder.tree import Tree, gather
-from torchbisect.errors import Fault, Stopped, Unavailable
-from torchbisect.git import Git
+from torchbisect.core.errors import Fault, Stopped, Unavailable
+from torchbisect.history.git import Git
 from torchbisect.profiles.build import BuildProfile
 
 # Nothing listens there, so a fetch that should not have been tried fails in another way.

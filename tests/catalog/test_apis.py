@@ -6,7 +6,7 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, day_of
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.profiles import Profiles
 

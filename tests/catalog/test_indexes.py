@@ -7,16 +7,16 @@ import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import PYTHON, day_of
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.http import fetch, open_session
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.settings import general_index
 from torchbisect.catalog.tags import PYTHONS, best_fit, choosing_for, other_glibc
+from torchbisect.core.errors import Fault
 from torchbisect.environments.uv import UNDATED, Uv
-from torchbisect.errors import Fault
 from torchbisect.options import Options, with_environment
 from torchbisect.profiles import Profiles
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import PYTHON, day_of
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Stopped
 from torchbisect.environments.conda import conda_prefix
-from torchbisect.errors import Stopped
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 STEPS = {
     "page": lambda catalog, wheel: catalog.releases("other", "cpu"),

@@ -8,9 +8,9 @@ import pytest
 
 from support.environments import make_environment, probe_of
 from support.toy import claims
-from torchbisect import services
-from torchbisect.jobs import jobs_for
 from torchbisect.options import with_environment
+from torchbisect.session import services
+from torchbisect.session.jobs import jobs_for
 
 GB = 2**30
 

@@ -10,16 +10,16 @@ import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import FAILS, PYTHON, SCRIPT, WORKS, claims, day_of, report_of
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.cache.journal import FORMAT, Entry, Journal
 from torchbisect.catalog.indexes import Catalog
+from torchbisect.core.masking import Secrets, hiding, mask, masked
+from torchbisect.core.probe import Candidate, Run
+from torchbisect.core.values import Raised
 from torchbisect.engine import Control
 from torchbisect.environments.uv import Uv
-from torchbisect.journal import FORMAT, Entry, Journal
-from torchbisect.masking import Secrets, hiding, mask, masked
 from torchbisect.options import command_line, parse_options
-from torchbisect.probe import Candidate, Run
 from torchbisect.profiles import Profiles
-from torchbisect.values import Raised
 from torchbisect.verdict import Finding, Verdict
 
 PLANTED = "planted"

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from torchbisect import ledger
-from torchbisect.cache import Cache
-from torchbisect.errors import BadInput, NoRoom
+from torchbisect.cache import ledger
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import BadInput, NoRoom
 
 MB = 2**20
 
@@ -120,7 +120,7 @@ def test_a_full_disk_leaves_no_entry_that_is_never_counted_or_evicted(tmp_path, 
 
 
 def test_a_download_does_not_wait_for_evicted_files_to_be_deleted(tmp_path, monkeypatch):
-    monkeypatch.setattr("torchbisect.cache.SLOW_TO_DELETE", MB)
+    monkeypatch.setattr("torchbisect.cache.cache.SLOW_TO_DELETE", MB)
     cache, made, rmtree = Cache(tmp_path, cap=int(1.5 * MB)), threading.Event(), shutil.rmtree
 
     def slow(path, **more):
@@ -152,7 +152,7 @@ def test_no_other_user_can_enter_the_cache_and_the_users_folder_keeps_its_mode(t
 def test_an_entry_cut_off_by_kill_9_is_made_again(tmp_path):
     program = """
 import os, pathlib, sys
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 def make(path):
     (path / "half").touch()
     os.kill(os.getpid(), 9)

@@ -13,11 +13,11 @@ import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import PYTHON, day_of
+from torchbisect.core.errors import Fault, Stopped, Unavailable
+from torchbisect.core.probe import Candidate, Probe, Source, Step
 from torchbisect.environments import download, traffic
-from torchbisect.errors import Fault, Stopped, Unavailable
-from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 
 @pytest.fixture

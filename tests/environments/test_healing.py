@@ -13,8 +13,8 @@ import pytest
 
 from support.repos import Repo
 from support.toy import FAILS, SCRIPT, WORKS, claims, report_of
-from torchbisect.cache import Cache
-from torchbisect.errors import Fault
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault
 from torchbisect.history.clone import open_repository
 from torchbisect.profiles import Profiles
 
@@ -145,7 +145,7 @@ def test_rivals_heal_an_entry_once_and_never_under_its_user(tmp_path, monkeypatc
         with Cache(tmp_path).entry("things/a", make) as path:
             (path / "lib/empty").rmdir()
             with monkeypatch.context() as patch, pytest.raises(Fault, match="a run is still using it"):
-                patch.setattr("torchbisect.cache.REPAIR_WAIT_SECONDS", 0.2)
+                patch.setattr("torchbisect.cache.cache.REPAIR_WAIT_SECONDS", 0.2)
                 use(tmp_path, make)
             rivals = [pool.submit(use, tmp_path, make) for _ in range(4)]
             assert make.count == 1

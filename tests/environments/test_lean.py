@@ -9,11 +9,11 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, claims, day_of, report_of
+from torchbisect.core.probe import Candidate, Probe, Source, Step
 from torchbisect.environments.elf import Imports, read_imports
 from torchbisect.options import with_environment
-from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="stand-ins are x86-64 libraries")
 

@@ -10,12 +10,12 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import FAILS, PYTHON, SCRIPT, WORKS, claims, day_of, report_of
+from torchbisect.core.probe import Candidate, Probe, Source, Step
+from torchbisect.environments.providers.wheel import Provider
 from torchbisect.environments.uv import Locked
 from torchbisect.environments.venv import held_wheels
-from torchbisect.probe import Candidate, Probe, Source, Step
-from torchbisect.providers.wheel import Provider
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 CANDIDATE = Candidate(python=PYTHON, sources=(Source(package="toylib", version="1"),), as_of=day_of(10))
 

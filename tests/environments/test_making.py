@@ -7,11 +7,11 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, claims, day_of
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault, Unavailable
+from torchbisect.core.probe import Candidate, Source
 from torchbisect.environments.venv import held_interpreter
-from torchbisect.errors import Fault, Unavailable
-from torchbisect.probe import Candidate, Source
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 
 @pytest.fixture

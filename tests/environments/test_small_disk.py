@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from support.toy import PYTHON, day_of, report_of
-from torchbisect.probe import Candidate, Source
-from torchbisect.services import Services
+from torchbisect.core.probe import Candidate, Source
+from torchbisect.session.services import Services
 
 MB = 2**20
 PRIVATE_MOUNTS = ("unshare", "--mount", "--map-root-user", "sh", "-c")

@@ -15,12 +15,12 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, day_of
+from torchbisect.core.errors import Fault, NoRoom
+from torchbisect.core.probe import Candidate, Probe, Source, Step
 from torchbisect.environments import download, store
 from torchbisect.environments.hollow import KEPT_BYTES, HollowWriter
-from torchbisect.errors import Fault, NoRoom
-from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 MB = 2**20
 CANDIDATE = Candidate(python=PYTHON, sources=(Source(package="toylib", version="1"),), as_of=day_of(10))

@@ -7,8 +7,8 @@ import pytest
 
 from support.github import REPOSITORY, TOKEN, GitHub
 from support.toy import FAILS, REPORT, WORKS, report_of
+from torchbisect.core.errors import Fault
 from torchbisect.engine import Control
-from torchbisect.errors import Fault
 from torchbisect.report import read_text
 from torchbisect.sweep import sweep
 

@@ -6,8 +6,8 @@ import pytest
 from support.grafted import PROFILE, make_calc, source
 from support.repos import git
 from support.toy import FAILS, REPORT, WORKS, report_of, toy_world
+from torchbisect.core.errors import BadInput, Fault
 from torchbisect.engine import Control, verify
-from torchbisect.errors import BadInput, Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import read_text
 

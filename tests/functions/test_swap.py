@@ -6,12 +6,12 @@ from textwrap import dedent
 
 import pytest
 
-from torchbisect.errors import Unavailable
-from torchbisect.functions import compare
-from torchbisect.functions.code import Code
-from torchbisect.functions.patch import patch
-from torchbisect.functions.swap import swap
-from torchbisect.probe import Symbol, Trace
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Symbol, Trace
+from torchbisect.pycode.functions import compare
+from torchbisect.pycode.functions.code import Code
+from torchbisect.pycode.functions.patch import patch
+from torchbisect.pycode.functions.swap import swap
 
 CORE = "toy/core.py"
 

@@ -3,9 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from support.repos import Repo
-from torchbisect import git
-from torchbisect.cache import Cache
-from torchbisect.history import open_history
+from torchbisect.cache.cache import Cache
+from torchbisect.history import git, open_history
 from torchbisect.profiles import Profile
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from support.repos import git, install, installed, serve
 from support.stalling import stalling
-from torchbisect.cache import Cache
-from torchbisect.errors import BadInput, Fault, Stopped, Unavailable
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import BadInput, Fault, Stopped, Unavailable
 from torchbisect.history import Clues, open_history
 from torchbisect.profiles import Profile
 

@@ -7,14 +7,14 @@ import shutil
 import pytest
 
 from support.repos import Repo, git, serve
+from torchbisect.builder.grafts.sources import Sources
+from torchbisect.builder.grafts.suspects import reach, suspects
+from torchbisect.builder.grafts.symbols import Entered, Function
 from torchbisect.builder.submodules import Submodules
-from torchbisect.errors import BadInput, Fault, Unavailable
-from torchbisect.git import Git
-from torchbisect.github_token import github_server
-from torchbisect.grafts.sources import Sources
-from torchbisect.grafts.suspects import reach, suspects
-from torchbisect.grafts.symbols import Entered, Function
+from torchbisect.core.errors import BadInput, Fault, Unavailable
+from torchbisect.core.github_token import github_server
 from torchbisect.history.changes import proposal_of
+from torchbisect.history.git import Git
 from torchbisect.profiles.graft import GraftProfile
 
 TOKEN = "ghs_only0for0this0test"

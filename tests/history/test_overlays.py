@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from support.repos import Special, install, installed, symlink
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
 
 GENERATED = {
     "pkg/version.py": "v",

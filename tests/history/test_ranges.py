@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from support.repos import submodule
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.history import testfiles
 from torchbisect.profiles import Profiles
 

@@ -3,11 +3,11 @@ import tracemalloc
 import pytest
 
 from support.repos import FIRST_DAY
-from torchbisect.git import blob_id
+from torchbisect.core.probe import Trace
+from torchbisect.core.values import Frame, Raised
 from torchbisect.history import Clues
 from torchbisect.history.clues import read_leads
-from torchbisect.probe import Trace
-from torchbisect.values import Frame, Raised
+from torchbisect.history.git import blob_id
 
 
 @pytest.fixture

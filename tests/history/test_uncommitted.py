@@ -3,9 +3,9 @@
 import pytest
 
 from support.repos import git
-from torchbisect.errors import BadInput
-from torchbisect.git import blob_id
+from torchbisect.core.errors import BadInput
 from torchbisect.history.changes import uncommitted
+from torchbisect.history.git import blob_id
 from torchbisect.profiles import Profile
 
 PRIVATE = (

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from support.toy import FAILS, WORKS, claims
-from torchbisect.cache import remove_tree
-from torchbisect.errors import Fault
+from torchbisect.cache.cache import remove_tree
+from torchbisect.core.errors import Fault
 from torchbisect.render import markdown
 
 RELEASES = {"1.1.0": 0, "1.2.0": 1, "1.3.0": 2}

@@ -3,10 +3,10 @@ import threading
 import pytest
 
 from support.toy import claims
+from torchbisect.cache.journal import Entry, Journal
+from torchbisect.core.errors import Fault
+from torchbisect.core.values import Hardware
 from torchbisect.engine import Control
-from torchbisect.errors import Fault
-from torchbisect.journal import Entry, Journal
-from torchbisect.values import Hardware
 
 
 def journal_lines(world):
@@ -74,7 +74,7 @@ def test_on_other_hardware_the_ends_are_run_again(world, monkeypatch):
     world.library(broken=range(13, 40))
     world.run(until="releases")
     before = len(journal_lines(world))
-    monkeypatch.setattr("torchbisect.services.this_machine", lambda: Hardware(cpu="another"))
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware(cpu="another"))
     world.run(until="releases")
     again = [
         Entry.model_validate_json(line).candidate.sources[0].version for line in journal_lines(world)[before:]

@@ -1,7 +1,7 @@
 from datetime import date
 
+from torchbisect.core.probe import Candidate, Source
 from torchbisect.investigation.points import fixed_point
-from torchbisect.probe import Candidate, Source
 
 
 def test_points_are_equal_only_if_they_run_the_same_thing():

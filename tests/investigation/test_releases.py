@@ -2,8 +2,8 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import FAILS, PYTHON, REPORT, WORKS, claims, day_of, report_of
-from torchbisect.errors import BadInput
-from torchbisect.values import Hardware
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Hardware
 
 MANY = {f"1.{minor}.0": minor for minor in range(14)}
 
@@ -148,7 +148,7 @@ def test_with_no_version_named_a_failing_one_is_looked_for(world):
 
 
 def test_cuda_code_is_not_run_on_the_cpu(world, monkeypatch):
-    monkeypatch.setattr("torchbisect.services.this_machine", lambda: Hardware())
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware())
     world.library()
     text = report_of("import toylib\ndevice = 'cuda'\nprint(toylib.halve(7), device)\n")
     verdict = world.run(text)

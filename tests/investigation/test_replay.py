@@ -3,8 +3,8 @@
 import pytest
 
 from support.toy import FAILS, SCRIPT, WORKS, claims, report_of
+from torchbisect.core.errors import BadInput
 from torchbisect.engine import Control
-from torchbisect.errors import BadInput
 
 TWO = {"1.1.0": 0, "1.2.0": 1}
 BROKE = {("toylib", "regression", "1.1.0", "1.2.0")}

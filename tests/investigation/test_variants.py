@@ -4,7 +4,7 @@ import pytest
 
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import FAILS, WORKS, claims, day_of, report_of
-from torchbisect.values import Hardware
+from torchbisect.core.values import Hardware
 
 # Enough of CUDA for the check that comes before each probe.
 CUDA = """\
@@ -58,7 +58,7 @@ def test_no_torch_is_tried_that_the_release_or_a_flag_rules_out(world, accepted,
 def test_where_a_cuda_variants_nightlies_ended_the_nearest_that_runs_here_takes_over(world, monkeypatch):
     # This driver is too old for CUDA 13.
     machine = Hardware(gpus=("A100",), driver="570.86", compute_capability="8.0")
-    monkeypatch.setattr("torchbisect.services.this_machine", lambda: machine)
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: machine)
 
     def torch(version, variant, day):
         files = {"torch/__init__.py": CUDA + (FAILS if day < 30 else WORKS)}

@@ -1,11 +1,11 @@
 import pytest
 
+from torchbisect.core.probe import Run
+from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.judge.statistics import chance_of_gap
-from torchbisect.probe import Run
 from torchbisect.report.model import Stated, Symptom
-from torchbisect.values import Frame, Raised
 
 CALL = Frame(file="repro.py", line=5, function="<module>", source="plan.advance(lib.Ramp(), mode=1)")
 INSIDE = Frame(file="site-packages/lib/plans.py", line=80, function="advance", source="return self._step")

@@ -2,14 +2,14 @@
 
 import pytest
 
+from torchbisect.core.probe import Run
+from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.judgement import OTHER_NUMBERS, Signature
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.judge.wording import alike
-from torchbisect.probe import Run
 from torchbisect.report.model import Symptom
-from torchbisect.values import Frame, Raised
 
 FRAMES = (
     Frame(file="repro.py", line=5, function="<module>", source="lib.run(model)"),

@@ -7,13 +7,13 @@ import threading
 import pytest
 
 from support.environments import make_environment, probe_of
+from torchbisect.core.values import Raised
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.options import Options
 from torchbisect.report.model import Symptom
 from torchbisect.sandbox import open_sandbox
-from torchbisect.values import Raised
 
 BROKEN = "def halve(n):\n    raise ValueError('cannot split an odd number')\n"
 FIXED = "def halve(n):\n    return n / 2\n"

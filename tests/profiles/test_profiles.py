@@ -6,8 +6,8 @@ import pytest
 from support.native import Gitlink, Repository, gitmodules
 from torchbisect.builder.submodules import Submodules
 from torchbisect.builder.tree import Tree, gather
-from torchbisect.errors import BadInput
-from torchbisect.git import Git
+from torchbisect.core.errors import BadInput
+from torchbisect.history.git import Git
 from torchbisect.profiles import Profiles
 
 

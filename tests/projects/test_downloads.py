@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support.toy import report_of
-from torchbisect import downloads
-from torchbisect.cache import Cache
-from torchbisect.downloads import Downloader, allowed_origins
+from torchbisect.cache.cache import Cache
+from torchbisect.catalog import weights as downloads
+from torchbisect.catalog.weights import Downloader, allowed_origins
 from torchbisect.engine import Control, try_on
 from torchbisect.options import Options
 from torchbisect.report import read_text

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.toy import ERROR, SCRIPT, claims, report_of
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.projects.locks import parse_lock, read_lock
 from torchbisect.report import read_text
 

@@ -7,13 +7,13 @@ import pytest
 
 from released import scenes
 from support.toy import RELEASES, claims
+from torchbisect.cache.journal import Entry
+from torchbisect.core.values import digest
 from torchbisect.engine import Control
-from torchbisect.journal import Entry
 from torchbisect.profiles import Profiles
 from torchbisect.render import headline, markdown
 from torchbisect.report import extract_json, read_text
 from torchbisect.sandbox.machine import this_machine
-from torchbisect.values import digest
 from torchbisect.verdict import Verdict
 
 SAMPLES = Path(__file__).parent / "samples"

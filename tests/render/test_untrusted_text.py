@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from support.verdicts import BROKE, CULPRIT, FOUND, OTHER, mark, probe
+from torchbisect.core.values import Hardware
 from torchbisect.render import headline, markdown, plain, terminal
-from torchbisect.values import Hardware
 from torchbisect.verdict import CodeChange, Commit, Tally
 
 PIECES = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.profiles import Profiles
 from torchbisect.report import extract_json, read_source, read_text
 from torchbisect.report.text import decode

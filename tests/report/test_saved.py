@@ -8,7 +8,7 @@ import nbformat
 import pytest
 from nbformat import v4
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.profiles import Profiles
 from torchbisect.report import read_source, read_text
 

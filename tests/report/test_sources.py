@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from support.attachments import canned_server
-from torchbisect.errors import BadInput, Fault
+from torchbisect.core.errors import BadInput, Fault
 from torchbisect.profiles import Profiles
 from torchbisect.report import Report, follow_links, read_source, read_text
 from torchbisect.report.sources.github import api_for, may_contact

@@ -1,7 +1,7 @@
 import pytest
 
+from torchbisect.core.values import Frame
 from torchbisect.report import read_text
-from torchbisect.values import Frame
 
 SCRIPT = "```python\nimport torch\nprint(torch.ones(2).sum())\n```\n\n"
 

@@ -7,8 +7,8 @@ import pytest
 
 from support.native_index import native_world
 from support.toy import FAILS, WORKS, report_of
+from torchbisect.core.errors import BadInput, Fault
 from torchbisect.engine import Control
-from torchbisect.errors import BadInput, Fault
 from torchbisect.report import read_text
 from torchbisect.sweep import sweep
 

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 from support.toy import PYTHON, day_of
+from torchbisect.core.probe import Candidate, Probe, Source, Step
+from torchbisect.core.values import digest
 from torchbisect.options import with_environment
-from torchbisect.probe import Candidate, Probe, Source, Step
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
-from torchbisect.values import digest
+from torchbisect.session.services import Services
 
 TOYLIB = Candidate(python=PYTHON, sources=(Source(package="toylib", version="1.1.0"),), as_of=day_of(10))
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from support.toy import FAILS, PYTHON, WORKS, claims, day_of, report_of
-from torchbisect.probe import Candidate, Source
+from torchbisect.core.probe import Candidate, Source
 from torchbisect.runners.prefetch import Prefetcher
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 RELEASES = {f"1.{number}.0": number for number in range(17)}
 ENDS = {"good": ["1.0.0"], "bad": ["1.16.0"], "only_range": True, "until": "releases"}

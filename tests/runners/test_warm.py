@@ -7,10 +7,10 @@ import pytest
 
 from support.index import make_wheel
 from support.toy import PYTHON, day_of
+from torchbisect.core.probe import Candidate, Probe, Source, Step, Symbol
 from torchbisect.options import with_environment
-from torchbisect.probe import Candidate, Probe, Source, Step, Symbol
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 # It prints what it had to do itself, and then the kernel's result.
 TORCH = {

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 
 from support.environments import make_environment
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.environments.conda import conda_prefix, python_spec
 from torchbisect.options import Options
 from torchbisect.sandbox import open_sandbox

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.environments import probe_of
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
 from torchbisect.sandbox import engine
 
 pytestmark = pytest.mark.engine

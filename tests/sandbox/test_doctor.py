@@ -4,7 +4,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from torchbisect.doctor import checks
+from torchbisect.cli.doctor import checks
 
 
 @pytest.fixture

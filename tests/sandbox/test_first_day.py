@@ -13,8 +13,8 @@ import pytest
 
 from support.environments import probe_of
 from torchbisect.catalog.settings import general_index
-from torchbisect.probe import Candidate, Source
-from torchbisect.services import Services
+from torchbisect.core.probe import Candidate, Source
+from torchbisect.session.services import Services
 
 pytestmark = [pytest.mark.engine, pytest.mark.real]
 
@@ -28,10 +28,10 @@ from pathlib import Path
 from support.environments import probe_of
 from support.native import Repository
 from torchbisect.builder import BuildRequest
-from torchbisect.doctor import checks
+from torchbisect.cli.doctor import checks
 from torchbisect.options import Options
-from torchbisect.probe import Candidate
-from torchbisect.services import Services
+from torchbisect.core.probe import Candidate
+from torchbisect.session.services import Services
 
 Path("pkg.json").write_text(json.dumps({"name": "pkg", "build": {"compiler": "system", "command": ". ./make.sh"}}))
 options = Options(sandbox="docker", no_upstream=True, profile=["pkg.json"], **json.loads(sys.argv[1]))

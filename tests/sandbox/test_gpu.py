@@ -3,10 +3,10 @@
 import pytest
 
 from support.environments import make_environment, probe_of
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
+from torchbisect.core.values import Hardware
 from torchbisect.sandbox.machine import this_machine
 from torchbisect.sandbox.variants import choose_variant
-from torchbisect.values import Hardware
 
 TORCH = """
     __version__ = "9.9"

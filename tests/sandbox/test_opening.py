@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from torchbisect.errors import Fault, Stopped
+from torchbisect.core.errors import Fault, Stopped
 from torchbisect.options import Options
 from torchbisect.sandbox import open_sandbox
 from torchbisect.sandbox.engine import connect

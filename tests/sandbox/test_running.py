@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from support.environments import CANDIDATE, make_environment, probe_of
-from torchbisect.errors import BadInput, Stopped
-from torchbisect.probe import Probe, Step
+from torchbisect.core.errors import BadInput, Stopped
+from torchbisect.core.probe import Probe, Step
 from torchbisect.sandbox.limits import Limits
 from torchbisect.sandbox.local import LocalSandbox
 
@@ -23,7 +23,7 @@ DRIVER = """
 import sys, threading
 from pathlib import Path
 from torchbisect.options import Options
-from torchbisect.probe import Environment, Probe
+from torchbisect.core.probe import Environment, Probe
 from torchbisect.sandbox import open_sandbox
 options, probe, environment = (
     shape.model_validate_json(text) for shape, text in zip((Options, Probe, Environment), sys.argv[1:])

@@ -6,7 +6,7 @@ import textwrap
 from datetime import date
 from pathlib import Path
 
-from torchbisect.probe import SCRIPT, Candidate, Environment, Probe, Step
+from torchbisect.core.probe import SCRIPT, Candidate, Environment, Probe, Step
 
 CANDIDATE = Candidate(python="3", sources=(), as_of=date(2024, 1, 1))
 

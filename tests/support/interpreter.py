@@ -9,8 +9,8 @@ import warnings
 from contextlib import redirect_stdout
 from types import ModuleType, SimpleNamespace
 
-from torchbisect.probe import SCRIPT, Run, Trace
-from torchbisect.values import Frame, Raised
+from torchbisect.core.probe import SCRIPT, Run, Trace
+from torchbisect.core.values import Frame, Raised
 
 SITE = "site-packages/"
 _compile = functools.cache(compile)

@@ -14,7 +14,7 @@ import requests
 from support.index import Upload, make_wheel
 from support.native import FIRST_VERSION, LAST_VERSION, make_native_package
 from support.toy import PYTHON
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.settings import general_index
 from torchbisect.environments.uv import Uv
 from torchbisect.options import Options

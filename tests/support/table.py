@@ -13,21 +13,21 @@ from support.truth import score
 from support.world_files import built_files, dependency_files, files_of, report_text, wheel_files
 from support.worlds import GENERATOR, INIT, NATIVE, outcome
 from torchbisect.catalog.release import Release, Wheel
+from torchbisect.core.errors import Stopped, Unavailable
+from torchbisect.core.probe import Run, Trace
+from torchbisect.core.values import Hardware
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.uv import Locked
-from torchbisect.errors import Stopped, Unavailable
-from torchbisect.functions.code import Code
 from torchbisect.history import Entry, Placement
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Concluded, Inconclusive, Interrupted, note
 from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.investigation.tester import Host, Tested
 from torchbisect.options import Options
-from torchbisect.probe import Run, Trace
 from torchbisect.profiles import Profiles
+from torchbisect.pycode.functions.code import Code
 from torchbisect.render.fold import Fold
 from torchbisect.report import read_text
-from torchbisect.values import Hardware
 from torchbisect.verdict import Commit
 
 PROFILES = Profiles()

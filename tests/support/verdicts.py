@@ -1,6 +1,6 @@
 """Verdicts to render."""
 
-from torchbisect.values import Hardware
+from torchbisect.core.values import Hardware
 from torchbisect.verdict import Commit, Finding, Mark, ProbeRecord, Tally, Verdict
 
 CULPRIT, PARENT, OTHER = "abc1234" + "0" * 33, "def5678" + "1" * 33, "9876fed" + "2" * 33

@@ -29,14 +29,14 @@ from torchbisect.builder.toolchain import (
 )
 from torchbisect.builder.tree import GITLINK, Part, gather
 from torchbisect.builder.workspace import Workspace
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault, NoRoom, Stopped, Unavailable
+from torchbisect.core.values import digest
 from torchbisect.environments.uv import Resolution, Uv
 from torchbisect.environments.venv import held_interpreter, held_wheels
-from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
-from torchbisect.git import Git, GitFailed
+from torchbisect.history.git import Git, GitFailed
 from torchbisect.profiles import Profiles
 from torchbisect.profiles.build import BuildProfile
-from torchbisect.values import digest
 
 if TYPE_CHECKING:
     from torchbisect.sandbox.images import Images

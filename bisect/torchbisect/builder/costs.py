@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 
 UNITS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx")
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd")

@@ -8,10 +8,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, ValidationError
 
 from torchbisect.builder.tree import Part
-from torchbisect.errors import Unavailable
-from torchbisect.git import Git
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.values import Value
+from torchbisect.history.git import Git
 from torchbisect.profiles.build import BuildProfile
-from torchbisect.values import Value
 
 SETUPTOOLS = ("setuptools", "wheel")
 # Back ends ask for these only once they run, when there is no network.

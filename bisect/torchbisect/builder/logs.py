@@ -5,8 +5,8 @@ import signal
 from pathlib import Path
 
 from torchbisect.builder.runners import KILLED
-from torchbisect.errors import Fault, NoRoom
-from torchbisect.masking import mask
+from torchbisect.core.errors import Fault, NoRoom
+from torchbisect.core.masking import mask
 
 TAIL_BYTES = 2**20
 OUT_OF_MEMORY = re.compile(

@@ -1,6 +1,6 @@
 from datetime import date
 
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 
 
 class BuildRequest(Value):

@@ -3,7 +3,7 @@
 import math
 import shutil
 
-from torchbisect.cache import HEADROOM, Cache, gigabytes
+from torchbisect.cache.cache import HEADROOM, Cache, gigabytes
 
 
 def lack_of_room(cache: Cache, tree: str, tree_bytes: int, tool_bytes: int) -> str | None:

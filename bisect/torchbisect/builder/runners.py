@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from torchbisect.errors import Fault, Stopped
-from torchbisect.values import digest
+from torchbisect.core.errors import Fault, Stopped
+from torchbisect.core.values import digest
 
 if TYPE_CHECKING:
     from torchbisect.sandbox.images import Images

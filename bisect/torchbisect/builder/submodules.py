@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from torchbisect.errors import Fault, Unavailable
-from torchbisect.git import Git, GitFailed
-from torchbisect.values import digest
+from torchbisect.core.errors import Fault, Unavailable
+from torchbisect.core.values import digest
+from torchbisect.history.git import Git, GitFailed
 
 REMOTE = re.compile(r"(?!file://)([a-z][a-z0-9+.-]*://|[^/]+:)", re.IGNORECASE)
 # What git says when asking again would not help.

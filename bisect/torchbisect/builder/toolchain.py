@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from torchbisect.cache import Cache, write_atomically
+from torchbisect.cache.cache import Cache, write_atomically
 from torchbisect.environments.conda import conda_prefix
 
 SYSTEM = "system"

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from torchbisect.builder.submodules import Submodules, absolute_url, declared_urls
-from torchbisect.cache import remove_tree
-from torchbisect.errors import Unavailable
-from torchbisect.git import Git
+from torchbisect.cache.cache import remove_tree
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.values import digest
+from torchbisect.history.git import Git
 from torchbisect.profiles.build import BuildProfile, is_inside_tree
-from torchbisect.values import digest
 
 GITLINK = "160000"
 # setuptools never removes a deleted module from its folders, and does not look at headers. CMake's cache

@@ -13,10 +13,10 @@ from torchbisect.builder.entry_point import EntryPoint
 from torchbisect.builder.runners import Job
 from torchbisect.builder.toolchain import Toolchain, compiler_variables
 from torchbisect.builder.tree import Sources, Tree
-from torchbisect.cache import remove_tree, write_atomically
+from torchbisect.cache.cache import remove_tree, write_atomically
+from torchbisect.core.values import Value, digest
 from torchbisect.environments.venv import assemble, environment_at
 from torchbisect.profiles.build import BuildProfile
-from torchbisect.values import Value, digest
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 CCACHE_CAP = "5G"

@@ -13,14 +13,14 @@ import urllib3
 from packaging.requirements import InvalidRequirement, Requirement
 from remotezip import RangeNotSupported, RemoteIOError, RemoteZip, RemoteZipError
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.apis import Names
 from torchbisect.catalog.http import TIMEOUT, TRIES, Session, fetch, unreachable
 from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.release import Wheel
 from torchbisect.catalog.tags import markers
-from torchbisect.errors import Stopped, Unavailable
-from torchbisect.stopping import unless_stopped
+from torchbisect.core.errors import Stopped, Unavailable
+from torchbisect.core.stopping import unless_stopped
 
 LARGEST_FILE = 8 * 2**20
 _BROKEN_TRANSFER = (requests.RequestException, urllib3.exceptions.HTTPError, zipfile.BadZipFile, EOFError)

@@ -11,9 +11,9 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from torchbisect import __version__
-from torchbisect.errors import Fault
-from torchbisect.masking import mask
-from torchbisect.stopping import unless_stopped
+from torchbisect.core.errors import Fault
+from torchbisect.core.masking import mask
+from torchbisect.core.stopping import unless_stopped
 
 # Seconds to connect, and seconds of silence after which a server has stalled.
 TIMEOUT = (4.0, 30.0)

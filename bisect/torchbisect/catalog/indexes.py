@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.contents import Contents
 from torchbisect.catalog.http import fall_back_on, open_session
 from torchbisect.catalog.memos import drop_exposed
@@ -18,7 +18,7 @@ from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.settings import general_index
 from torchbisect.catalog.tags import fits_platform, other_glibc
 from torchbisect.catalog.unlisted import find_unlisted, sweep
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 

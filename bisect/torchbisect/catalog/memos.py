@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from torchbisect.cache import Cache
-from torchbisect.masking import has_secret_shape, sealed_text, unsealed_text
+from torchbisect.cache.cache import Cache
+from torchbisect.core.masking import has_secret_shape, sealed_text, unsealed_text
 
 KINDS = ("pages", "metadata", "resolutions")
 

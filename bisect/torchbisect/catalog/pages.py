@@ -9,13 +9,13 @@ import requests
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, ProjectPage, RepositoryPage
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.http import fetch
 from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.release import Wheel
-from torchbisect.errors import Fault
-from torchbisect.masking import mask
-from torchbisect.values import Value
+from torchbisect.core.errors import Fault
+from torchbisect.core.masking import mask
+from torchbisect.core.values import Value
 
 # As long as PyTorch's index lets its release pages be cached.
 PAGE_SECONDS = 600

@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from torchbisect.catalog.tags import PYTHONS, best_fit, latest_patch
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 
 
 class Wheel(Value):

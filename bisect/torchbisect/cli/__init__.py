@@ -10,7 +10,7 @@ import click
 
 from torchbisect import __version__
 from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags, only, without
-from torchbisect.errors import BisectError
+from torchbisect.core.errors import BisectError
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 as_markdown = click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown.")
@@ -215,7 +215,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except (click.ClickException, BisectError) as error:
-        from torchbisect.masking import Secrets, hiding, mask
+        from torchbisect.core.masking import Secrets, hiding, mask
         from torchbisect.render import plain
 
         message = error.format_message() if isinstance(error, click.ClickException) else str(error)

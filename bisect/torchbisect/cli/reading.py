@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from torchbisect.cli.flags import given
-from torchbisect.masking import hiding, masked, secrets_set_by
+from torchbisect.core.masking import hiding, masked, secrets_set_by
 from torchbisect.options import parse_options, with_environment
 from torchbisect.profiles import Profiles
 from torchbisect.report import extract_json, read_source

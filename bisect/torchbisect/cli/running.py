@@ -14,9 +14,9 @@ import click
 from rich.console import Console
 
 from torchbisect.cli.flags import given
+from torchbisect.core.errors import BadInput
+from torchbisect.core.masking import HIDDEN, mask
 from torchbisect.engine import Control, Outcome, investigate, shell_on, shrink, try_on, verify
-from torchbisect.errors import BadInput
-from torchbisect.masking import HIDDEN, mask
 from torchbisect.options import Options, parse_options, with_environment
 from torchbisect.profiles import Profiles
 from torchbisect.render import markdown, plain, progress_display, terminal, wording

@@ -11,14 +11,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from torchbisect.catalog.settings import general_index
 from torchbisect.cli.flags import given
 from torchbisect.cli.running import UNWRAPPED, check_format, notice, stop_on_signals
-from torchbisect.errors import BadInput
-from torchbisect.masking import hiding, masked
+from torchbisect.core.errors import BadInput
+from torchbisect.core.masking import hiding, masked
+from torchbisect.core.probe import Candidate
 from torchbisect.options import parse_duration, parse_options, secrets_of, with_environment
-from torchbisect.probe import Candidate
 from torchbisect.profiles import Profiles
 from torchbisect.render.table import markdown_table, terminal_table
 from torchbisect.render.text import one_line
-from torchbisect.session import Control
+from torchbisect.session.session import Control
 from torchbisect.sweep import SECONDS_EACH, Row, sweep
 from torchbisect.sweep.sources import comment_on_fixed, is_repository, read_reports, sources_in
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from torchbisect.cache import Cache, gigabytes
+from torchbisect.cache.cache import Cache, gigabytes
 from torchbisect.cli.flags import given
 from torchbisect.options import parse_options, with_environment
 
 
 def show_checks(values: dict[str, Any]) -> int:
-    from torchbisect.doctor import checks
+    from torchbisect.cli.doctor import checks
     from torchbisect.render import plain
 
     results = checks(with_environment(parse_options(given(values))))

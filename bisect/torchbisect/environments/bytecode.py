@@ -14,8 +14,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from torchbisect.cache import Cache
-from torchbisect.probe import Environment
+from torchbisect.cache.cache import Cache
+from torchbisect.core.probe import Environment
 
 MOST_FILES = 20_000
 FILES_PER_PROCESS = 200

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault, Stopped, Unavailable
+from torchbisect.core.stopping import POLL_SECONDS
+from torchbisect.core.values import digest
 from torchbisect.environments import conda_install
-from torchbisect.errors import Fault, Stopped, Unavailable
-from torchbisect.stopping import POLL_SECONDS
-from torchbisect.values import digest
 
 INTERPRETER_BYTES = 400 * 2**20
 

@@ -19,14 +19,14 @@ import requests
 import urllib3
 from remotezip import RemoteZip, RemoteZipError
 
-from torchbisect.cache import DISK_FULL, remove_tree
+from torchbisect.cache.cache import DISK_FULL, remove_tree
 from torchbisect.catalog.http import TIMEOUT, TRIES, fetch
+from torchbisect.core.errors import Fault, NoRoom, Stopped, Unavailable
+from torchbisect.core.stopping import unless_stopped
 from torchbisect.environments.hollow import NotGpuCode
 from torchbisect.environments.stream import Stream, Tail
 from torchbisect.environments.unpack import CHUNK_BYTES, Member, members_of, size_on_disk, unpack
 from torchbisect.environments.uv import Locked
-from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
-from torchbisect.stopping import unless_stopped
 
 # A smaller wheel is kept in memory until it is whole. A larger one is unpacked as it arrives.
 LARGE_WHEEL_BYTES = 8 * 2**20

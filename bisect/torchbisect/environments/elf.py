@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerNeedSection
 from elftools.elf.hash import ELFHashTable
 
-from torchbisect.probe import STAND_IN_THREAD
+from torchbisect.core.probe import STAND_IN_THREAD
 
 ARCHITECTURE = "x86_64"
 PAGE = 4096

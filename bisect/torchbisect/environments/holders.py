@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from torchbisect.errors import NoRoom, Stopped
-from torchbisect.stopping import POLL_SECONDS
+from torchbisect.core.errors import NoRoom, Stopped
+from torchbisect.core.stopping import POLL_SECONDS
 
 T = TypeVar("T")
 # A probe with several steps may be waiting for an environment that it holds itself, so the wait must end.

@@ -11,12 +11,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
+from torchbisect.core.probe import Candidate, Omitted, Probe
+from torchbisect.core.values import Value
 from torchbisect.environments.elf import ARCHITECTURE, Symbol, read_imports, stand_in
 from torchbisect.options import Options
-from torchbisect.probe import Candidate, Omitted, Probe
 from torchbisect.profiles import Profiles
-from torchbisect.values import Value
 
 # Part of the name of what is cached. Raise it when stand-ins change.
 STAND_IN_FORMAT = 1

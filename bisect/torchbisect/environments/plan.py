@@ -10,11 +10,11 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, Wheel, nightly_day
 from torchbisect.catalog.tags import PLATFORM, best_fit
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate, Omitted, Source
+from torchbisect.core.values import Value, digest
 from torchbisect.environments.lean import omitted_from
 from torchbisect.environments.uv import UNDATED, Locked, Resolution, Uv
-from torchbisect.errors import Unavailable
-from torchbisect.probe import Candidate, Omitted, Source
-from torchbisect.values import Value, digest
 
 
 class Plan(Value):

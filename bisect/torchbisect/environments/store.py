@@ -12,11 +12,22 @@ from functools import partial
 from pathlib import Path
 
 from torchbisect.builder import Builder
+from torchbisect.builder.grafts.compiler import Compiler
+from torchbisect.cache.inventory import scan
 from torchbisect.catalog.release import Release
+from torchbisect.core.errors import Stopped
+from torchbisect.core.probe import Candidate, Environment
+from torchbisect.core.values import digest
 from torchbisect.environments.bytecode import compile_imported
 from torchbisect.environments.holders import Holders
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner, locked
+from torchbisect.environments.providers.build import Build
+from torchbisect.environments.providers.function import Function
+from torchbisect.environments.providers.graft import Grafting
+from torchbisect.environments.providers.overlay import Overlay
+from torchbisect.environments.providers.patch import Patch
+from torchbisect.environments.providers.wheel import Provider
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
 from torchbisect.environments.venv import (
@@ -29,19 +40,8 @@ from torchbisect.environments.venv import (
     held_wheels,
     wheel_entry,
 )
-from torchbisect.errors import Stopped
-from torchbisect.grafts.compiler import Compiler
-from torchbisect.histories import Histories
 from torchbisect.history import Placement
-from torchbisect.inventory import scan
-from torchbisect.probe import Candidate, Environment
-from torchbisect.providers.build import Build
-from torchbisect.providers.function import Function
-from torchbisect.providers.graft import Grafting
-from torchbisect.providers.overlay import Overlay
-from torchbisect.providers.patch import Patch
-from torchbisect.providers.wheel import Provider
-from torchbisect.values import digest
+from torchbisect.history.histories import Histories
 
 # Folders, bytecode and overlaid files: all else is shared with the wheels.
 OWN_BYTES = 2**20

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from torchbisect.stopping import POLL_SECONDS
+from torchbisect.core.stopping import POLL_SECONDS
 
 CHUNKS_AHEAD = 32
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from torchbisect.core.errors import Stopped
 from torchbisect.environments.download import Transfer
 from torchbisect.environments.uv import Locked
-from torchbisect.errors import Stopped
 from torchbisect.verdict import Download
 
 REPORT_SECONDS = 1.0

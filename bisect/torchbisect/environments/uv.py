@@ -17,11 +17,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.tags import best_fit, latest_patch, other_glibc
-from torchbisect.errors import Fault, NoRoom, Stopped, Unavailable
-from torchbisect.values import Value
+from torchbisect.core.errors import Fault, NoRoom, Stopped, Unavailable
+from torchbisect.core.values import Value
 
 # How far a dependency's date is lifted, step by step, when its own date hides every wheel.
 LIFTS = (timedelta(days=45), timedelta(days=550), timedelta(days=36500))

@@ -12,14 +12,14 @@ from types import MappingProxyType
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.catalog.http import open_session
+from torchbisect.core.probe import Environment
+from torchbisect.core.values import digest
 from torchbisect.environments.conda import conda_prefix, python_spec
 from torchbisect.environments.download import Target, install
 from torchbisect.environments.traffic import Traffic
 from torchbisect.environments.uv import Locked, Uv
-from torchbisect.probe import Environment
-from torchbisect.values import digest
 
 UNPACKED_PER_PACKED = 3
 PARALLEL_DOWNLOADS = 6

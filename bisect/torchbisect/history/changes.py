@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchbisect.errors import BadInput, Fault
-from torchbisect.git import Git, GitFailed
+from torchbisect.core.errors import BadInput, Fault
 from torchbisect.history.clone import RELEASE_REF
+from torchbisect.history.git import Git, GitFailed
 from torchbisect.history.repository import Repository
 from torchbisect.history.worktree import changed_paths
 from torchbisect.profiles import Profile

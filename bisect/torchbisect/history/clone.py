@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from torchbisect.cache import Cache, write_atomically
-from torchbisect.errors import BadInput, Unavailable
-from torchbisect.git import Git, GitFailed, lend_credentials, without_credentials
+from torchbisect.cache.cache import Cache, write_atomically
+from torchbisect.core.errors import BadInput, Unavailable
+from torchbisect.core.values import digest
+from torchbisect.history.git import Git, GitFailed, lend_credentials, without_credentials
 from torchbisect.history.repository import HEAD, Repository
 from torchbisect.profiles import Profile
-from torchbisect.values import digest
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:", re.IGNORECASE)
 # PyTorch has thousands of other branches and tags, made by its tools.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
-from torchbisect.probe import Trace
-from torchbisect.values import Frame, Raised, Value
+from torchbisect.core.probe import Trace
+from torchbisect.core.values import Frame, Raised, Value
 
 Key = TypeVar("Key")
 WORD = re.compile(r"[a-z_][a-z0-9_]{2,}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchbisect.cache import Cache
+from torchbisect.cache.cache import Cache
 from torchbisect.history import ranking, rewrites, testfiles
 from torchbisect.history.clone import open_repository
 from torchbisect.history.clues import Clues

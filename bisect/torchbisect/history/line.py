@@ -4,9 +4,9 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.values import Value
 from torchbisect.history.repository import Repository
-from torchbisect.values import Value
 
 
 class Entry(Value):

@@ -12,10 +12,10 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from torchbisect.cache import remove_tree
-from torchbisect.errors import Unavailable
-from torchbisect.git import GitFailed, blob_id
+from torchbisect.cache.cache import remove_tree
+from torchbisect.core.errors import Unavailable
 from torchbisect.history import wheel
+from torchbisect.history.git import GitFailed, blob_id
 from torchbisect.history.layout import Effect, Layout
 from torchbisect.history.line import MainLine
 from torchbisect.history.repository import ABSENT, SYMLINK, File, Repository

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from torchbisect.git import blob_id
+from torchbisect.core.values import Value
 from torchbisect.history import wheel
+from torchbisect.history.git import blob_id
 from torchbisect.history.layout import Layout
 from torchbisect.history.line import Link, MainLine
 from torchbisect.history.releases import tagged_versions
 from torchbisect.history.repository import ABSENT, Repository
 from torchbisect.profiles import Profile
-from torchbisect.values import Value
 
 _GIT_VERSION = re.compile(
     r"""^_*git_(?:version|revision)_*\s*(?::[^=\n]+)?=\s*['"]([0-9a-f]{40})['"]""", re.M

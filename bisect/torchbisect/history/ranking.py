@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from torchbisect.errors import Fault
-from torchbisect.git import GitFailed
+from torchbisect.core.errors import Fault
 from torchbisect.history.clues import WORD, Clues, Leads, read_leads
 from torchbisect.history.diffs import FileDiff, read_diffs
+from torchbisect.history.git import GitFailed
 from torchbisect.history.layout import TEST_PATH, Effect, Layout
 from torchbisect.history.line import Entry
 from torchbisect.history.repository import Repository

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchbisect.errors import Fault
-from torchbisect.git import Git, GitFailed
+from torchbisect.core.errors import Fault
+from torchbisect.history.git import Git, GitFailed
 
 HEAD = "refs/heads/torchbisect-head"
 ABSENT = "0" * 40

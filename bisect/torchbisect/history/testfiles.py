@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.history.layout import TEST_PATH, Layout
 from torchbisect.history.repository import Repository
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from torchbisect.errors import BadInput
-from torchbisect.git import Git
+from torchbisect.core.errors import BadInput
+from torchbisect.history.git import Git
 from torchbisect.history.layout import Layout
 from torchbisect.profiles import Profile
 

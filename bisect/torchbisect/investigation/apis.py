@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.points import Point
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
 
 Dotted = list[str]
 _CONDITIONAL = (

@@ -15,12 +15,12 @@ from packaging.utils import canonicalize_name
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release, nightly_day
 from torchbisect.catalog.tags import PYTHONS, latest_patch, minor_of
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate, Source
+from torchbisect.core.values import Hardware
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.points import Point, Series
-from torchbisect.probe import Candidate, Source
 from torchbisect.sandbox.variants import choose_variant
-from torchbisect.values import Hardware
 
 NEIGHBOURS = 10
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from torchbisect.builder.grafts.sources import Sources
+from torchbisect.builder.grafts.symbols import Entered
 from torchbisect.catalog.release import Release
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import digest
 from torchbisect.environments.plan import Plan
-from torchbisect.errors import Unavailable
-from torchbisect.functions.code import Code
-from torchbisect.grafts.sources import Sources
-from torchbisect.grafts.symbols import Entered
 from torchbisect.history import History, Placement
 from torchbisect.history.changes import Proposal
-from torchbisect.probe import Candidate
-from torchbisect.values import digest
+from torchbisect.pycode.functions.code import Code
 
 
 class Environments(Protocol):

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import Hardware
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
-from torchbisect.probe import Candidate
 from torchbisect.report.model import Repro
-from torchbisect.values import Hardware
 from torchbisect.verdict import Check, CheckResult, CodeChange, Commit, Download, Mark, Status, Tally
 
 Method = Literal["overlay", "revert", "function", "graft", "build"]

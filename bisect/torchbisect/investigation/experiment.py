@@ -5,9 +5,9 @@ import re
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from torchbisect.probe import SCRIPT, Candidate, Input, Probe, Step
+from torchbisect.core.probe import SCRIPT, Candidate, Input, Probe, Step
+from torchbisect.core.values import Device, Raised, Value
 from torchbisect.report.model import Repro
-from torchbisect.values import Device, Raised, Value
 
 LAUNCHER = "with_backend.py"
 # A file of its own, so that the script keeps its line numbers.

@@ -9,12 +9,12 @@ from datetime import date, timedelta
 from packaging.version import InvalidVersion, Version
 
 from torchbisect.catalog.release import Release
-from torchbisect.errors import BadInput, Unavailable
+from torchbisect.core.errors import BadInput, Unavailable
+from torchbisect.core.probe import Candidate
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Building, Emit, Rejected, Suggested, note
 from torchbisect.investigation.points import Point, Series
-from torchbisect.probe import Candidate
 
 _DATE = re.compile(r"20\d\d-\d\d-\d\d|20\d{6}")
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from torchbisect.catalog.indexes import Catalog
+from torchbisect.core.values import Device, Hardware
 from torchbisect.investigation.axes.releases import newest_of, release_line
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
@@ -17,8 +18,8 @@ from torchbisect.investigation.events import (
     Verified,
     note,
 )
-from torchbisect.investigation.evidence import Sample
 from torchbisect.investigation.points import Edge, Point
+from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.backends import name_backend
 from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.find_range import find_range, try_newest
@@ -40,7 +41,6 @@ from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_
 from torchbisect.investigation.stages.verify import Verification
 from torchbisect.investigation.tester import Host
 from torchbisect.investigation.work import why_no_fix
-from torchbisect.values import Device, Hardware
 
 
 @dataclass(frozen=True)

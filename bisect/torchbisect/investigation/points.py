@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Literal
 
 from torchbisect.catalog.release import Release
-from torchbisect.probe import Candidate
-from torchbisect.values import Result
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import Result
 
 Direction = Literal["regression", "fixed"]
 Place = tuple[str, str, str | None, bool, Release | None]

@@ -13,9 +13,9 @@ from torchbisect.investigation.axes.functions import FunctionRange
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, GraftFlip
 from torchbisect.investigation.axes.surroundings import Surroundings
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
 from torchbisect.investigation.points import Edge, Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.work import NOT_TRACED, why_no_work
 from torchbisect.judge.judgement import OTHER_NUMBERS
 from torchbisect.verdict import Check, CheckResult

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from torchbisect.errors import Unavailable
+from torchbisect.cache.journal import FORMAT, Entry, Journal
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate, Probe, Run
+from torchbisect.core.values import Hardware, digest
 from torchbisect.investigation.environments import Environments, environment_key
 from torchbisect.investigation.experiment import Experiment
-from torchbisect.journal import FORMAT, Entry, Journal
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.options import Options
-from torchbisect.probe import Candidate, Probe, Run
 from torchbisect.runners import Runner
-from torchbisect.values import Hardware, digest
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import ast
 import re
 from itertools import dropwhile, takewhile
 
+from torchbisect.core.probe import SCRIPT, Run, Trace
+from torchbisect.core.values import Frame
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
+from torchbisect.investigation.runs import Evidence
 from torchbisect.judge.compared import Disagrees
 from torchbisect.judge.edited import is_own_check
 from torchbisect.judge.failures import Raises
@@ -14,9 +16,7 @@ from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.silenced import catches, warns_of
 from torchbisect.judge.wording import unwrapped
-from torchbisect.probe import SCRIPT, Run, Trace
-from torchbisect.report.structure import syntax
-from torchbisect.values import Frame
+from torchbisect.pycode import syntax
 
 _BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
 # Compiled code runs without passing through the script's lines.

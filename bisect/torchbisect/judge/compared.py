@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from torchbisect.core.probe import Run
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.printed import NO_OUTPUT
 from torchbisect.judge.tokens import Token, equal, tokenize
-from torchbisect.probe import Run
 from torchbisect.report.script.observing import REFERENCE_MARK
 
 # Fused kernels and other devices round differently, and that is no fault.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.failures import Crashes, HitsLimit, Raises, Warns
 from torchbisect.judge.judgement import BAD, GOOD, Signature
-from torchbisect.probe import SCRIPT, Run
-from torchbisect.values import Frame, Raised
 
 
 def fails_alike(signature: Signature, reference: Run, run: Run, *, exact: bool) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 
-from torchbisect.probe import SCRIPT
-from torchbisect.values import Frame, Raised
+from torchbisect.core.probe import SCRIPT
+from torchbisect.core.values import Frame, Raised
 
 _MISSING_NAME = re.compile(
     r"has no attribute '([\w.]+)'|No module named '?([\w.]+)|cannot import name '?(\w+)"

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
+from torchbisect.core.probe import SCRIPT, Ending, Run
+from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.exceptions import own_frames, summary
 from torchbisect.judge.handlers import as_pass, handled, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, OTHER_NUMBERS, Judgement, Signature, skip
 from torchbisect.judge.messages import name_replaced, numbers, only_numbers_differ, without_trailer, words
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.wording import ALIKE, RELATED, alike, likeness, same_failure
-from torchbisect.probe import SCRIPT, Ending, Run
-from torchbisect.values import Frame, Raised
 
 # One corruption of memory ends in any of these, from run to run.
 _CORRUPTION = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS"})

@@ -3,14 +3,14 @@
 import ast
 import re
 
+from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.core.values import Raised
 from torchbisect.judge.exceptions import summary
 from torchbisect.judge.judgement import GOOD, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.wording import alike
-from torchbisect.probe import SCRIPT, Run
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
 from torchbisect.sandbox.tracebacks import last_exception
-from torchbisect.values import Raised
 
 _HEADER = "Traceback (most recent call last):"
 # A finaliser that fails interrupts nothing, and whether it does is often a matter of timing.

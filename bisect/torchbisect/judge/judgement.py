@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Final, Literal
 
-from torchbisect.probe import Run
-from torchbisect.values import Raised, Value
+from torchbisect.core.probe import Run
+from torchbisect.core.values import Raised, Value
 
 Code = Literal[
     # The run ended at one of the sandbox's limits, or never began. These are values of `Run.ending`.

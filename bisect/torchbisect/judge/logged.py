@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from torchbisect.core.probe import SCRIPT, Run
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.messages import name_replaced, words
 from torchbisect.judge.quoting import shares_a_name
 from torchbisect.judge.wording import ALIKE, likeness
-from torchbisect.probe import SCRIPT, Run
 from torchbisect.report.model import Logged
 from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Literal
 
+from torchbisect.core.probe import Run
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import AGAIN, BAD, GOOD, Judgement, Signature, skip
-from torchbisect.probe import Run
 
 MOST_REPEATS = 8
 NO_NUMBER = "it gave no number to compare"

@@ -3,7 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
-from torchbisect.values import Raised
+from torchbisect.core.values import Raised
 
 _NOISE = re.compile(
     r"\b0x[0-9a-fA-F]{4,}"  # addresses

@@ -2,11 +2,11 @@
 
 import re
 
+from torchbisect.core.probe import Run
+from torchbisect.core.values import Raised
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
 from torchbisect.judge.judgement import Code, Judgement, skip
 from torchbisect.judge.wording import as_reported, unwrapped
-from torchbisect.probe import Run
-from torchbisect.values import Raised
 
 _LIMITS: dict[Code, str] = {
     "timeout": "it ran out of time",

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from torchbisect.core.probe import Run
 from torchbisect.judge.handlers import as_pass, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.tokens import Token, all_equal, equal, places, tokenize
-from torchbisect.probe import Run
 from torchbisect.report.model import Stated
 
 ANOTHER_RESULT = "it prints neither the reported result nor the expected one"

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from torchbisect.core.values import Raised
 from torchbisect.judge.messages import without_trailer, words
 from torchbisect.judge.wording import unwrapped
-from torchbisect.values import Raised
 
 # A report shares these with nearly any error, so they tie it to none.
 _COMMONPLACE = frozenset(

@@ -2,6 +2,8 @@
 
 import re
 
+from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.core.values import Raised, Value
 from torchbisect.judge.compared import Disagrees, compare
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
 from torchbisect.judge.failures import (
@@ -47,11 +49,9 @@ from torchbisect.judge.printed import (
 )
 from torchbisect.judge.quoting import is_quoted_in, shares_a_name
 from torchbisect.judge.wording import alike, as_reported
-from torchbisect.probe import SCRIPT, Run
+from torchbisect.pycode import syntax
 from torchbisect.report.model import Symptom
 from torchbisect.report.script.observing import REFERENCE_MARK
-from torchbisect.report.structure import syntax
-from torchbisect.values import Raised, Value
 
 _RANDOM = re.compile(r"rand|\.sample\(|normal_|uniform_|\bnn\.[A-Z]|dropout|\bempty")
 _CAUGHT = " (which the script catches)"

@@ -1,9 +1,9 @@
 """A pass in which the error is still there: caught inside the package, or shown as a warning or in a log."""
 
+from torchbisect.core.probe import Run, Trace
+from torchbisect.core.values import Raised
 from torchbisect.judge.messages import words
 from torchbisect.judge.wording import ALIKE, likeness
-from torchbisect.probe import Run, Trace
-from torchbisect.values import Raised
 
 _MOST_LINES = 2000
 

@@ -2,9 +2,9 @@
 
 import re
 
+from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
 from torchbisect.judge.messages import name_replaced, words
-from torchbisect.values import Frame, Raised
 
 _WRAPPED = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.M)
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45

@@ -10,11 +10,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, ConfigDict, ValidationError
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import Value
 from torchbisect.profiles.build import BuildProfile, Needs
 from torchbisect.profiles.graft import GraftProfile
 from torchbisect.profiles.mistakes import mistakes
-from torchbisect.values import Value
 
 
 def _version(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, ConfigDict
 
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 
 
 def is_inside_tree(path: str) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from pydantic import ConfigDict
 
-from torchbisect.values import Value
+from torchbisect.core.values import Value
 
 
 class Reported(Value):

@@ -10,21 +10,21 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.probe import SCRIPT
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.experiment import Bundle
 from torchbisect.options import Options
-from torchbisect.probe import SCRIPT
 from torchbisect.profiles import Profiles
 from torchbisect.projects.checkout import checkout_files
 from torchbisect.projects.declared import read_declared
-from torchbisect.projects.imports import imported_from
 from torchbisect.projects.locks import read_lock
 from torchbisect.projects.needs import choose_needs, private_in_header
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.projects.requirements import name_in
 from torchbisect.projects.snapshots import COPIED, Snapshots, TooLarge, files_under
-from torchbisect.report.script.analysis import Code
+from torchbisect.pycode.imports import imported_from
+from torchbisect.pycode.script import Code
 from torchbisect.report.script.completion import script_header
 from torchbisect.report.script.modules import USUAL_IMPORTS, distribution
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchbisect.git import Git
+from torchbisect.history.git import Git
 
 # A folder that is no repository seldom has a .gitignore to name these.
 _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox", "node_modules")

@@ -15,11 +15,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.textfiles import read_text_file
 from torchbisect.projects.requirements import modernised, name_in, read_requirements
 from torchbisect.projects.setup_script import Computed, flattened, setup_arguments
-from torchbisect.report.structure import syntax
-from torchbisect.textfiles import read_text_file
+from torchbisect.pycode import syntax
 
 # The source of a package that is on no index.
 ELSEWHERE = "a path or an address"

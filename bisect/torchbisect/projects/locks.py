@@ -18,7 +18,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.textfiles import read_text_file
+from torchbisect.core.values import digest, without_password
 from torchbisect.projects.conda import Package, conda_entries, is_condas
 from torchbisect.projects.pins import Lock as Lock
 from torchbisect.projects.pins import Pin
@@ -30,8 +32,6 @@ from torchbisect.projects.requirements import (
     read_requirements,
     without_chatter,
 )
-from torchbisect.textfiles import read_text_file
-from torchbisect.values import digest, without_password
 
 LARGEST = 20_000_000
 _TOML = re.compile(r"^[ \t]*\[\[packages?\]\]", re.M)

@@ -11,13 +11,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.values import without_password
 from torchbisect.investigation.events import Note, note
 from torchbisect.projects.declared import ELSEWHERE, Declared, declared_in_header
 from torchbisect.projects.locks import read_lock
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.projects.requirements import name_in
-from torchbisect.values import without_password
 
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 

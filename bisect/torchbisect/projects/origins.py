@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from torchbisect.catalog.settings import general_index
+from torchbisect.core.values import without_password
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
-from torchbisect.values import without_password
 
 
 @dataclass(frozen=True)

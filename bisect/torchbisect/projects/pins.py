@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchbisect.catalog.tags import markers
-from torchbisect.values import Value, digest
+from torchbisect.core.values import Value, digest
 
 
 class Pin(Value):

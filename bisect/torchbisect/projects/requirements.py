@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from pip_requirements_parser import RequirementsFile
 
-from torchbisect.textfiles import read_text_file
+from torchbisect.core.textfiles import read_text_file
 
 # What pip, uv and a shell print around a list of packages.
 _CHATTER = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
 
 # Names can double a list on each line, so its length is bounded.
 _LONGEST = 10_000

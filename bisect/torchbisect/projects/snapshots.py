@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from torchbisect.cache import Cache
-from torchbisect.errors import BadInput
-from torchbisect.probe import Input
-from torchbisect.values import digest
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import BadInput
+from torchbisect.core.probe import Input
+from torchbisect.core.values import digest
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from torchbisect.probe import Candidate
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import Hardware
 from torchbisect.report.model import Report
-from torchbisect.values import Hardware
 
 _OTHER_SYSTEMS = ("windows", "win1", "mac", "darwin", "os x")
 _SAME_ARCHITECTURE = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}

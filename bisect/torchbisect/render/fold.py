@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchbisect.core.probe import Candidate, Source
 from torchbisect.investigation import events as on
 from torchbisect.investigation.events import Detail, Event, Note, note
 from torchbisect.investigation.points import Edge, Place
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
-from torchbisect.probe import Candidate, Source
 from torchbisect.profiles import Profiles
 from torchbisect.render.differences import differences
 from torchbisect.render.notes import phrase, sentence

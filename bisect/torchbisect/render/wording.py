@@ -7,8 +7,8 @@ from itertools import groupby
 
 from rich.filesize import decimal
 
+from torchbisect.core.values import Result
 from torchbisect.render.summary import headline, headline_reason, listed, short, versions
-from torchbisect.values import Result
 from torchbisect.verdict import Download, Mark, Progress, Verdict
 
 OUTCOMES: dict[Result, str] = {"good": "passes", "bad": "fails", "skip": "skipped"}

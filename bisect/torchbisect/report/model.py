@@ -3,9 +3,9 @@
 from datetime import date
 from typing import Literal
 
-from torchbisect.probe import SCRIPT
+from torchbisect.core.probe import SCRIPT
+from torchbisect.core.values import Frame, Hardware, Raised, Value
 from torchbisect.projects.locks import Lock
-from torchbisect.values import Frame, Hardware, Raised, Value
 
 SymptomKind = Literal["exception", "crash", "wrong-result", "hang", "slow", "memory", "warning", "none"]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from torchbisect.profiles import Profiles
+from torchbisect.pycode.script import Code
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
 from torchbisect.report.prose.complaint import with_complaint
 from torchbisect.report.prose.logged import with_logged
@@ -14,7 +15,6 @@ from torchbisect.report.prose.stated_output import StatedReader
 from torchbisect.report.prose.symptom import is_request, read_symptom
 from torchbisect.report.prose.versions import Versions, read_versions
 from torchbisect.report.script import completion, modules, observing
-from torchbisect.report.script.analysis import Code
 from torchbisect.report.script.candidates import Scripts, find_scripts
 from torchbisect.report.script.device import device_in_words, device_of_script, had_cuda
 from torchbisect.report.sources.saved import Thread, thread_of

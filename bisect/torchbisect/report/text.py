@@ -2,9 +2,9 @@
 
 import re
 
-from torchbisect.errors import BadInput
-from torchbisect.textfiles import MAX_BYTES as MAX_BYTES
-from torchbisect.textfiles import decoded
+from torchbisect.core.errors import BadInput
+from torchbisect.core.textfiles import MAX_BYTES as MAX_BYTES
+from torchbisect.core.textfiles import decoded
 
 _SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = "\x00\ufeff\u200b\u200e\u200f\u2060\u00ad"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from torchbisect.probe import Candidate, Probe, Run
-from torchbisect.values import Hardware
+from torchbisect.core.probe import Candidate, Probe, Run
+from torchbisect.core.values import Hardware
 
 
 class Runner(Protocol):

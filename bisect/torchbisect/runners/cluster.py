@@ -13,12 +13,12 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from torchbisect.errors import BadInput, BisectError, Fault, Stopped
+from torchbisect.core.errors import BadInput, BisectError, Fault, Stopped
+from torchbisect.core.probe import Candidate, Probe, Run
+from torchbisect.core.values import Device, Hardware
 from torchbisect.options import Options
-from torchbisect.probe import Candidate, Probe, Run
 from torchbisect.runners import node
-from torchbisect.services import Services
-from torchbisect.values import Device, Hardware
+from torchbisect.session.services import Services
 
 POLL_SECONDS = 0.1
 ANSWER_SECONDS = 120

@@ -13,15 +13,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
+from torchbisect.core.errors import BisectError, Unavailable
+from torchbisect.core.probe import SCRIPT, Candidate, Probe, Run, Source, Step
+from torchbisect.core.values import Value, digest
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.uv import Locked
-from torchbisect.errors import BisectError, Unavailable
-from torchbisect.probe import SCRIPT, Candidate, Probe, Run, Source, Step
 from torchbisect.sandbox.job import Warm, inside
 from torchbisect.sandbox.local import host_compiler
 from torchbisect.sandbox.machine import cpu_flags
-from torchbisect.services import Services
-from torchbisect.values import Value, digest
+from torchbisect.session.services import Services
 
 PACKAGE = "torch"
 # Releases from 2.5 on have this file, and the functions that a warm start answers for.

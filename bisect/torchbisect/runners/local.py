@@ -8,16 +8,16 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-from torchbisect.downloads import Downloader, allowed_origins
+from torchbisect.catalog.weights import Downloader, allowed_origins
+from torchbisect.core.errors import Stopped, Unavailable
+from torchbisect.core.probe import SCRIPT, Candidate, Environment, Probe, Run
+from torchbisect.core.values import digest
 from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
-from torchbisect.errors import Stopped, Unavailable
-from torchbisect.probe import SCRIPT, Candidate, Environment, Probe, Run
 from torchbisect.runners.inductor import LOWERING_FILE, WarmStarts
 from torchbisect.runners.prefetch import Prefetcher
 from torchbisect.sandbox.job import Supplies, Warm
-from torchbisect.services import Services
-from torchbisect.values import digest
+from torchbisect.session.services import Services
 
 LOCK_POLL_SECONDS = 0.02
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from backports import tarfile  # Debian 12's Python 3.11.2 has no extraction filters.
 
 from torchbisect.builder import BuildRequest
-from torchbisect.errors import BisectError, Unavailable
+from torchbisect.core.errors import BisectError, Unavailable
+from torchbisect.core.probe import Probe, Run
+from torchbisect.core.values import Hardware
 from torchbisect.options import Options, with_environment
-from torchbisect.probe import Probe, Run
 from torchbisect.runners.local import LocalRunner
-from torchbisect.services import Services
-from torchbisect.values import Hardware
+from torchbisect.session.services import Services
 
 
 @dataclass(frozen=True)

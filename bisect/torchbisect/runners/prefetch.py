@@ -5,10 +5,10 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
+from torchbisect.core.errors import BisectError, Stopped
+from torchbisect.core.probe import Candidate
 from torchbisect.environments.venv import UNPACKED_PER_PACKED
-from torchbisect.errors import BisectError, Stopped
-from torchbisect.probe import Candidate
-from torchbisect.services import Services
+from torchbisect.session.services import Services
 
 # A guess must never crowd out what is in use, so it waits for room for this many of its kind.
 ROOM_FACTOR = 4

@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
+from torchbisect.core.probe import Environment, Probe, Run
 from torchbisect.options import Options
-from torchbisect.probe import Environment, Probe, Run
 from torchbisect.sandbox.job import NO_SUPPLIES, Supplies
 from torchbisect.sandbox.limits import limits_for
 from torchbisect.sandbox.local import LocalSandbox

@@ -15,7 +15,7 @@ from docker import DockerClient
 from docker.errors import APIError, NotFound
 from docker.types import LogConfig, Mount
 
-from torchbisect.errors import Stopped
+from torchbisect.core.errors import Stopped
 from torchbisect.sandbox.access import Access
 from torchbisect.sandbox.engine import labels
 from torchbisect.sandbox.job import converse

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from docker.errors import APIError
 from docker.types import DeviceRequest
 
-from torchbisect.errors import Fault, Stopped
-from torchbisect.probe import Environment, Probe, Run
+from torchbisect.core.errors import Fault, Stopped
+from torchbisect.core.probe import Environment, Probe, Run
 from torchbisect.sandbox.container import Container, Containers
 from torchbisect.sandbox.engine import engine_faults, reap, reason_of
 from torchbisect.sandbox.images import Images

@@ -10,7 +10,7 @@ import docker
 from docker import DockerClient
 from docker.errors import APIError, DockerException
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
 
 OWNER_LABEL = "torchbisect.owner"
 EXPIRY_LABEL = "torchbisect.expires"

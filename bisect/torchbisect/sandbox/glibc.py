@@ -3,8 +3,8 @@
 import re
 import threading
 
-from torchbisect.cache import Cache
-from torchbisect.errors import Fault
+from torchbisect.cache.cache import Cache
+from torchbisect.core.errors import Fault
 from torchbisect.sandbox.container import Container, Containers
 from torchbisect.sandbox.engine import engine_faults
 from torchbisect.sandbox.images import Images

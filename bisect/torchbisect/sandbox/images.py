@@ -15,10 +15,10 @@ from docker.auth import AuthConfig
 from docker.credentials.errors import StoreError
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
-from torchbisect.errors import Fault
+from torchbisect.core.errors import Fault
+from torchbisect.core.stopping import unless_stopped
+from torchbisect.core.values import digest
 from torchbisect.sandbox.engine import engine_faults, reason_of
-from torchbisect.stopping import unless_stopped
-from torchbisect.values import digest
 
 T = TypeVar("T")
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from torchbisect.errors import BadInput, Stopped
-from torchbisect.probe import SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
+from torchbisect.core.errors import BadInput, Stopped
+from torchbisect.core.probe import SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
+from torchbisect.core.values import Value
 from torchbisect.sandbox.limits import Limits
-from torchbisect.values import Value
 
 # Isolated and without `site`, so that no installed package runs in the supervisor.
 BOOTSTRAP = (

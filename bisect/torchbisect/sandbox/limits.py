@@ -1,8 +1,8 @@
 """How much a probe may use, and what is said when it asks for more."""
 
-from torchbisect.cache import gigabytes
+from torchbisect.cache.cache import gigabytes
+from torchbisect.core.values import Value
 from torchbisect.options import Options
-from torchbisect.values import Value
 
 GIGABYTE = 2**30
 

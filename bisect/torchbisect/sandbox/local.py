@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from torchbisect.cache import remove_tree
-from torchbisect.errors import Fault, Stopped
-from torchbisect.probe import Environment, Probe, Run
+from torchbisect.cache.cache import remove_tree
+from torchbisect.core.errors import Fault, Stopped
+from torchbisect.core.probe import Environment, Probe, Run
 from torchbisect.sandbox.job import (
     BOOTSTRAP,
     NO_SUPPLIES,

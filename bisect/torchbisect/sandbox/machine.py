@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from torchbisect.values import Hardware
+from torchbisect.core.values import Hardware
 
 
 def this_machine() -> Hardware:

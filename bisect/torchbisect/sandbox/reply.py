@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from torchbisect.probe import Run, Trace
+from torchbisect.core.probe import Run, Trace
+from torchbisect.core.values import Raised, Value
 from torchbisect.sandbox.job import Job
 from torchbisect.sandbox.tracebacks import dumped_stack, last_exception, native_warnings
-from torchbisect.values import Raised, Value
 
 T = TypeVar("T")
 Seconds = Annotated[float, Field(ge=0, lt=1e9)]

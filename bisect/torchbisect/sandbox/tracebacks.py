@@ -2,8 +2,8 @@
 
 import re
 
+from torchbisect.core.values import Frame, Raised
 from torchbisect.report.structure.tracebacks import NATIVE_WARNING, bare, read_verbatim
-from torchbisect.values import Frame, Raised
 
 _LINK = re.compile("The above exception was the direct cause|During handling of the above exception")
 _STACK_DUMP = "(most recent call first):"

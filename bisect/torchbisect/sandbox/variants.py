@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from torchbisect.values import Hardware
+from torchbisect.core.values import Hardware
 
 Numbers = tuple[int, ...]
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from torchbisect.errors import BisectError, Fault
+from torchbisect.core.errors import BisectError, Fault
+from torchbisect.core.masking import mask, masked
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import Value
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Emit, Entered, Event
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import HANG_TIMEOUT, TIMEOUT, Request
-from torchbisect.masking import mask, masked
 from torchbisect.options import Options
-from torchbisect.probe import Candidate
 from torchbisect.render.text import one_line
 from torchbisect.report.model import Report
-from torchbisect.session import Control, Session
+from torchbisect.session.session import Control, Session
 from torchbisect.sweep.turns import Lane, Turns
-from torchbisect.values import Value
 from torchbisect.verdict import Verdict
 
 __all__ = ["Row", "State", "sweep"]

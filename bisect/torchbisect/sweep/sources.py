@@ -8,7 +8,7 @@ from pathlib import Path
 
 from github.Issue import Issue
 
-from torchbisect.errors import BadInput, BisectError, Fault
+from torchbisect.core.errors import BadInput, BisectError, Fault
 from torchbisect.profiles import Profiles
 from torchbisect.render import markdown
 from torchbisect.report import Report, follow_links, read_source, read_thread

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from torchbisect.errors import Stopped
+from torchbisect.core.errors import Stopped
+from torchbisect.core.probe import Candidate
+from torchbisect.core.values import Device
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.tester import Host, Tested, Tester, Trial
-from torchbisect.probe import Candidate
-from torchbisect.values import Device
 
 # Nobody goes on to the newest build while another has yet to reproduce, so that all get there together.
 _STAGES = ("reading", "reproduce", "measuring", "newest", "releases")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
 
+from torchbisect.core.values import Result
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.statistics import chance_of_gap
 from torchbisect.search import Ask, Boundary, Line, NoBoundary, Observation, advise
-from torchbisect.values import Result
 
 MEASURED_RUNS = 5
 SIGNIFICANCE = 0.01

@@ -6,9 +6,9 @@ from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
 from torchbisect.investigation.axes.overlays import NoFlip
 from torchbisect.investigation.events import note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords
 from torchbisect.investigation.points import Edge
+from torchbisect.investigation.runs import Evidence
 from torchbisect.search import Ask
 
 # A build, in runs. Its exact worth matters little once it dwarfs a run.

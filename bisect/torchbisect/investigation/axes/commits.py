@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
-from torchbisect.functions.code import Code
-from torchbisect.functions.compare import differing
-from torchbisect.histories import last_on_main
+from torchbisect.core.probe import Candidate, Symbol
+from torchbisect.core.values import Result
 from torchbisect.history import Entry, History, Placement
+from torchbisect.history.histories import last_on_main
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.candidates import forcing
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Method
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, states_of
-from torchbisect.probe import Candidate, Symbol
+from torchbisect.investigation.runs import Evidence
+from torchbisect.pycode.functions.code import Code
+from torchbisect.pycode.functions.compare import differing
 from torchbisect.search import priors_from_scores
-from torchbisect.values import Result
 from torchbisect.verdict import CodeChange
 
 WIDENINGS = (40, 400)

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar
 
-from torchbisect.functions import compare
+from torchbisect.core.probe import Candidate, Symbol
 from torchbisect.history import Entry
 from torchbisect.investigation.axes.commits import CommitRange
 from torchbisect.investigation.events import Method
 from torchbisect.investigation.points import Point
-from torchbisect.probe import Candidate, Symbol
+from torchbisect.pycode.functions import compare
 
 # The changes of this many suspects say which functions to try first.
 SUSPECTS_READ = 40

@@ -5,19 +5,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from torchbisect.errors import Unavailable
-from torchbisect.grafts.definitions import hunks
-from torchbisect.grafts.sources import encoded, read_blobs
-from torchbisect.grafts.suspects import Reach, Suspect, changed_places, is_among, reach, suspects, within
+from torchbisect.builder.grafts.definitions import hunks
+from torchbisect.builder.grafts.sources import encoded, read_blobs
+from torchbisect.builder.grafts.suspects import (
+    Reach,
+    Suspect,
+    changed_places,
+    is_among,
+    reach,
+    suspects,
+    within,
+)
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Edit, Graft, Source, Unit
+from torchbisect.core.values import Result
 from torchbisect.history import Entry
 from torchbisect.history.repository import ABSENT, Change
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange, Flip
 from torchbisect.investigation.events import Doing, Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Point, fixed_point
-from torchbisect.probe import Edit, Graft, Source, Unit
-from torchbisect.values import Result
+from torchbisect.investigation.runs import Evidence
 from torchbisect.verdict import CodeChange
 
 OLDER, NEWER = 0, 1

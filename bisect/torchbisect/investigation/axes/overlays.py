@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from itertools import pairwise
 
+from torchbisect.core.probe import Candidate
 from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.axes.commits import CommitRange, Flip, flip_in_one_environment
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge, Point, fixed_point
-from torchbisect.probe import Candidate
+from torchbisect.investigation.runs import Evidence
 from torchbisect.search import Ask
 
 MOST_SKIPS_BETWEEN_WHEELS = 6

@@ -8,9 +8,9 @@ from torchbisect.investigation.apis import first_lacking, needed
 from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import released_before
 from torchbisect.investigation.points import Direction, Edge, Point, Series, position_of
+from torchbisect.investigation.runs import Evidence
 from torchbisect.judge.judgement import Judgement, skip
 from torchbisect.judge.wording import NEARLY_EQUAL, likeness
 from torchbisect.search import Ask, NoBoundary, outward

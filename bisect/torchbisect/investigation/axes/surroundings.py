@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from torchbisect.functions.code import Code
-from torchbisect.functions.compare import differing
+from torchbisect.core.probe import Symbol
 from torchbisect.history import Entry
 from torchbisect.investigation.axes.functions import FunctionRange
-from torchbisect.probe import Symbol
+from torchbisect.pycode.functions.code import Code
+from torchbisect.pycode.functions.compare import differing
 
 # Past this many executed files, as under a compiler, only those that hold the swapped functions are read.
 MOST_FILES = 24

@@ -16,10 +16,10 @@ from packaging.version import Version
 
 from torchbisect.catalog.release import Release
 from torchbisect.catalog.tags import PYTHONS, latest_patch, minor_of
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate, Source
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import Note, note
-from torchbisect.probe import Candidate, Source
 from torchbisect.projects.pins import Lock, Pin
 
 Versions = dict[str, str]

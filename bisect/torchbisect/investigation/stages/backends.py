@@ -1,10 +1,10 @@
 """For a `torch.compile` bug: the first backend that shows it, which names the part at fault."""
 
+from torchbisect.core.probe import SCRIPT
 from torchbisect.investigation.events import Backend, Entered, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.points import Point, fixed_point
-from torchbisect.probe import SCRIPT
+from torchbisect.investigation.runs import Evidence
 from torchbisect.search import passes_needed
 
 PARTS = {"eager": "Dynamo", "aot_eager": "AOTAutograd", "inductor": "Inductor"}

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 
 from torchbisect.catalog.release import Release
+from torchbisect.core.probe import SCRIPT, Candidate, Source
+from torchbisect.core.values import Result
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.releases import search_between
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import Entered, Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, Series, fixed_point
-from torchbisect.probe import SCRIPT, Candidate, Source
-from torchbisect.values import Result
+from torchbisect.investigation.runs import Evidence
 
 PYTHON, VARIANT = "python", "cuda"
 MOST_SWAPS = 10

@@ -14,8 +14,8 @@ from torchbisect.investigation.events import (
     Suggested,
     note,
 )
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.judge.measured import Measures
 from torchbisect.judge.obstacles import obstacle
 from torchbisect.judge.printed import Prints

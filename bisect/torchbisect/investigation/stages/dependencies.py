@@ -7,7 +7,7 @@ from datetime import date
 from fnmatch import fnmatch
 
 from torchbisect.catalog.release import Release
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.report.model import Report
 

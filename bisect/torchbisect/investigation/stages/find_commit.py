@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice, tee
 
-from torchbisect.errors import Unavailable
-from torchbisect.functions import compare
+from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.axes.builds import search_builds
 from torchbisect.investigation.axes.commits import CommitRange, Flip, commit_ranges
@@ -23,12 +22,13 @@ from torchbisect.investigation.events import (
     Suspected,
     note,
 )
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
 from torchbisect.investigation.proof import Proof, prove
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.blame import Culprit
 from torchbisect.investigation.stages.isolate import clues_of, isolate
 from torchbisect.options import Compile
+from torchbisect.pycode.functions import compare
 from torchbisect.verdict import CodeChange
 
 SUSPECTS_SHOWN = 10

@@ -12,8 +12,8 @@ from torchbisect.investigation.axes.releases import (
 )
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed, Concluded, Entered, NeverWorked, Newest, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, position_of
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good

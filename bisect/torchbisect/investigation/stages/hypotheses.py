@@ -12,7 +12,9 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.tags import PYTHONS
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Step
+from torchbisect.core.values import Device, Hardware
 from torchbisect.investigation.candidates import Candidates, name_of
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
@@ -26,20 +28,18 @@ from torchbisect.investigation.events import (
     Suggested,
     note,
 )
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.experiment import Bundle, Experiment
 from torchbisect.investigation.locate import find_release, locate, nearest_releases
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.subject import Subject, choose_subject
 from torchbisect.investigation.tester import Host
 from torchbisect.judge.recognise import Claim
 from torchbisect.options import Options
-from torchbisect.probe import Step
 from torchbisect.profiles import Profiles
 from torchbisect.projects.locks import Lock
 from torchbisect.report import read_script
 from torchbisect.report.model import Report, Repro
 from torchbisect.sandbox.variants import choose_variant
-from torchbisect.values import Device, Hardware
 
 MOST_SCRIPTS = 4
 TIMEOUT = 600.0

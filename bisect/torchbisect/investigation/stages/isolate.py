@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from torchbisect.functions import compare, ranking
-from torchbisect.functions.compare import Version
-from torchbisect.functions.swap import needs
+from torchbisect.core.probe import Symbol
 from torchbisect.history import Clues
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.events import Detail, Entered, Isolated, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge, Point, fixed_point
-from torchbisect.probe import Symbol
+from torchbisect.investigation.runs import Evidence
+from torchbisect.pycode.functions import compare, ranking
+from torchbisect.pycode.functions.compare import Version
+from torchbisect.pycode.functions.swap import needs
 from torchbisect.search.groups import Broken, flipping_groups
 
 MOST_GROUPS = 60

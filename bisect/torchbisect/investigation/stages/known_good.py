@@ -7,9 +7,9 @@ from torchbisect.catalog.release import Release
 from torchbisect.investigation.axes.releases import download_costs
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Rejected, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import built, find_release, locate, nearest_releases, release_or_nearest
 from torchbisect.investigation.points import Direction, Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.judge.printed import Prints
 from torchbisect.search import Ask, Line, advise

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from torchbisect.catalog.release import Release
+from torchbisect.core.probe import Candidate
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.releases import look_outward
 from torchbisect.investigation.axes.upgrades import Upgrades, upgrades_between
 from torchbisect.investigation.candidates import Candidates, name_of
 from torchbisect.investigation.events import Entered, Inconclusive, Rejected, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Direction, Edge, Point, Series
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.blame import Culprit, blame, releases_between
 from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, is_allowed
 from torchbisect.investigation.stages.reproduce import reproduce
 from torchbisect.investigation.stages.starts import Start
 from torchbisect.judge.judgement import Judgement
-from torchbisect.probe import Candidate
 from torchbisect.profiles import Profiles
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.search.groups import Broken, fewest

@@ -3,16 +3,16 @@
 import ast
 import re
 
+from torchbisect.core.probe import Run
 from torchbisect.investigation.apis import called
 from torchbisect.investigation.axes.releases import Unbounded
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.evidence import Evidence
+from torchbisect.investigation.runs import Evidence
 from torchbisect.judge.failures import Raises
 from torchbisect.judge.quoting import is_output_quoted_in
 from torchbisect.judge.recognise import Claim
-from torchbisect.probe import Run
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
 
 
 def why_it_never_worked(found: Unbounded, candidates: Candidates, evidence: Evidence) -> Note | None:

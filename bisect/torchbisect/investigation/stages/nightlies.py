@@ -10,8 +10,8 @@ from datetime import date, timedelta
 from torchbisect.investigation.axes.releases import search_between
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge, Point, Series
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.work import why_silenced
 from torchbisect.search import outward
 

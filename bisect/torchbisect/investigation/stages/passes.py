@@ -3,12 +3,12 @@
 import re
 from bisect import bisect_left
 
+from torchbisect.core.probe import Symbol
 from torchbisect.investigation.events import CompilerPass, Entered, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.experiment import PASS_MARK, Passes
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.backends import run_as
-from torchbisect.probe import Symbol
 
 BACKENDS = Symbol("torch/_inductor/compiler_bisector.py", "BACKENDS")
 # Inductor's decompositions without Inductor itself.

@@ -9,11 +9,11 @@ from packaging.version import InvalidVersion, Version
 
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.catalog.release import Release
-from torchbisect.errors import Fault, Unavailable
+from torchbisect.core.errors import Fault, Unavailable
+from torchbisect.core.values import Frame
 from torchbisect.investigation.events import Doing, Emit, Note, note
 from torchbisect.profiles import Profile
 from torchbisect.report.model import Report, Sighting
-from torchbisect.values import Frame
 
 MOST_SIGHTINGS, MOST_FILES = 4, 8
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)")

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import chain
 
 from torchbisect.catalog.release import Release
-from torchbisect.errors import NoRoom, Unavailable
+from torchbisect.core.errors import NoRoom, Unavailable
+from torchbisect.core.probe import Candidate
 from torchbisect.investigation.axes.releases import newest_of, release_line
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import (
@@ -23,9 +24,9 @@ from torchbisect.investigation.events import (
     Tried,
     note,
 )
-from torchbisect.investigation.evidence import Sample, mark_of
 from torchbisect.investigation.locate import find_release, locate
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.runs import Sample, mark_of
 from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
@@ -35,7 +36,6 @@ from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.printed import Prints
 from torchbisect.judge.quoting import is_output_quoted_in
 from torchbisect.judge.recognise import recognise
-from torchbisect.probe import Candidate
 from torchbisect.report.model import Report
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.

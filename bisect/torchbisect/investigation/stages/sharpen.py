@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.axes import confirm, edge_notes
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import (
@@ -19,9 +19,9 @@ from torchbisect.investigation.events import (
     Suggested,
     note,
 )
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge
 from torchbisect.investigation.proof import Proof
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame
 from torchbisect.investigation.stages.find_commit import find_commit
 from torchbisect.investigation.stages.hypotheses import Request

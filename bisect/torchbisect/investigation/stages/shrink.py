@@ -12,16 +12,16 @@ from functools import partial
 
 from pysource_minimize import CouldNotMinimize, minimize
 
-from torchbisect.errors import Fault, Stopped
+from torchbisect.core.errors import Fault, Stopped
+from torchbisect.core.probe import SCRIPT, Candidate, Run
 from torchbisect.investigation.events import Doing, Entered, Note, Shrunk, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.tester import Trial
 from torchbisect.judge.edited import fails_alike, is_own_check, passes_edited
 from torchbisect.judge.failures import HitsLimit
 from torchbisect.judge.measured import Measures
-from torchbisect.probe import SCRIPT, Candidate, Run
-from torchbisect.report.script.analysis import Code
+from torchbisect.pycode.script import Code
 from torchbisect.search import outward, passes_needed
 
 

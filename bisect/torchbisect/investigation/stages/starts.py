@@ -7,7 +7,7 @@ from datetime import date
 from itertools import pairwise
 
 from torchbisect.catalog.release import Release
-from torchbisect.errors import Unavailable
+from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import (
     Inconclusive,

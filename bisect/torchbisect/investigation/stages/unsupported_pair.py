@@ -4,13 +4,13 @@ from dataclasses import replace
 from datetime import date
 
 from torchbisect.catalog.release import Release
+from torchbisect.core.probe import Candidate
 from torchbisect.investigation.axes.releases import look_outward, release_line
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Entered, Inconclusive, Suggested, Unsupported, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.points import Edge, Point, Series
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.blame import Culprit, blame
-from torchbisect.probe import Candidate
 
 
 def blame_unsupported_pair(bad: Point, candidates: Candidates, evidence: Evidence) -> list[Culprit] | None:

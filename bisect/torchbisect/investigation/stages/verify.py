@@ -7,23 +7,23 @@ from functools import cached_property
 from pathlib import Path
 
 from torchbisect.catalog.release import Release
-from torchbisect.errors import Unavailable
-from torchbisect.functions import compare
+from torchbisect.core.errors import Unavailable
+from torchbisect.core.probe import Candidate, Symbol
 from torchbisect.history.changes import Proposal, pull_request_in
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange
 from torchbisect.investigation.axes.functions import by_function, changed_by
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, Grafts
 from torchbisect.investigation.events import Entered, Note, Suggested, note
-from torchbisect.investigation.evidence import Evidence
 from torchbisect.investigation.locate import affords, released_before
 from torchbisect.investigation.points import Edge, Point, fixed_point
+from torchbisect.investigation.runs import Evidence
 from torchbisect.investigation.stages.find_commit import proved_commit
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.work import why_no_work
 from torchbisect.judge.printed import Prints
 from torchbisect.options import Compile
-from torchbisect.probe import Candidate, Symbol
+from torchbisect.pycode.functions import compare
 
 NIGHTLY_GAP = timedelta(days=7)
 _UNCARRIED = ("fix-uncarried", "fix-undecided", "fix-beyond-grafts", "fix-needs-build")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
+from torchbisect.pycode import syntax
 from torchbisect.report.prose import english
 from torchbisect.report.prose.mentions import VERSION
-from torchbisect.report.structure import syntax
 
 Which = Literal["actual", "expected"]
 

@@ -3,10 +3,11 @@
 import re
 from typing import Literal
 
+from torchbisect.pycode import syntax
 from torchbisect.report.model import Stated
 from torchbisect.report.prose import english
 from torchbisect.report.prose.quoted_values import COUNTS_SOMETHING, SHOWS, VALUES, Which, Wording
-from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.report.structure import tracebacks
 from torchbisect.report.structure.pieces import Message, Piece
 
 _REMARK = re.compile(r"(?<=\S) {1,40}(?:<-+|<=+|#+|\u2190) *(.*)$")

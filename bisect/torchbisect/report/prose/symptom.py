@@ -2,12 +2,13 @@
 
 import re
 
+from torchbisect.core.values import Raised
+from torchbisect.pycode import syntax
 from torchbisect.report.model import Symptom, SymptomKind
 from torchbisect.report.prose import english, keywords, measurements, severity, signals
 from torchbisect.report.prose.complaint import SIDE_EXPERIMENT, disowns
-from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.report.structure import tracebacks
 from torchbisect.report.structure.pieces import Message
-from torchbisect.values import Raised
 
 _COMPARISON = re.compile(
     r"not (?:close|equal|almost equal|true)|Greatest (?:absolute|relative) difference| != "

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
+from torchbisect.pycode import syntax
+from torchbisect.pycode.script import Code
 from torchbisect.report.model import Repro, Symptom
 from torchbisect.report.script import completion, modules, observing, tests
-from torchbisect.report.script.analysis import Code
 from torchbisect.report.script.chains import Chain, Chainer
 from torchbisect.report.script.datafiles import missing_file
 from torchbisect.report.script.snippets import Snippet, block_snippets, inline_snippets, launches_in
-from torchbisect.report.structure import syntax
 from torchbisect.report.structure.pieces import Message
 from torchbisect.report.structure.shell import Launch
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from torchbisect.probe import SCRIPT
+from torchbisect.core.probe import SCRIPT
 from torchbisect.profiles import Profiles
+from torchbisect.pycode import syntax
+from torchbisect.pycode.script import Code
 from torchbisect.report.model import Repro
 from torchbisect.report.script import modules
-from torchbisect.report.script.analysis import Code
-from torchbisect.report.structure import syntax
 from torchbisect.report.structure.shell import Launch
 
 _PYTEST = ("python", "-m", "pytest", "-q", "-s", SCRIPT)

@@ -3,8 +3,8 @@
 import ast
 import re
 
-from torchbisect.report.script.analysis import Code
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
+from torchbisect.pycode.script import Code
 
 _READERS = re.compile(
     r"(?:^|\.)(?:open|load|loadtxt|genfromtxt|fromfile|imread|load_file|load_image|load_library|from_file"

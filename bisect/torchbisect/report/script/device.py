@@ -4,10 +4,10 @@ import ast
 import re
 from typing import Literal
 
+from torchbisect.core.values import Hardware
+from torchbisect.pycode.script import Code
 from torchbisect.report.prose import english
-from torchbisect.report.script.analysis import Code
 from torchbisect.report.structure.pieces import Message, Piece
-from torchbisect.values import Hardware
 
 Needed = Literal["cpu", "cuda", "mps", "other"]
 

@@ -3,9 +3,10 @@
 import ast
 import re
 
+from torchbisect.pycode import syntax
+from torchbisect.pycode.script import Code
 from torchbisect.report.model import Logged, Repro, Symptom
-from torchbisect.report.script.analysis import Code
-from torchbisect.report.structure import logs, syntax, transcripts
+from torchbisect.report.structure import logs, transcripts
 
 REFERENCE_MARK = "--- for reference, "
 _AGAIN = """

@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torchbisect.pycode import syntax
+from torchbisect.pycode.script import Code
 from torchbisect.report.prose import english
-from torchbisect.report.script.analysis import Code
-from torchbisect.report.structure import shell, syntax, tracebacks
+from torchbisect.report.structure import shell, tracebacks
 from torchbisect.report.structure.pieces import Message, Piece
 
 Role = Literal["failing", "plain", "working", "aside"]

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torchbisect.report.script.analysis import Code
+from torchbisect.pycode.script import Code
 
 # Its assertEqual compares tensors, which unittest's cannot.
 TEST_CASE = "from torch.testing._internal.common_utils import TestCase"

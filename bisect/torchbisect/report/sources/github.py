@@ -15,8 +15,8 @@ import requests
 from github import Auth, Github, GithubException
 from github.Issue import Issue
 
-from torchbisect.errors import BadInput, Fault
-from torchbisect.github_token import github_token
+from torchbisect.core.errors import BadInput, Fault
+from torchbisect.core.github_token import github_token
 from torchbisect.report.sources.saved import Thread
 from torchbisect.report.sources.thread import Post
 from torchbisect.report.text import MAX_BYTES, decode

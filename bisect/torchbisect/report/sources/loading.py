@@ -6,13 +6,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
+from torchbisect.core.textfiles import decoded
 from torchbisect.profiles import Profiles
 from torchbisect.report.model import Report
 from torchbisect.report.reader import read_text, read_thread, with_repro, with_script
 from torchbisect.report.sources import notebooks
 from torchbisect.report.text import MAX_BYTES, clean, decode
-from torchbisect.textfiles import decoded
 
 _REPOSITORY = r"(?P<repository>[\w-][\w.-]*/[\w-][\w.-]*)"
 _ISSUE_URL = re.compile(

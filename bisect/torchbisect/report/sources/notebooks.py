@@ -5,7 +5,7 @@ import re
 import textwrap
 from typing import Any
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.report.structure.magics import WRITEFILE, plain_cell
 
 LARGEST = 100_000_000

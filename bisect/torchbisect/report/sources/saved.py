@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 from torchbisect.report.sources.notebooks import is_notebook, notebook_as_markdown
 from torchbisect.report.sources.thread import Post, split_thread
 from torchbisect.report.structure.pieces import pieces_of

@@ -2,7 +2,7 @@
 
 import re
 
-from torchbisect.values import Hardware
+from torchbisect.core.values import Hardware
 
 _ABSENT = re.compile(r"(?:n/?a|none|no\b.*|could not collect|-+|)", re.I)
 _GPU = re.compile(

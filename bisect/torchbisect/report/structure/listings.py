@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchbisect.pycode import syntax
 from torchbisect.report.prose import english
 from torchbisect.report.prose.english import Side
 from torchbisect.report.prose.mentions import COMMON, VERSION, Mention, numbers_in
 from torchbisect.report.prose.sides import SideReader
-from torchbisect.report.structure import syntax, tables
+from torchbisect.report.structure import tables
 from torchbisect.report.structure.pieces import Message, Piece
 
 _LISTED = re.compile(

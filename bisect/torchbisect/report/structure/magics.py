@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from torchbisect.report.structure import syntax
+from torchbisect.pycode import syntax
 
 WRITEFILE = re.compile(r"%%(?:write)?file +(?:\./)?(\w+\.py)\b")
 # Whether a line may be IPython's. Only its parser can tell for sure, as the line may be inside a string.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from torchbisect.errors import BadInput
+from torchbisect.core.errors import BadInput
 
 MAX_DEPTH = 100
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from torchbisect.report.structure import shell, syntax, tracebacks, transcripts
+from torchbisect.pycode import syntax
+from torchbisect.report.structure import shell, tracebacks, transcripts
 from torchbisect.report.structure.markdown import Region, regions
 from torchbisect.report.text import indent_of
 

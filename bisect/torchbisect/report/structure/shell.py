@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from torchbisect.probe import SCRIPT
+from torchbisect.core.probe import SCRIPT
 
 _PROMPT = re.compile(
     r"(?:\([\w.-]{1,60}\) ?)?(?:[\w@:~/.\\\[\] -]{0,120}?[$%#>\u276f] |[A-Z]:\\[^>\n]{0,120}>|! ?)?"

@@ -6,8 +6,8 @@ Text that was pasted into a report may be cut, reflowed or mixed with prose. A r
 import re
 from dataclasses import dataclass, field
 
+from torchbisect.core.values import Frame, Raised
 from torchbisect.report.text import indent_of
-from torchbisect.values import Frame, Raised
 
 _PREFIX = re.compile(
     r"^(?:\[(?:rank|default)\d+\]: ?|\(\w+ pid=\d+\) |\d{4}-\d\d-\d\dT[\d:.]+Z |\[\d+,\d+\]<std\w+>:)+"

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchbisect.report.structure import syntax, tracebacks
+from torchbisect.pycode import syntax
+from torchbisect.report.structure import tracebacks
 from torchbisect.report.structure.magics import plain_cell
 
 PROMPT = re.compile(r"\s{0,12}(?:>>>|In ?\[[\d ]{0,6}\]:)(?: |$|(?=[a-z]))")

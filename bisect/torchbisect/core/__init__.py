@@ -1,0 +1,1 @@
+"""What every other part uses: errors, values, probes, stopping and the masking of secrets."""

@@ -1,0 +1,1 @@
+"""All that reads Python source. Nothing here runs it."""

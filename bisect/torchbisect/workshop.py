@@ -1,5 +1,0 @@
-"""The name under which `Services` was first released."""
-
-from torchbisect.services import Services as Workshop
-
-__all__ = ["Workshop"]
