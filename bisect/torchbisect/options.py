@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,7 +17,7 @@ from torchbisect.core.values import Device, Value
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-_LEFT_MASKED = re.compile(rf"(?:=|://){re.escape(HIDDEN)}(?:[@&]|$)")
+LEFT_MASKED = re.compile(rf"(?:=|://){re.escape(HIDDEN)}(?:[@&]|$)")
 _NUMBER = r"(\d+(?:\.\d+)?)"
 
 
@@ -65,15 +66,21 @@ def _shaped(pattern: str, advice: str) -> AfterValidator:
 
 Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 Size = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]
-Spec = Annotated[str, AfterValidator(_requirement)]
+RequirementText = Annotated[str, AfterValidator(_requirement)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Url = Annotated[str, _shaped(r"https?://\S+", "give an http or https address")]
-Point = Annotated[
+VersionText = Annotated[
     str,
-    _shaped(r"(?:\w[\w.-]*==)?\w[\w.+!-]*", "give a release, nightly, date or commit, or NAME==VERSION"),
+    _shaped(
+        r"(?:\w[\w.-]*==)?\w[\w.+!-]*|installed=.+",
+        "give a release, nightly, date or commit, or NAME==VERSION",
+    ),
 ]
-
-Host = Annotated[
+PackageName = Annotated[str, _shaped(r"[A-Za-z0-9][\w.-]*", "give a package's name")]
+PythonVersion = Annotated[str, _shaped(r"3\.\d{1,2}", "give a version such as 3.11")]
+CudaVariant = Annotated[str, _shaped(r"cu\d{2,3}|\d{1,2}\.\d", "give a variant such as cu126")]
+Variable = Annotated[str, _shaped(r"[A-Za-z_]\w*=[^\0]*", "give NAME=VALUE")]
+DownloadHost = Annotated[
     str,
     _shaped(
         r"(?:https?://)?(?:\*\.)?[a-z0-9][a-z0-9.-]*(?::\d+)?/?",
@@ -90,10 +97,10 @@ class Options(Value):
 
     model_config = ConfigDict(extra="forbid")
 
-    package: Annotated[str, _shaped(r"[A-Za-z0-9][\w.-]*", "give a package's name")] | None = None
-    good: tuple[Point, ...] = ()
-    bad: tuple[Point, ...] = ()
-    with_: tuple[Spec, ...] = ()
+    package: PackageName | None = None
+    good: tuple[VersionText, ...] = ()
+    bad: tuple[VersionText, ...] = ()
+    with_: tuple[RequirementText, ...] = ()
     until: Literal["releases", "nightlies", "commits"] = "commits"
     repo: tuple[Annotated[str, _shaped(r"[\w.-]+=[^-].*", "give NAME=PATH or NAME=URL")], ...] = ()
     compile: Compile = "all"
@@ -104,10 +111,10 @@ class Options(Value):
     index_url: Url | None = None
     release_index_url: Url | None = None
     nightly_index_url: Url | None = None
-    python: Annotated[str, _shaped(r"3\.\d{1,2}", "give a version such as 3.11")] | None = None
+    python: PythonVersion | None = None
     device: Device | None = None
-    cuda: Annotated[str, _shaped(r"cu\d{2,3}|\d{1,2}\.\d", "give a variant such as cu126")] | None = None
-    env: tuple[Annotated[str, _shaped(r"[A-Za-z_]\w*=[^\0]*", "give NAME=VALUE")], ...] = ()
+    cuda: CudaVariant | None = None
+    env: tuple[Variable, ...] = ()
     script: Path | None = None
     cmd: str | None = None
     test: str | None = None
@@ -126,10 +133,10 @@ class Options(Value):
     data: tuple[Path, ...] = ()
     good_lock: Path | None = None
     bad_lock: Path | None = None
-    download_host: tuple[Host, ...] = ()
+    download_host: tuple[DownloadHost, ...] = ()
     """In place of the default ones."""
     before: Path | None = None
-    before_on: tuple[Spec, ...] = ()
+    before_on: tuple[RequirementText, ...] = ()
     no_upstream: bool = False
     sandbox: Literal["auto", "docker", "none"] = "auto"
     profile: tuple[Path, ...] = ()
@@ -145,6 +152,11 @@ class Options(Value):
     def compiles(self) -> Compile:
         """`no_build` overrules `compile`."""
         return "none" if self.no_build else self.compile
+
+
+def is_installed(version: str) -> bool:
+    """Whether it stands for an environment that exists: `installed`, or `installed=PYTHON`."""
+    return bool(re.fullmatch(r"installed(?:=[^=].*)?", version, re.DOTALL))
 
 
 def flag_of(field: str) -> str:
@@ -164,7 +176,7 @@ def parse_options(values: dict[str, Any]) -> Options:
         raise BadInput(mask(f"{flag} cannot be {shown!r}: {advice[0].lower()}{advice[1:]}.")) from None
     for field in ("env", "repo", "index_url", "release_index_url", "nightly_index_url"):
         given_there = getattr(options, field) or ()
-        if any(map(_LEFT_MASKED.search, [given_there] if isinstance(given_there, str) else given_there)):
+        if any(map(LEFT_MASKED.search, [given_there] if isinstance(given_there, str) else given_there)):
             raise BadInput(
                 f"In {flag_of(field)}, {HIDDEN} stands for a secret: put the real value in its place."
             )
@@ -194,15 +206,18 @@ def with_environment(options: Options) -> Options:
 
 def secrets_of(options: Options, *addresses: str) -> Secrets:
     """Those in the flags, and in the `.env` files that a repro can be given."""
-    settings = [options.cmd or ""]
+    settings = [options.cmd or "", *dotenv_texts(options.project)]
+    indexes = filter(None, (options.index_url, options.release_index_url, options.nightly_index_url))
+    return Secrets(options.env, (*addresses, *indexes, *options.repo), settings)
+
+
+def dotenv_texts(project: Path | None) -> Iterator[str]:
     with suppress(OSError):
-        for path in Path(os.path.expanduser(options.project or ".")).glob(".env*"):
+        for path in Path(os.path.expanduser(project or ".")).glob(".env*"):
             # Files such as `.env.example` hold placeholders.
             if path.is_file() and path.suffix not in (".example", ".sample", ".template"):
                 with suppress(OSError):
-                    settings.append(path.read_text("utf-8", "replace"))
-    indexes = filter(None, (options.index_url, options.release_index_url, options.nightly_index_url))
-    return Secrets(options.env, (*addresses, *indexes, *options.repo), settings)
+                    yield path.read_text("utf-8", "replace")
 
 
 def shell_line(source: str, options: Options) -> str:

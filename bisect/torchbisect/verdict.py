@@ -9,7 +9,7 @@ from torchbisect.core.values import Hardware, Result, Value
 SCHEMA = 1
 Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
-Check = Literal["flips", "same-failure", "did-the-work", "enough", "lasts", "not-a-carrier"]
+ProofCheck = Literal["flips", "same-failure", "did-the-work", "enough", "lasts", "not-a-carrier"]
 """What it takes to name a commit. docs/investigation.md explains each."""
 CheckResult = Literal["passed", "failed", "not-run"]
 UNDECIDED = "it was too close to call"
@@ -75,13 +75,13 @@ class Finding(Value):
     """A stable name for each of `notes`, in the same order."""
     likely: str | None = None
     """With no `commit`: one that passed only some of the checks. It is also the first of `suspects`."""
-    missing_check: Check | None = None
+    missing_check: ProofCheck | None = None
     """The first check that `likely` did not pass. A note says why."""
     changes: tuple[CodeChange, ...] = ()
     """What `commit` or `likely` changes that flips the result. With neither, what differs between the wheels."""
     shells: tuple[str, ...] = ()
     """The commands that open a shell on the good side of `releases` or `between`, and on the bad."""
-    checks: dict[Check, CheckResult] = {}
+    checks: dict[ProofCheck, CheckResult] = {}
     """How each check of `commit` or `likely` ended."""
 
 
@@ -115,6 +115,8 @@ class ProbeRecord(Value):
     """A subsystem of the compiler, and how many of its applications were allowed."""
     traced: bool = False
     """It was run to record the code that it executes, and counts toward no result."""
+    installed: str | None = None
+    """The interpreter of the environment, if that existed already."""
 
 
 class Mark(Value):
@@ -204,6 +206,10 @@ class Verdict(Value):
     """The change that `verify` was asked about."""
     fixes: bool | None = None
     """Whether the repro fails without `fix` and passes with it. None where that could not be told."""
+    spec: str | None = None
+    """What ran and what counted as the failure, as a script that `bisect run` obeys."""
+    check: str | None = None
+    """The line of `spec` that has its check."""
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)

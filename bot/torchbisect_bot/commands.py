@@ -9,6 +9,7 @@ from markdown_it.token import Token
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
+from torchbisect.pycode.header import line_of_spec_table
 
 Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
@@ -87,4 +88,8 @@ def _starts_a_line(paragraph: Token) -> bool:
 def _is_script(token: Token) -> bool:
     language = token.info.strip().lower().partition(" ")[0]
     is_python = language in ("", "py", "python", "python3", "pycon") and not _OUTPUT.match(token.content)
-    return token.type == "fence" and token.level == 0 and is_python and bool(token.content.strip())
+    # A spec is known by its header, so it may also be indented, or be marked as another language.
+    is_spec = token.type in ("fence", "code_block") and line_of_spec_table(token.content)
+    return token.level == 0 and bool(
+        is_spec or (token.type == "fence" and is_python and token.content.strip())
+    )

@@ -12,8 +12,8 @@ from pydantic_core import ErrorDetails
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
-from torchbisect.options import Duration, Host
-from torchbisect.profiles.mistakes import line_of
+from torchbisect.core.yamlfiles import line_of, load_yaml
+from torchbisect.options import DownloadHost, Duration
 
 DEFAULT_PATH = ".github/bisect.yml"
 RoleName = Literal["read", "triage", "write", "maintain", "admin"]
@@ -77,7 +77,7 @@ class Config(Section):
         *("expecttest", "hypothesis", "torchaudio", "triton", "onnx", "onnxscript", "onnxruntime"),
         *("setuptools", "packaging", "typing-extensions", "sympy", "tqdm"),
     )
-    download_hosts: tuple[Host, ...] | None = None
+    download_hosts: tuple[DownloadHost, ...] | None = None
     triggers: Triggers = Triggers()
     automatic: Automatic = Automatic()
     commands: Commands = Commands()
@@ -103,14 +103,7 @@ class Config(Section):
 
 
 def parse_config(content: bytes, name: str = DEFAULT_PATH) -> Config:
-    try:
-        tree = yaml.compose(content, yaml.SafeLoader)
-        values = yaml.safe_load(content)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise BadInput(f"{name}, line {line}: this is not YAML ({error.problem}).") from None
-    except (yaml.YAMLError, ValueError):
-        raise BadInput(f"{name} cannot be read as YAML.") from None
+    values, tree = load_yaml(content, name)
     _refuse_repeats(tree, name)
     if isinstance(values, dict):
         # A section whose keys are all commented out reads as null.

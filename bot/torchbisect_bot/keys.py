@@ -13,7 +13,10 @@ from torchbisect.core.values import Value
 from torchbisect.engine import SHRINK_BUDGET
 from torchbisect.options import Options, flag_of, parse_duration, parse_options
 from torchbisect.profiles import Profiles
+from torchbisect.pycode.header import line_of_spec_table
 from torchbisect.session.jobs import MOST as MOST_JOBS
+from torchbisect.spec import Spec, read_spec
+from torchbisect.spec.model import KEYS as SPEC_KEYS
 from torchbisect.verdict import Verdict
 from torchbisect_bot.commands import VERBS, Command, quoted
 from torchbisect_bot.config import Config
@@ -138,6 +141,8 @@ def values_of(request: Request) -> dict[str, Any]:
 
 def options_for(request: Request, config: Config, fixed: dict[str, Any], *, automatic: bool) -> Options:
     """`fixed` holds the workflow's own options, which no request can change."""
+    if request.script and line_of_spec_table(request.script):
+        options_for(Request(keys=_keys_in(read_spec(request.script))), config, fixed, automatic=automatic)
     policy = config.automatic if automatic else config.commands
     budget = policy.budget if automatic else config.command_budget
     values = {"budget": min(budget, SHRINK_BUDGET) if request.verb == "shrink" else budget} | values_of(
@@ -189,6 +194,20 @@ def keys_of(flags: Sequence[str]) -> list[Pair]:
     """Those of the engine's flags that a comment may give."""
     pairs = (flag.removeprefix("--").partition("=") for flag in flags)
     return [(key, value if equals else "true") for key, equals, value in pairs if key in KEYS]
+
+
+def _keys_in(spec: Spec) -> tuple[Pair, ...]:
+    """The keys that would ask for what a pasted spec does, so that it is held to the same limits."""
+    pairs: list[Pair] = []
+    for field in SPEC_KEYS.values():
+        key, value = flag_of(field).removeprefix("--"), getattr(spec, field)
+        # Pins in the spec are what a report may paste, and name no file.
+        is_pasted_lock = key.endswith("-lock") and isinstance(value, tuple)
+        if value and key in _CLOSED and not is_pasted_lock:
+            raise BadInput(f"`{key}` cannot be set in a comment, so the spec may not have it either.")
+        if value and key in ("package", "good", "bad", "with", "timeout"):
+            pairs += [(key, str(each)) for each in (value if isinstance(value, tuple) else [value])]
+    return tuple(pairs)
 
 
 def _amount(key: str, number: float) -> str:

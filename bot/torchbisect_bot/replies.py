@@ -13,6 +13,9 @@ from torchbisect_bot.hidden import concealed
 from torchbisect_bot.keys import KEYS, Request, keys_of
 from torchbisect_bot.state import COMMENT_LIMIT, Kind, State, marker
 
+_HOW_TO_CORRECT = (
+    "To correct what ran or what counted as the failure, edit this block and post it under `/bisect`."
+)
 _SCRIPT_BLOCK = "\n```python\nSCRIPT\n```"
 
 
@@ -28,6 +31,7 @@ def verdict_comment(kind: Kind, key: str, verdict: Verdict, state: State, footer
         verdict,
         limit=COMMENT_LIMIT - 500 - len(ending.encode()),
         next_command=lambda flags: next_command(verdict, request, flags),
+        how_to_correct=_HOW_TO_CORRECT,
     )
     return text + ending
 
@@ -77,7 +81,7 @@ The bot runs this issue's script on releases, nightlies and commits to find wher
 
 | Comment | What happens |
 | --- | --- |
-| `/bisect` | Bisects what the issue says. A code block under the command replaces the script. |
+| `/bisect` | Bisects what the issue says. A code block under the command replaces the script, or the whole spec. |
 | `/bisect good=2.8 bad=2.9.1` | Starts from these versions. `bad=NAME==VERSION` also picks the package. |
 | `/bisect try nightly` | Runs once: on `nightly`, `latest`, a version, or `NAME==VERSION`. |
 | `/bisect verify #123` | Says whether the script fails without that pull request, commit or branch, and passes with it. |

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support.verdicts import FOUND
-from torchbisect.cache.journal import Entry
+from torchbisect.cache.journal import JournalEntry
 from torchbisect.core.errors import BadInput
 from torchbisect_bot.config import Config, parse_config
 from torchbisect_bot.hub import Comment, User
@@ -36,7 +36,7 @@ SAMPLES = Path(__file__).with_name("samples")
         ("notify:\n  - fine\n  - not fine", "line 3: notify.1 cannot be"),
         ("packages: torch", "line 1: packages cannot be 'torch': give a list"),
         ("limits: {runs: 1}\nlimits: {jobs: 1}", "line 2: limits is given twice"),
-        ("a: 1\nb: [", "line 2: this is not YAML"),
+        ("a: 1\nb: [", "is not YAML at line 2"),
         ("- a", "the file cannot be ['a']"),
         ("version: 2", "line 1: version cannot be 2"),
     ],
@@ -89,7 +89,7 @@ def test_the_first_releases_state_opens_whole():
     assert (own.kind, own.key) == ("answer", "comment-1001")
     assert own.state.model_dump(mode="json", exclude_unset=True) == stored
     assert own.state.request.line == "/bisect good=1.1.0 no-build"
-    assert {Entry.model_validate_json(line).run.stdout for line in own.state.entries} == {"", "3.5\n"}
+    assert {JournalEntry.model_validate_json(line).run.stdout for line in own.state.entries} == {"", "3.5\n"}
 
 
 def test_a_marker_counts_only_as_the_last_line_of_the_bots_comment():

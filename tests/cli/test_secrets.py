@@ -11,7 +11,7 @@ import pytest
 from support.index import TorchIndex, make_wheel, serve
 from support.toy import FAILS, PYTHON, SCRIPT, WORKS, claims, day_of, report_of
 from torchbisect.cache.cache import Cache
-from torchbisect.cache.journal import FORMAT, Entry, Journal
+from torchbisect.cache.journal import FORMAT, Journal, JournalEntry
 from torchbisect.catalog.indexes import Catalog
 from torchbisect.core.masking import Secrets, hiding, mask, masked
 from torchbisect.core.probe import Candidate, Run
@@ -199,7 +199,7 @@ def test_a_secret_that_was_cut_short_is_masked():
 def entry_of(text):
     candidate = Candidate(python="3.11", sources=(), as_of=date(2024, 1, 1))
     run = Run(stdout=text, raised=(Raised(type="KeyError", message=text),))
-    return Entry(format=FORMAT, key="key", machine="here", candidate=candidate, timeout=1, run=run)
+    return JournalEntry(format=FORMAT, key="key", machine="here", candidate=candidate, timeout=1, run=run)
 
 
 def replayed(entry, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from support.index import make_wheel
 from support.toy import PYTHON, claims, day_of, report_of
 from torchbisect.core.probe import Candidate, Probe, Source, Step
-from torchbisect.environments.elf import Imports, read_imports
+from torchbisect.environments.elf import LibraryImports, read_imports
 from torchbisect.options import with_environment
 from torchbisect.runners.local import LocalRunner
 from torchbisect.session.services import Services
@@ -170,4 +170,4 @@ def test_a_revert_keeps_the_stand_ins(open_services, toy):
 def test_a_broken_library_imports_nothing(libraries, tmp_path):
     for content in (b"", b"INPUT(libc.so.6)", libraries[2][:3000]):
         (tmp_path / "lib.so").write_bytes(content)
-        assert read_imports(tmp_path / "lib.so") == Imports()
+        assert read_imports(tmp_path / "lib.so") == LibraryImports()

@@ -1,6 +1,6 @@
 import pytest
 
-from torchbisect.history.messages import Message
+from torchbisect.history.messages import CommitMessage
 from torchbisect.verdict import Commit
 
 RESOLVED = "Pull Request resolved: https://github.com/org/pkg/pull/"
@@ -20,7 +20,7 @@ RESOLVED = "Pull Request resolved: https://github.com/org/pkg/pull/"
     ],
 )
 def test_a_pull_request_is_the_commits_own(subject, body, number):
-    assert Message("0" * 40, "", 0, 0, subject, body).pull_request == number
+    assert CommitMessage("0" * 40, "", 0, 0, subject, body).pull_request == number
 
 
 def test_a_commit_is_described_with_its_first_final_release(repo, opened):

@@ -9,7 +9,7 @@ import pytest
 from support.repos import Repo, git, serve
 from torchbisect.builder.grafts.sources import Sources
 from torchbisect.builder.grafts.suspects import reach, suspects
-from torchbisect.builder.grafts.symbols import Entered, Function
+from torchbisect.builder.grafts.symbols import EnteredFunctions, NativeFunction
 from torchbisect.builder.submodules import Submodules
 from torchbisect.core.errors import BadInput, Fault, Unavailable
 from torchbisect.core.github_token import github_server
@@ -192,8 +192,8 @@ def test_ranking_grafts_takes_a_few_fetches_however_many_sources_ran(opened, tmp
         reached = {}
         # Each wheel runs sources that the other does not.
         for sources, ran in zip(sides, (names[:8], names[4:]), strict=True):
-            functions = [Function(frozenset([name]), frozenset([f"{name}.cpp"]), False) for name in ran]
-            reached |= reach(Entered(functions, frozenset()), sources, profile, ())
+            functions = [NativeFunction(frozenset([name]), frozenset([f"{name}.cpp"]), False) for name in ran]
+            reached |= reach(EnteredFunctions(functions, frozenset()), sources, profile, ())
         found = suspects(history.between(first, changes[-1]), reached, sides, history.repository)
     assert [each.entry.hash for each in found] == changes
     # The clone, each wheel's sources and headers, and the versions in between.

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from support.toy import claims
-from torchbisect.cache.journal import Entry, Journal
+from torchbisect.cache.journal import Journal, JournalEntry
 from torchbisect.core.errors import Fault
 from torchbisect.core.values import Hardware
 from torchbisect.engine import Control
@@ -59,7 +59,7 @@ def test_a_stopped_run_resumes_and_repeats_no_probe(world):
     assert world.outcome(control=control, repo=[toy.repo_flag]).verdict.stopped == "It was stopped."
     assert world.run(repo=[toy.repo_flag]).findings[0].commit == toy.commits[13]
     lines = journal_lines(world)
-    assert len({Entry.model_validate_json(line).key for line in lines}) == len(lines)
+    assert len({JournalEntry.model_validate_json(line).key for line in lines}) == len(lines)
     world.run(repo=[toy.repo_flag])
     assert journal_lines(world) == lines
 
@@ -77,7 +77,8 @@ def test_on_other_hardware_the_ends_are_run_again(world, monkeypatch):
     monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware(cpu="another"))
     world.run(until="releases")
     again = [
-        Entry.model_validate_json(line).candidate.sources[0].version for line in journal_lines(world)[before:]
+        JournalEntry.model_validate_json(line).candidate.sources[0].version
+        for line in journal_lines(world)[before:]
     ]
     assert set(again) == {"1.1.0", "1.2.0"}
 
@@ -111,7 +112,7 @@ def test_format_1_opens_past_lines_that_are_cut_or_unknown(tmp_path):
     path.write_text(
         FORMAT_1.replace('"format":1,"key":"k"', '"format":99,"key":"new"') + f"\n{FORMAT_1[:50]}"
     )
-    Journal(path).append(Entry.model_validate_json(FORMAT_1))
+    Journal(path).append(JournalEntry.model_validate_json(FORMAT_1))
     journal = Journal(path)
     assert journal.find("k", "m", 60, anywhere=False).run.raised[0].type == "KeyError"
     assert journal.find("new", "m", 60, anywhere=False) is None

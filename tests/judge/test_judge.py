@@ -1,9 +1,9 @@
 import pytest
 
+from support.judging import first_judged
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.judgement import Signature
-from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.judge.statistics import chance_of_gap
 from torchbisect.report.model import Stated, Symptom
 
@@ -23,7 +23,7 @@ def failing(*chain):
 
 
 def signature(run, **symptom):
-    found = recognise(Claim(symptom=Symptom(**symptom)), run, 0)
+    found = first_judged(run, symptom=Symptom(**symptom))
     assert isinstance(found, Signature), found
     return found
 
@@ -132,7 +132,7 @@ def test_a_missing_api_is_told_from_a_bug_of_the_same_type(text, name):
 def test_what_could_not_be_tested_is_never_good_nor_the_bug(run, reason):
     assert reason in judged(failing("KeyError: 'weight'"), run).reason
     if run.ending != "timeout" and run.exit_code != 3:
-        assert recognise(Claim(symptom=Symptom()), run, 0).result == "skip"
+        assert first_judged(run, symptom=Symptom()).result == "skip"
 
 
 def test_a_crash_while_importing_is_not_the_reported_crash():
@@ -201,10 +201,10 @@ def test_a_wrong_value_that_is_also_printed_rightly_elsewhere():
 
 
 def test_the_expected_output_on_the_reported_version_is_a_pass():
-    claim = Claim(
-        symptom=Symptom(kind="wrong-result", actual=(Stated(text="3"),), expected=(Stated(text="3.5"),))
-    )
-    assert [recognise(claim, Run(stdout=text), 0).result for text in ("3.5", "9")] == ["good", "skip"]
+    guess = {
+        "symptom": Symptom(kind="wrong-result", actual=(Stated(text="3"),), expected=(Stated(text="3.5"),))
+    }
+    assert [first_judged(Run(stdout=text), **guess).result for text in ("3.5", "9")] == ["good", "skip"]
 
 
 def test_welchs_test_agrees_with_the_t_table():

@@ -2,12 +2,12 @@
 
 import pytest
 
+from support.judging import first_judged
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Frame, Raised
+from torchbisect.judge.checks.measures import Measures
 from torchbisect.judge.judgement import OTHER_NUMBERS, Signature
-from torchbisect.judge.measured import Measures
 from torchbisect.judge.obstacles import is_setup_fault
-from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.judge.wording import alike
 from torchbisect.report.model import Symptom
 
@@ -29,7 +29,7 @@ def failing(*chain):
 
 def recognised(run, stated=None, **claim):
     symptom = Symptom(kind="exception", raised=raised(stated).but(frames=())) if stated else Symptom()
-    return recognise(Claim(symptom=symptom, **claim), run, 0)
+    return first_judged(run, symptom=symptom, **claim)
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import threading
 import pytest
 
 from support.environments import make_environment, probe_of
+from support.judging import first_judged
 from torchbisect.core.values import Raised
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.obstacles import is_setup_fault
-from torchbisect.judge.recognise import Claim, recognise
 from torchbisect.options import Options
 from torchbisect.report.model import Symptom
 from torchbisect.sandbox import open_sandbox
@@ -49,7 +49,7 @@ def test_a_renamed_function_is_no_fix(run, body):
     broken = run(script, files={"lib/extra.py": ""})
     fixed, renamed = run(script, FIXED), run(script, RENAMED)
     for claim in ({"match": "cannot split"}, {"match": "FAIL"}, {"has_good": True}, {"symptom": STATED}):
-        signature = recognise(Claim(**{"symptom": Symptom(), "script": script, **claim}), broken, 0)
+        signature = first_judged(broken, **{"symptom": Symptom(), "script": script, **claim})
         assert [signature.judge([each]).result for each in (broken, fixed)] == ["bad", "good"]
         judgement = signature.judge([renamed])
         assert (judgement.result, judgement.code, judgement.absent) == ("skip", "absent-api", "halve")
@@ -57,7 +57,7 @@ def test_a_renamed_function_is_no_fix(run, body):
 
 def test_a_traceback_from_a_thread_is_no_pass(run):
     script = "import lib, threading\nthreading.Thread(target=lambda: print(lib.halve(7))).start()\n"
-    signature = recognise(Claim(symptom=Symptom(), match="cannot split"), run(script), 0)
+    signature = first_judged(run(script), symptom=Symptom(), match="cannot split")
     assert signature.judge([run(script, FIXED)]).result == "good"
     assert signature.judge([run(script, RENAMED)]).absent == "halve"
     assert signature.judge([run(script, "halve = {}.__getitem__")]).code == "caught-something-new"
@@ -74,7 +74,7 @@ def test_a_traceback_from_a_thread_is_no_pass(run):
 )
 def test_a_missing_file_is_no_reproduction(run, script, code):
     ran = run(script, "def load(path):\n    return open(path)\n")
-    judgement = recognise(Claim(symptom=Symptom(), script=script, has_good=True), ran, 0)
+    judgement = first_judged(ran, symptom=Symptom(), script=script, has_good=True)
     assert (judgement.code, "model.pt" in judgement.reason, is_setup_fault(ran, None)) == (code, True, True)
 
 
@@ -91,6 +91,6 @@ def test_pytest_that_runs_no_test_is_no_reproduction(run, script, argument, code
     variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     files = {"pytest.pth": sysconfig.get_path("purelib")}
     ran = run(script, files=files, command=("python", "-m", "pytest", argument), variables=variables)
-    judgement = recognise(Claim(symptom=Symptom(), has_good=True), ran, 0)
+    judgement = first_judged(ran, symptom=Symptom(), has_good=True)
     assert (judgement.code, argument in judgement.reason or ran.exit_code == 5) == (code, True), ran
-    assert isinstance(recognise(Claim(symptom=STATED), ran, 0), Signature) == bool(script), ran
+    assert isinstance(first_judged(ran, symptom=STATED), Signature) == bool(script), ran

@@ -7,7 +7,7 @@ import pytest
 
 from released import scenes
 from support.toy import RELEASES, claims
-from torchbisect.cache.journal import Entry
+from torchbisect.cache.journal import JournalEntry
 from torchbisect.core.values import digest
 from torchbisect.engine import Control
 from torchbisect.profiles import Profiles
@@ -51,7 +51,7 @@ def test_extraction_keeps_its_keys_and_values():
 
 def test_journal_lines_open_whole():
     for line in LINES:
-        assert_kept(json.loads(line), json.loads(Entry.model_validate_json(line).line()))
+        assert_kept(json.loads(line), json.loads(JournalEntry.model_validate_json(line).line()))
 
 
 def test_the_same_hardware_keeps_its_digest():

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from support.verdicts import BROKE, CULPRIT, FIXED, FOUND, LIKELY, OTHER, PARENT, mark, probe
 from torchbisect.render import headline, markdown, progress_display, terminal
-from torchbisect.verdict import UNDECIDED, Check, Download, Finding, Progress, Tally, Verdict
+from torchbisect.verdict import UNDECIDED, Download, Finding, Progress, ProofCheck, Tally, Verdict
 
 RANGE = BROKE.but(commit=None, evidence="range", proved_by=None, counts=None)
 NIGHTLY = "0.30.0.dev20260101"
@@ -101,7 +101,7 @@ def test_evidence_is_named_for_what_it_is(render):
 
 @pytest.mark.parametrize("render", [markdown, shown])
 def test_a_likely_commit_is_not_shown_as_proved(render):
-    texts = {render(found(LIKELY.but(missing_check=check))) for check in get_args(Check)}
+    texts = {render(found(LIKELY.but(missing_check=check))) for check in get_args(ProofCheck)}
     assert len(texts) == 6
     for text in texts:
         assert "Likely, but not proved" in text and "Missing check: it was not shown that" in text

@@ -28,6 +28,7 @@ from torchbisect.profiles import Profiles
 from torchbisect.pycode.functions.code import Code
 from torchbisect.render.fold import Fold
 from torchbisect.report import read_text
+from torchbisect.spec import propose
 from torchbisect.verdict import Commit
 
 PROFILES = Profiles()
@@ -81,7 +82,9 @@ class Table:
         fold = Fold(report, PROFILES)
         try:
             outside = pipeline.Outside(self, self, host.hardware, lambda _: host)
-            pipeline.investigate(Request(report, self.options, {}), outside, fold.add)
+            pipeline.investigate(
+                Request(propose(report, self.options, PROFILES), self.options), outside, fold.add
+            )
         except Inconclusive as ended:
             fold.add(Concluded("inconclusive", ended.why))
         except Stopped:

@@ -17,7 +17,7 @@ from torchbisect.builder.entry_point import EntryPoint, commit_day, entry_point
 from torchbisect.builder.logs import SetUpFault, why_it_failed
 from torchbisect.builder.request import BuildRequest
 from torchbisect.builder.room import lack_of_room
-from torchbisect.builder.runners import POLL_SECONDS, ContainerRunner, LocalRunner, Runner
+from torchbisect.builder.runners import POLL_SECONDS, BuildRunner, ContainerRunner, LocalBuildRunner
 from torchbisect.builder.submodules import Submodules
 from torchbisect.builder.toolchain import (
     GLIBC,
@@ -64,7 +64,7 @@ class Builder:
         self._cache, self._profiles, self._stop = cache, profiles, stop
         self._uv = Uv(cache, index_url, stop)
         self._local = images is None
-        self._runner: Runner = ContainerRunner(images, stop) if images else LocalRunner(stop)
+        self._runner: BuildRunner = ContainerRunner(images, stop) if images else LocalBuildRunner(stop)
         forbidden = os.environ.get("BISECT_NO_UPSTREAM", "").lower() not in ("", "0", "false", "no")
         self._upstream = upstream and not forbidden
         self._units: dict[str, int] = {}
@@ -72,7 +72,7 @@ class Builder:
         self._set_up_faults: dict[str, str] = {}
 
     @property
-    def runner(self) -> Runner:
+    def runner(self) -> BuildRunner:
         return self._runner
 
     def settings_key(self, request: BuildRequest) -> str:

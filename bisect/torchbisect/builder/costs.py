@@ -17,7 +17,7 @@ SHARE_ALWAYS_PAID = 0.02
 SAMPLES_KEPT = 20
 
 
-class Sample(Value):
+class BuildTime(Value):
     share: float
     seconds: float
 
@@ -25,10 +25,10 @@ class Sample(Value):
 class Timings(Value):
     units: int = 1
     clean: float | None = None
-    rebuilds: tuple[Sample, ...] = ()
+    rebuilds: tuple[BuildTime, ...] = ()
 
     def after_rebuild(self, share: float, seconds: float) -> "Timings":
-        return self.but(rebuilds=(*self.rebuilds, Sample(share=share, seconds=seconds))[-SAMPLES_KEPT:])
+        return self.but(rebuilds=(*self.rebuilds, BuildTime(share=share, seconds=seconds))[-SAMPLES_KEPT:])
 
     def rebuild_seconds(self, share: float, guessed_clean: float) -> float:
         clean = self.clean or guessed_clean
@@ -37,7 +37,7 @@ class Timings(Value):
             floor = min(light)
         floor = min([floor, *(sample.seconds for sample in self.rebuilds)])
         # A line through the floor, fitted to the timed rebuilds. The clean build counts as one of them.
-        samples = (*self.rebuilds, Sample(share=1, seconds=max(clean, floor)))
+        samples = (*self.rebuilds, BuildTime(share=1, seconds=max(clean, floor)))
         slope = sum(each.seconds - floor for each in samples) / sum(each.share for each in samples)
         return min(max(clean, floor), floor + share * max(slope, 0))
 

@@ -29,7 +29,7 @@ LONGEST_BUILD_SECONDS = 2 * 86400
 
 
 @dataclass(frozen=True)
-class Job:
+class BuildJob:
     """Paths are the same inside a container and out."""
 
     workspace: Path
@@ -41,7 +41,7 @@ class Job:
     log: Path
 
 
-class Runner(Protocol):
+class BuildRunner(Protocol):
     @property
     def system(self) -> str:
         """A name for the system's own compiler, which changes when that compiler does."""
@@ -49,11 +49,11 @@ class Runner(Protocol):
     def settle(self, workspace: Path) -> None:
         """Make sure that no build left by a killed process still writes in `workspace`."""
 
-    def run(self, job: Job) -> int:
+    def run(self, job: BuildJob) -> int:
         """The exit status, as a shell gives it."""
 
 
-class LocalRunner:
+class LocalBuildRunner:
     def __init__(self, stop: threading.Event) -> None:
         self._stop = stop
 
@@ -68,7 +68,7 @@ class LocalRunner:
         with self._running(workspace):
             pass
 
-    def run(self, job: Job) -> int:
+    def run(self, job: BuildJob) -> int:
         with (
             self._running(job.workspace) as lock,
             job.log.open("ab") as log,
@@ -141,7 +141,7 @@ class ContainerRunner:
         with engine_faults():
             self._containers.remove(container_name(workspace))
 
-    def run(self, job: Job) -> int:
+    def run(self, job: BuildJob) -> int:
         from torchbisect.sandbox.container import Container
         from torchbisect.sandbox.engine import engine_faults
 

@@ -47,7 +47,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceTree:
     parts: tuple[Part, ...]
     skipped: tuple[str, ...]
 
@@ -56,7 +56,9 @@ class Sources:
         return {part.prefix + path: blob for part in self.parts for path, blob in part.files.items()}
 
 
-def gather(git: Git, commit: str, origin: str | None, submodules: Submodules, skip: Sequence[str]) -> Sources:
+def gather(
+    git: Git, commit: str, origin: str | None, submodules: Submodules, skip: Sequence[str]
+) -> SourceTree:
     """Everything that `commit` consists of, with its submodules fetched."""
     parts, skipped = [], []
     waiting = [("", git, commit, origin)]
@@ -80,7 +82,7 @@ def gather(git: Git, commit: str, origin: str | None, submodules: Submodules, sk
             else:
                 url = absolute_url(urls[path], origin)
                 waiting.append((f"{prefix}{path}/", submodules.holding(url, pinned, origin), pinned, url))
-    return Sources(tuple(parts), tuple(skipped))
+    return SourceTree(tuple(parts), tuple(skipped))
 
 
 class Tree:
@@ -88,7 +90,7 @@ class Tree:
         self.folder = folder
         self._indexes = indexes
 
-    def check_out(self, sources: Sources, profile: BuildProfile, *, fresh: bool) -> bool:
+    def check_out(self, sources: SourceTree, profile: BuildProfile, *, fresh: bool) -> bool:
         """Make the tree `sources`, rewriting only files that differ. Says whether any output was kept."""
         self._indexes.mkdir(parents=True, exist_ok=True)
         for leftover in self._indexes.glob("*.lock"):
@@ -135,7 +137,7 @@ class Tree:
             and not any(glob.iglob(pattern, root_dir=self.folder, recursive=True))
         }
 
-    def _remember(self, sources: Sources) -> set[str]:
+    def _remember(self, sources: SourceTree) -> set[str]:
         """Every path that was ever a source here, so that one left behind is not taken for an output."""
         record = self._indexes / "sources"
         before = set(os.fsdecode(record.read_bytes()).split("\0")) if record.exists() else set()

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from torchbisect.builder.costs import HEADERS, Timings
 from torchbisect.builder.entry_point import EntryPoint
-from torchbisect.builder.runners import Job
+from torchbisect.builder.runners import BuildJob
 from torchbisect.builder.toolchain import Toolchain, compiler_variables
-from torchbisect.builder.tree import Sources, Tree
+from torchbisect.builder.tree import SourceTree, Tree
 from torchbisect.cache.cache import remove_tree, write_atomically
 from torchbisect.core.values import Value, digest
 from torchbisect.environments.venv import assemble, environment_at
@@ -30,7 +30,7 @@ PLUGIN_FILES = {
 }
 
 
-class State(Value):
+class WorkspaceState(Value):
     commit: str | None = None
     """The last one that built."""
     tools: str = ""
@@ -55,11 +55,11 @@ class Workspace:
         self._temporary = folder / "tmp"
 
     @property
-    def state(self) -> State:
+    def state(self) -> WorkspaceState:
         try:
-            return State.model_validate_json((self.folder / "state.json").read_bytes())
+            return WorkspaceState.model_validate_json((self.folder / "state.json").read_bytes())
         except (OSError, ValidationError):
-            return State()
+            return WorkspaceState()
 
     def note(self, **changes: object) -> None:
         write_atomically(self.folder / "state.json", self.state.but(**changes).model_dump_json())
@@ -80,7 +80,7 @@ class Workspace:
         write_atomically(site_packages / f"{PLUGIN}.py", PLUGIN_SOURCE.read_text(encoding="utf-8"))
         return digest(environment, toolchain.prefixes)
 
-    def watch_headers(self, sources: Sources) -> None:
+    def watch_headers(self, sources: SourceTree) -> None:
         """ccache's fast mode cannot see a new header hide one of the same name, so that ends its use."""
         headers = {path: os.path.basename(path) for path in sources.files if path.endswith(HEADERS)}
         counts = Counter(headers.values())
@@ -89,7 +89,7 @@ class Workspace:
         moved = state.headers_moved or state.namesakes not in (None, namesakes)
         self.note(namesakes=namesakes, headers_moved=moved)
 
-    def new_job(self, entry: EntryPoint, profile: BuildProfile, prefixes: Sequence[Path]) -> Job:
+    def new_job(self, entry: EntryPoint, profile: BuildProfile, prefixes: Sequence[Path]) -> BuildJob:
         """A job that starts with no wheel, log or temporary file of an earlier one."""
         remove_tree(self._wheels)
         remove_tree(self._temporary)
@@ -117,7 +117,7 @@ class Workspace:
         }
         if self.state.headers_moved:
             variables["CCACHE_NODIRECT"] = "1"
-        return Job(
+        return BuildJob(
             workspace=self.folder,
             # Bytecode is checked by size and whole seconds, too coarse for the tree's own build scripts.
             script=f"rm -rf {shlex.quote(f'{bytecode}{self.tree.folder}')}\n{entry.command}",

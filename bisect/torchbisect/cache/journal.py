@@ -21,7 +21,7 @@ from torchbisect.core.values import Value
 FORMAT = 1
 
 
-class Entry(Value):
+class JournalEntry(Value):
     format: int
     key: str
     """A hash of the files, commands, resolved wheels, sandbox, device, seed and attempt."""
@@ -40,7 +40,7 @@ class Journal:
         """A `fresh` one is written to as usual, but starts out knowing nothing."""
         self.path = path
         self.candidates: set[Candidate] = set()
-        self._entries: dict[str, dict[str, Entry]] = {}
+        self._entries: dict[str, dict[str, JournalEntry]] = {}
         if fresh:
             return
         for line in preloaded:
@@ -49,7 +49,7 @@ class Journal:
             for line in lines:
                 self._load(line)
 
-    def find(self, key: str, machine: str, timeout: float, *, anywhere: bool) -> Entry | None:
+    def find(self, key: str, machine: str, timeout: float, *, anywhere: bool) -> JournalEntry | None:
         """The run under `key`: this machine's, or with `anywhere` another's."""
         by_machine = self._entries.get(key, {})
         entry = by_machine.get(machine) or (next(iter(by_machine.values()), None) if anywhere else None)
@@ -57,7 +57,7 @@ class Journal:
             return None
         return entry
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: JournalEntry) -> None:
         self._add(entry)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         handle = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -69,10 +69,10 @@ class Journal:
 
     def _load(self, line: str) -> None:
         with suppress(ValidationError, KeyError):
-            entry = Entry.model_validate_json(line)
+            entry = JournalEntry.model_validate_json(line)
             if entry.format == FORMAT:
                 self._add(entry.but(run=unsealed(entry.run, entry.key)) if SEAL in line else entry)
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: JournalEntry) -> None:
         self._entries.setdefault(entry.key, {})[entry.machine] = entry
         self.candidates.add(entry.candidate)

@@ -32,7 +32,7 @@ class _Module:
     is_dynamic: bool = False
 
 
-class Names:
+class WheelNames:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive, self._paths, self._steps = archive, set(archive.namelist()), 0
 

@@ -14,8 +14,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from remotezip import RangeNotSupported, RemoteIOError, RemoteZip, RemoteZipError
 
 from torchbisect.cache.cache import Cache
-from torchbisect.catalog.apis import Names
-from torchbisect.catalog.http import TIMEOUT, TRIES, Session, fetch, unreachable
+from torchbisect.catalog.apis import WheelNames
+from torchbisect.catalog.http import TIMEOUT, TRIES, HttpSession, fetch, unreachable
 from torchbisect.catalog.memos import remembered
 from torchbisect.catalog.release import Wheel
 from torchbisect.catalog.tags import markers
@@ -27,7 +27,7 @@ _BROKEN_TRANSFER = (requests.RequestException, urllib3.exceptions.HTTPError, zip
 
 
 class Contents:
-    def __init__(self, session: Session, cache: Cache) -> None:
+    def __init__(self, session: HttpSession, cache: Cache) -> None:
         self.session, self.cache = session, cache
 
     def requirements(self, wheel: Wheel, python: str) -> list[Requirement]:
@@ -60,7 +60,7 @@ class Contents:
 
         def read() -> str:
             with RemoteZip(wheel.url, session=self.session, timeout=TIMEOUT) as archive:
-                return Names(archive).presence(dotted)
+                return WheelNames(archive).presence(dotted)
 
         try:
             key = (wheel.url, wheel.sha256, dotted)

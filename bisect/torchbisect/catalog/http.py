@@ -36,7 +36,7 @@ def _origin(url: str) -> str:
     return "/".join(url.split("/", 3)[:3])
 
 
-class Session(requests.Session):
+class HttpSession(requests.Session):
     """Raises `Stopped` once `stop` is set. A timeout alone would never end an answer that drips."""
 
     def __init__(self, stop: threading.Event) -> None:
@@ -69,8 +69,8 @@ class Session(requests.Session):
         return response
 
 
-def open_session(stop: threading.Event | None = None) -> Session:
-    session = Session(stop or threading.Event())
+def open_session(stop: threading.Event | None = None) -> HttpSession:
+    session = HttpSession(stop or threading.Event())
     session.headers["User-Agent"] = f"torchbisect/{__version__}"
     retry = Retry(
         total=TRIES,

@@ -15,13 +15,13 @@ from torchbisect.core.errors import BisectError
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 as_markdown = click.option("--markdown", "as_markdown", is_flag=True, help="Print the result as Markdown.")
 source_argument = click.argument("source", default="")
-more_specs = click.argument("more", nargs=-1, metavar="[SPEC]...")
+more_specs = click.argument("more", nargs=-1, metavar="[VERSION]...")
 on_option = click.option(
     "--on",
     multiple=True,
     required=True,
-    metavar="SPEC",
-    help="NAME==VERSION, a version, a commit, latest or nightly.",
+    metavar="VERSION",
+    help="NAME==VERSION, a version, a commit, latest, nightly, or installed[=PYTHON] for an environment that exists.",
 )
 VERSIONS = only(SEARCH, "--good", "--bad", "--runs")
 # These belong to one report.
@@ -43,7 +43,7 @@ OWN_FLAGS = (
 def bisect() -> None:
     """From a bug report to the release and commit that caused or fixed it.
 
-    SOURCE is a .py script, a saved report (any other file, or - for standard input), an issue's URL, or
+    SOURCE is a .py script or spec, a saved report (any other file, or - for standard input), an issue's URL, or
     OWNER/REPO#N. With --project and --cmd it can be left out.
     """
 
@@ -84,21 +84,23 @@ def try_(
 @source_argument
 @click.option(
     "--fix",
-    required=True,
     metavar="REF",
-    help="A pull request, branch or commit, or a clone's path for its uncommitted work.",
+    help="A pull request, branch or commit, a clone's path for its uncommitted work, or installed[=PYTHON].",
 )
 @flags(VERSIONS, without(PROBING, "--good-lock", "--bad-lock"), MACHINE, CACHE)
 @as_json
 @as_markdown
-def verify(source: str, fix: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
+def verify(source: str, fix: str | None, as_json: bool, as_markdown: bool, **values: Any) -> int:
     """Say whether the repro fails without a change and passes with it.
 
+    --bad and --good also take installed[=PYTHON]. With that at either end, --good can stand for --fix.
     Exits 0 if it does, 1 if it does not or that could not be told, and 2 on bad input.
     """
     from torchbisect.cli.running import run_investigation
 
-    if not fix.strip():
+    if fix is None and any(each.startswith("installed") for each in (*values["good"], *values["bad"])):
+        fix = next(iter(values["good"]), None)
+    if not fix or not fix.strip():
         raise click.UsageError(
             "--fix needs a pull request, branch, commit or path. In a shell, quote '#123'."
         )
@@ -175,15 +177,24 @@ def _apart(source: str, on: tuple[str, ...], more: tuple[str, ...]) -> tuple[str
     return ("", (*on, source, *more)) if is_spec else (source, (*on, *more))
 
 
-@bisect.command()
-@click.argument("source")
-@click.option("--profile", multiple=True, metavar="FILE", help="A package profile of your own.")
+@bisect.command(short_help="Show what is read from a report, or its spec.")
+@source_argument
+@click.option(
+    "--spec",
+    "as_spec",
+    is_flag=True,
+    help="Print the spec that `run` would start from, under the same flags.",
+)
+@flags(SEARCH, PROBING, MACHINE, CACHE)
 @as_json
-def extract(source: str, as_json: bool, **values: Any) -> int:
-    """Show what is read from a report. Runs nothing."""
+def extract(source: str, as_spec: bool, as_json: bool, **values: Any) -> int:
+    """Show what is read from a report. Runs nothing.
+
+    The flags of `run` count only with --spec, apart from --profile.
+    """
     from torchbisect.cli.reading import show_extraction
 
-    return show_extraction(source, values, as_json=as_json)
+    return show_extraction(source, values, as_spec=as_spec, as_json=as_json)
 
 
 @bisect.command(short_help="Check this machine, and run a small probe.")

@@ -41,38 +41,38 @@ PROGRAMS = ("g++", "openssl", "ninja")
 LIST_MISSING = f"import shutil; print(*(name for name in {PROGRAMS} if not shutil.which(name)))"
 
 
-class Check(Value):
+class Diagnosis(Value):
     name: str
     ok: bool
     detail: str
     remedy: str = ""
 
 
-def checks(options: Options) -> list[Check]:
+def checks(options: Options) -> list[Diagnosis]:
     with hiding(secrets_of(options, general_index(options))), ThreadPoolExecutor() as pool:
         indexes = [pool.submit(_index, *index) for index in _indexes(options)]
         return masked([*_sandbox(options), _disk(options), *(index.result() for index in indexes), _git()])
 
 
-def _failed(name: str, error: BisectError, remedy: str) -> Check:
+def _failed(name: str, error: BisectError, remedy: str) -> Diagnosis:
     detail, colon, advice = str(error).rpartition(": ")
     # The engine's own words have colons too, but never name a flag or an action of ours.
     if colon and re.match(r"(start|join|name) ", advice):
-        return Check(name=name, ok=False, detail=f"{detail}.", remedy=advice[0].upper() + advice[1:])
-    return Check(name=name, ok=False, detail=str(error), remedy=remedy)
+        return Diagnosis(name=name, ok=False, detail=f"{detail}.", remedy=advice[0].upper() + advice[1:])
+    return Diagnosis(name=name, ok=False, detail=str(error), remedy=remedy)
 
 
-def _sandbox(options: Options) -> list[Check]:
+def _sandbox(options: Options) -> list[Diagnosis]:
     machine = this_machine()
     if options.sandbox == "none":
-        engine = Check(name="engine", ok=True, detail="Not needed with --sandbox none.")
+        engine = Diagnosis(name="engine", ok=True, detail="Not needed with --sandbox none.")
         return [engine, _probe(options), _gpu(machine, None)]
     try:
         with closing(connect()) as client:
             engine = _engine(client.info())
             images = Images(client, options.base_image, upstream=not options.no_upstream)
             try:
-                image = Check(name="image", ok=True, detail=f"{images.ensure('run')} is ready.")
+                image = Diagnosis(name="image", ok=True, detail=f"{images.ensure('run')} is ready.")
             except Fault as fault:
                 remedy = "Name a Debian-like image that can reach its packages with --base-image."
                 return [engine, _failed("image", fault, remedy), _gpu(machine, None)]
@@ -81,14 +81,14 @@ def _sandbox(options: Options) -> list[Check]:
         return [_failed("engine", fault, "Start Docker."), _gpu(machine, None)]
     except (DockerException, OSError) as error:
         detail = f"The Docker engine fails: {reason_of(error)}."
-        return [Check(name="engine", ok=False, detail=detail, remedy="Restart it."), _gpu(machine, None)]
+        return [Diagnosis(name="engine", ok=False, detail=detail, remedy="Restart it."), _gpu(machine, None)]
 
 
-def _engine(info: Mapping[str, Any]) -> Check:
+def _engine(info: Mapping[str, Any]) -> Diagnosis:
     name = f"Docker {info.get('ServerVersion')}"
     if info.get("MemoryLimit") and info.get("PidsLimit"):
-        return Check(name="engine", ok=True, detail=f"{name} answers.")
-    return Check(
+        return Diagnosis(name="engine", ok=True, detail=f"{name} answers.")
+    return Diagnosis(
         name="engine",
         ok=False,
         detail=f"{name} cannot limit memory and processes, so they are only polled.",
@@ -96,7 +96,7 @@ def _engine(info: Mapping[str, Any]) -> Check:
     )
 
 
-def _probe(options: Options) -> Check:
+def _probe(options: Options) -> Diagnosis:
     python = "{}.{}".format(*sys.version_info)
     candidate = Candidate(python=python, sources=(), as_of=date.today())
     remedy = "Choose another folder with --cache-dir."
@@ -117,10 +117,10 @@ def _probe(options: Options) -> Check:
         return _failed("probe", error, remedy)
     if run.ending != "exit" or run.exit_code:
         remedy = "Raise --memory." if run.ending == "memory" else remedy
-        return Check(name="probe", ok=False, detail=f"A script did not run: {_cause(run)}", remedy=remedy)
+        return Diagnosis(name="probe", ok=False, detail=f"A script did not run: {_cause(run)}", remedy=remedy)
     where = "as a local process" if options.sandbox == "none" else "in a container"
     missing = ", ".join(run.stdout.split())
-    return Check(
+    return Diagnosis(
         name="probe",
         ok=True,
         detail=f"Python {python} ran a script {where}.",
@@ -136,9 +136,9 @@ def _cause(run: Run) -> str:
     )
 
 
-def _gpu(machine: Hardware, images: Images | None) -> Check:
+def _gpu(machine: Hardware, images: Images | None) -> Diagnosis:
     if not machine.gpus:
-        return Check(
+        return Diagnosis(
             name="GPU",
             ok=True,
             detail="nvidia-smi shows none, so reports that need CUDA cannot be run here.",
@@ -146,13 +146,13 @@ def _gpu(machine: Hardware, images: Images | None) -> Check:
         )
     cards = f"{', '.join(machine.gpus)}, driver {machine.driver}"
     if images and (reason := _why_no_gpu_inside(images)):
-        return Check(
+        return Diagnosis(
             name="GPU",
             ok=False,
             detail=f"{cards}, but a container cannot use it: {reason}.",
             remedy="Install the NVIDIA Container Toolkit, set it up for Docker and restart Docker.",
         )
-    return Check(name="GPU", ok=True, detail=f"{cards}.")
+    return Diagnosis(name="GPU", ok=True, detail=f"{cards}.")
 
 
 def _why_no_gpu_inside(images: Images) -> str | None:
@@ -173,7 +173,7 @@ def _lists_gpus(images: Images, request: DeviceRequest) -> bool:
     return Containers(images.client, threading.Event()).run(container) == 0
 
 
-def _disk(options: Options) -> Check:
+def _disk(options: Options) -> Diagnosis:
     try:
         cache = Cache(options.cache_dir, options.cache_size)
     except BisectError as error:
@@ -185,10 +185,10 @@ def _disk(options: Options) -> Check:
     # The default cap gives way to what is in use.
     cap = options.cache_size or ENOUGH_DISK
     if min(free + held, cap) >= ENOUGH_DISK:
-        return Check(name="disk", ok=True, detail=detail)
+        return Diagnosis(name="disk", ok=True, detail=detail)
     action = "Raise --cache-size" if cap < ENOUGH_DISK else "Free some space or use --cache-dir"
     remedy = f"{action}: two CUDA builds of torch need {gigabytes(ENOUGH_DISK)}."
-    return Check(name="disk", ok=False, detail=detail, remedy=remedy)
+    return Diagnosis(name="disk", ok=False, detail=detail, remedy=remedy)
 
 
 def _indexes(options: Options) -> list[tuple[str, str, str]]:
@@ -204,21 +204,21 @@ def _indexes(options: Options) -> list[tuple[str, str, str]]:
     return found
 
 
-def _index(name: str, page: str, flag: str) -> Check:
+def _index(name: str, page: str, flag: str) -> Diagnosis:
     root, package, _ = page.rsplit("/", 2)
     problem = _why_not_served(page)
     # PyTorch's indexes have a folder for each variant, and a mirror may have nothing else.
     if problem and problem.startswith("answers") and flag != "--index-url":
         problem = problem if _why_not_served(f"{root}/cpu/{package}/") else None
     if not problem:
-        return Check(name=name, ok=True, detail=f"{root} lists {package}.")
+        return Diagnosis(name=name, ok=True, detail=f"{root} lists {package}.")
     remedy = f"Check the network and proxy settings, or name a mirror with {flag}."
     if problem.endswith("404"):
         problem, remedy = (
             f"{problem} for {package}",
             f"Name another index with {flag}, or another --package.",
         )
-    return Check(name=name, ok=False, detail=f"{root} {problem}.", remedy=remedy)
+    return Diagnosis(name=name, ok=False, detail=f"{root} {problem}.", remedy=remedy)
 
 
 def _why_not_served(page: str) -> str | None:
@@ -231,14 +231,14 @@ def _why_not_served(page: str) -> str | None:
         return "cannot be reached"
 
 
-def _git() -> Check:
+def _git() -> Diagnosis:
     said = ""
     with suppress(OSError, BisectError):
         said = Git(Path()).text("--version", timeout=SECONDS)
     version = re.search(r"(\d+)\.(\d+)", said)
     if version and (int(version[1]), int(version[2])) >= OLDEST_GIT:
-        return Check(name="git", ok=True, detail=f"{said}.")
+        return Diagnosis(name="git", ok=True, detail=f"{said}.")
     detail = f"{said} is too old." if version else "git is not installed."
-    return Check(
+    return Diagnosis(
         name="git", ok=False, detail=detail, remedy="Install git {}.{} or newer.".format(*OLDEST_GIT)
     )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Callback = TypeVar("Callback", bound=Callable[..., Any])
 # (flag, its value's name or None for a switch, help). A name that ends in "..." can be repeated.
 Flags = tuple[tuple[str, str | None, str], ...]
 
@@ -20,7 +20,7 @@ SEARCH: Flags = (
 )
 PROBING: Flags = (
     ("--package", "NAME", "What to bisect. Default: worked out from the repro."),
-    ("--with", "SPEC...", "Hold or add a package, as in numpy==1.26.4."),
+    ("--with", "REQUIREMENT...", "Hold or add a package, as in numpy==1.26.4."),
     ("--repo", "NAME=WHERE...", "A clone's path or URL, in place of the profile's. It is never modified."),
     (
         "--compile",
@@ -49,7 +49,7 @@ PROBING: Flags = (
     ("--match", "REGEX", "Output that counts as the failure."),
     ("--metric", "REGEX", "A printed number to compare, for a slowdown or memory growth."),
     ("--before", "FILE", "A script to run first in the same folder, on the versions of --before-on."),
-    ("--before-on", "SPEC...", "The fixed versions for --before."),
+    ("--before-on", "REQUIREMENT...", "The fixed versions for --before."),
     ("--timeout", "T", "The limit for one run, such as 90s. Default: 10m, or 1m for a reported hang."),
     ("--budget", "T", "The limit for everything, such as 30m. The same command resumes."),
     ("--memory", "SIZE", "The memory limit for one run, such as 8G."),
@@ -78,8 +78,8 @@ def without(group: Flags, *names: str) -> Flags:
     return tuple(each for each in group if each[0] not in names)
 
 
-def flags(*groups: Flags) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def flags(*groups: Flags) -> Callable[[Callback], Callback]:
+    def decorate(command: Callback) -> Callback:
         for flag, value, text in reversed([each for group in groups for each in group]):
             field = "with_" if flag == "--with" else flag[2:].replace("-", "_")
             repeats = bool(value and value.endswith("..."))

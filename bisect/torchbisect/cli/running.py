@@ -13,15 +13,13 @@ from typing import Any, TextIO
 import click
 from rich.console import Console
 
-from torchbisect.cli.flags import given
+from torchbisect.cli.reading import read_source_and_flags
 from torchbisect.core.errors import BadInput
 from torchbisect.core.masking import HIDDEN, mask
 from torchbisect.engine import Control, Outcome, investigate, shell_on, shrink, try_on, verify
-from torchbisect.options import Options, parse_options, with_environment
-from torchbisect.profiles import Profiles
+from torchbisect.options import Options
 from torchbisect.render import markdown, plain, progress_display, terminal, wording
 from torchbisect.render.text import one_line
-from torchbisect.report import Report, read_source
 from torchbisect.verdict import Verdict
 
 LARGEST_FILE = 2**20
@@ -38,7 +36,7 @@ def run_investigation(
     fix: str = "",
 ) -> int:
     check_format(as_json, as_markdown)
-    report, options = _read(source, values)
+    report, options = read_source_and_flags(source, values)
     with _attended(options) as (control, show):
         if on:
             outcome = try_on(report, options, on, control, source)
@@ -54,7 +52,7 @@ def run_investigation(
 
 
 def run_shrink(source: str, values: dict[str, Any], *, as_json: bool) -> int:
-    report, options = _read(source, values)
+    report, options = read_source_and_flags(source, values)
     with _attended(options) as (control, show):
         show(verdict := shrink(report, options, control, source).verdict)
     if as_json:
@@ -74,7 +72,7 @@ def run_shrink(source: str, values: dict[str, Any], *, as_json: bool) -> int:
 
 
 def run_shell(source: str, values: dict[str, Any], on: Sequence[str]) -> int:
-    report, options = _read(source, values)
+    report, options = read_source_and_flags(source, values)
     statuses = []
     with ExitStack() as attending:
         control, _ = attending.enter_context(_attended(options))
@@ -94,16 +92,6 @@ def run_shell(source: str, values: dict[str, Any], on: Sequence[str]) -> int:
 def check_format(as_json: bool, as_markdown: bool) -> None:
     if as_json and as_markdown:
         raise BadInput("--json and --markdown cannot be used together.")
-
-
-def _read(source: str, values: dict[str, Any]) -> tuple[Report, Options]:
-    options = parse_options(given(values))
-    if source:
-        upstream = not with_environment(options).no_upstream
-        return read_source(source, Profiles(options.profile), upstream=upstream), options
-    if not (options.project and options.cmd):
-        raise BadInput("Missing argument 'SOURCE': give a script or a report, or else --project and --cmd.")
-    return Report(), options
 
 
 @contextmanager

@@ -85,6 +85,8 @@ class Candidate(Value):
     variant: str = "cpu"
     locked: tuple[str, ...] = ()
     """A lock file's exact pins. They are installed whatever others declare, unless `sources` or `forced` differ."""
+    installed: str | None = None
+    """The interpreter of an environment that exists, which the other fields then only describe."""
 
     def source(self, package: str) -> Source | None:
         return next((source for source in self.sources if source.package == package), None)
@@ -128,6 +130,7 @@ class Environment(Value):
     mounts: tuple[Path, ...]
     """Every folder that must be visible, at these same paths: `root` and the interpreter's prefix."""
     omitted: Omitted | None = None
+    variables: dict[str, str] = {}
 
 
 class Step(Value):

@@ -45,7 +45,7 @@ _TRAP = (
 )
 
 
-class Symbol(NamedTuple):
+class ImportedSymbol(NamedTuple):
     name: str
     library: str
     """Empty for a symbol without a version, as only its version says where a symbol comes from."""
@@ -54,23 +54,25 @@ class Symbol(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Imports:
+class LibraryImports:
     libraries: tuple[str, ...] = ()
     search_path: tuple[str, ...] = ()
-    symbols: tuple[Symbol, ...] = ()
+    symbols: tuple[ImportedSymbol, ...] = ()
 
 
-def read_imports(path: Path) -> Imports:
+def read_imports(path: Path) -> LibraryImports:
     """Nothing, for a file that is not a well-formed library of this architecture."""
     with path.open("rb") as file:
         try:
             elf = ELFFile(file)
-            return _imports(elf) if elf["e_machine"] == "EM_X86_64" and elf.elfclass == 64 else Imports()
+            return (
+                _imports(elf) if elf["e_machine"] == "EM_X86_64" and elf.elfclass == 64 else LibraryImports()
+            )
         except (ELFError, LookupError, ValueError, OverflowError, AssertionError, struct.error):
-            return Imports()
+            return LibraryImports()
 
 
-def _imports(elf: ELFFile) -> Imports:
+def _imports(elf: ELFFile) -> LibraryImports:
     sections = {section["sh_type"]: section for section in elf.iter_sections()}
     dynamic, needs = sections["SHT_DYNAMIC"], sections.get("SHT_GNU_verneed")
     assert isinstance(dynamic, DynamicSection)
@@ -90,15 +92,15 @@ def _imports(elf: ELFFile) -> Imports:
         if name and not section:
             index = int.from_bytes(indices[2 * number : 2 * number + 2], "little") & 0x7FFF
             text = names[name : names.index(0, name)].decode()
-            symbols.append(Symbol(text, *versions.get(index, ("", "")), info & 0xF == _STT_OBJECT))
-    return Imports(
+            symbols.append(ImportedSymbol(text, *versions.get(index, ("", "")), info & 0xF == _STT_OBJECT))
+    return LibraryImports(
         libraries=tuple(tag.needed for tag in tags if hasattr(tag, "needed")),
         search_path=tuple(folder for path in paths for folder in path.split(":")),
         symbols=tuple(symbols),
     )
 
 
-def stand_in(soname: str, exported: Collection[Symbol]) -> bytes:
+def stand_in(soname: str, exported: Collection[ImportedSymbol]) -> bytes:
     """A shared library in which every function is the trap, and every variable is zero."""
     symbols = sorted(exported)
     versions = [soname, *sorted({symbol.version for symbol in symbols} - {""})]

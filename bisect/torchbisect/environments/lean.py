@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from torchbisect.cache.cache import Cache
 from torchbisect.core.probe import Candidate, Omitted, Probe
 from torchbisect.core.values import Value
-from torchbisect.environments.elf import ARCHITECTURE, Symbol, read_imports, stand_in
+from torchbisect.environments.elf import ARCHITECTURE, ImportedSymbol, read_imports, stand_in
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 
@@ -24,12 +24,12 @@ _SONAME = re.compile(r"([\w+-]+)\.so[.\d]*")
 _COMMENT = re.compile(r"^\s*#.*|(?<=\s)#[^'\"\n]*$", re.MULTILINE)
 
 
-class Needs(Value):
+class LibraryNeeds(Value):
     """What one wheel's libraries ask of the omitted ones."""
 
     places: tuple[tuple[str, str], ...] = ()
     """A soname, and a folder under site-packages in which the loader will look for it."""
-    symbols: tuple[Symbol, ...] = ()
+    symbols: tuple[ImportedSymbol, ...] = ()
 
 
 def omitted_from(
@@ -76,14 +76,14 @@ def place_stand_ins(cache: Cache, folders: Sequence[Path], omitted: Omitted, sit
             path.write_bytes(stand_in(soname, exports[soname] | exports[_stem(soname)]))
 
 
-def _cached_needs(cache: Cache, folder: Path, omitted: Omitted) -> Needs:
+def _cached_needs(cache: Cache, folder: Path, omitted: Omitted) -> LibraryNeeds:
     key = folder.name, omitted.libraries, STAND_IN_FORMAT
-    return Needs.model_validate_json(
+    return LibraryNeeds.model_validate_json(
         cache.memo("imports", key, lambda: _needs(folder, omitted.libraries).model_dump_json())
     )
 
 
-def _needs(wheel: Path, libraries: dict[str, tuple[str, ...]]) -> Needs:
+def _needs(wheel: Path, libraries: dict[str, tuple[str, ...]]) -> LibraryNeeds:
     files = [
         Path(folder, name)
         for folder, _, names in os.walk(wheel)
@@ -106,7 +106,7 @@ def _needs(wheel: Path, libraries: dict[str, tuple[str, ...]]) -> Needs:
             elif not symbol.library:
                 owners = [stem for stem, prefixes in libraries.items() if symbol.name.startswith(prefixes)]
                 symbols |= {symbol._replace(library=stem) for stem in owners}
-    return Needs(places=tuple(sorted(places)), symbols=tuple(sorted(symbols)))
+    return LibraryNeeds(places=tuple(sorted(places)), symbols=tuple(sorted(symbols)))
 
 
 def _folders(search_path: Sequence[str], origin: Path) -> list[str]:

@@ -13,6 +13,7 @@ from torchbisect.catalog.tags import PLATFORM, best_fit
 from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Candidate, Omitted, Source
 from torchbisect.core.values import Value, digest
+from torchbisect.environments.installed import Installation, installation
 from torchbisect.environments.lean import omitted_from
 from torchbisect.environments.uv import UNDATED, Locked, Resolution, Uv
 
@@ -43,6 +44,8 @@ class Plan(Value):
     @property
     def key(self) -> str:
         """Equal for candidates that come to the same files, on any machine."""
+        if self.candidate.installed:
+            return digest(self.candidate.installed)
         return digest(self.candidate.python, sorted(wheel.identity for wheel in self.wheels), self.changes)
 
     @property
@@ -60,7 +63,16 @@ class Planner:
         self._plans: dict[Candidate, Plan | Unavailable] = {}
         self._said_undated = False
 
+    def installation(self, python: str, package: str) -> Installation:
+        return installation(python, self.catalog.profiles[package].import_names)
+
     def plan(self, candidate: Candidate) -> Plan:
+        if candidate.installed:
+            versions = self.installation(candidate.installed, candidate.sources[0].package).versions
+            return Plan(
+                candidate=candidate,
+                wheels=tuple(Locked(name=name, version=each, url="") for name, each in versions.items()),
+            )
         if candidate not in self._plans:
             try:
                 self._plans[candidate] = self._plan(candidate)

@@ -20,6 +20,7 @@ from torchbisect.core.probe import Candidate, Environment
 from torchbisect.core.values import digest
 from torchbisect.environments.bytecode import compile_imported
 from torchbisect.environments.holders import Holders
+from torchbisect.environments.installed import environment_of
 from torchbisect.environments.lean import STAND_IN_FORMAT, place_stand_ins
 from torchbisect.environments.plan import Plan, Planner, locked
 from torchbisect.environments.providers.build import Build
@@ -89,6 +90,12 @@ class Store:
     @contextmanager
     def hold(self, candidate: Candidate, *, full: bool = False) -> Iterator[Held]:
         """The candidate's environment, which is lean where it may be, unless `full` is set."""
+        if python := candidate.installed:
+            with environment_of(
+                python, self._planner.installation(python, candidate.sources[0].package)
+            ) as existing:
+                yield Held(existing, lambda _: None, lambda: True)
+            return
         with self._holders.admit(partial(self._acquire, self._plan(candidate, full))) as held:
             yield held
 
@@ -138,6 +145,10 @@ class Store:
 
         They are a copy, so that the wheel can be evicted or mended while they are held, and no run reaches them.
         """
+        if candidate.installed and (
+            existing := self._planner.installation(candidate.installed, package).folder
+        ):
+            return existing
         wheel = self._planned(package, candidate)
 
         def make(target: Path) -> None:

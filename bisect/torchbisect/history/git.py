@@ -16,7 +16,7 @@ from pathlib import Path
 from torchbisect.core.errors import Stopped, Unavailable
 from torchbisect.core.github_token import github_server, github_token
 
-Settings = Sequence[tuple[str, str]]
+GitConfig = Sequence[tuple[str, str]]
 POLL_SECONDS = 0.2
 # Failures of the network or the server, as git words them, each with the pauses before the next attempts.
 _THROTTLED = re.compile(r"(returned error:|HTTP) 429|temporarily limiting|rate limit", re.IGNORECASE)
@@ -57,7 +57,7 @@ _NEUTRAL = (
     "maintenance.auto=false",
     "submodule.recurse=false",
 )
-_lent: dict[Path, Settings] = {}
+_lent: dict[Path, GitConfig] = {}
 
 
 class GitFailed(Unavailable):
@@ -163,7 +163,7 @@ class Git:
         return ""
 
     def _once(
-        self, arguments: Sequence[str], lines: Iterable[str], timeout: float | None, more: Settings
+        self, arguments: Sequence[str], lines: Iterable[str], timeout: float | None, more: GitConfig
     ) -> bytes:
         started = time.monotonic()
         with self._running(arguments, lines, subprocess.PIPE, more) as process:
@@ -195,7 +195,7 @@ class Git:
 
     @contextmanager
     def _running(
-        self, arguments: Sequence[str], lines: Iterable[str], errors: int, more: Settings
+        self, arguments: Sequence[str], lines: Iterable[str], errors: int, more: GitConfig
     ) -> Iterator[subprocess.Popen[bytes]]:
         settings = [part for setting in _NEUTRAL if self._personal for part in ("-c", setting)]
         with tempfile.TemporaryFile() as feed:
@@ -221,7 +221,7 @@ class Git:
                 if process.returncode is None:
                     os.killpg(process.pid, signal.SIGTERM)
 
-    def _variables(self, more: Settings) -> dict[str, str]:
+    def _variables(self, more: GitConfig) -> dict[str, str]:
         fixed = {"LC_ALL": "C"}
         if self._checkout:
             fixed |= {"GIT_WORK_TREE": str(self._checkout[0]), "GIT_INDEX_FILE": str(self._checkout[1])}
@@ -242,7 +242,7 @@ def lend_credentials(folder: Path, url: str) -> None:
     _lent[folder.absolute()] = [(f"url.{url}.insteadOf", bare)] if bare != url else []
 
 
-def _authorization(server: str, token: str) -> Settings:
+def _authorization(server: str, token: str) -> GitConfig:
     encoded = base64.b64encode(f"x-access-token:{token}".encode()).decode()
     return (
         # A public repository never asks who is there, so a credential helper would not be used.
@@ -256,7 +256,7 @@ def _authorization(server: str, token: str) -> Settings:
     )
 
 
-def _as_variables(settings: Settings) -> dict[str, str]:
+def _as_variables(settings: GitConfig) -> dict[str, str]:
     """For settings that hold a secret: a command line is public, and a file would outlast the job."""
     first = int(count) if (count := os.environ.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from torchbisect.history.messages import Message, read_messages
+from torchbisect.history.messages import CommitMessage, read_messages
 from torchbisect.history.repository import Repository
 
 Relation = Literal["reverts", "reverted by", "relanded as"]
@@ -14,10 +14,10 @@ class Kinship:
     def __init__(self, repository: Repository, tip: str) -> None:
         self._repository, self._tip = repository, tip
 
-    def message(self, commit: str) -> Message:
+    def message(self, commit: str) -> CommitMessage:
         return read_messages(self._repository, "-1", "--end-of-options", commit)[0]
 
-    def original(self, pick: Message) -> str | None:
+    def original(self, pick: CommitMessage) -> str | None:
         """The commit on main of which this one, on another branch, is a cherry-pick."""
         if self._repository.is_ancestor(pick.hash, self._tip):
             return None
@@ -29,11 +29,11 @@ class Kinship:
         earlier = [each for each in alike if each.committed <= pick.committed]
         return earlier[0].hash if earlier else alike[-1].hash if alike else None
 
-    def picks(self, original: Message) -> list[str]:
+    def picks(self, original: CommitMessage) -> list[str]:
         """The cherry-picks of a commit of main that some tag holds."""
         return [each.hash for each in self._alike(original, "--tags", f"^{self._tip}")]
 
-    def relatives(self, commit: Message) -> list[tuple[Relation, str]]:
+    def relatives(self, commit: CommitMessage) -> list[tuple[Relation, str]]:
         found: list[tuple[Relation, str]] = [("reverts", each) for each in self._reverted_by(commit)]
         marks: tuple[str, ...] = (commit.hash[:7], commit.revision or "", commit.title)
         later = read_messages(self._repository, f"{commit.hash}..{self._tip}", mentioning=marks)
@@ -47,7 +47,7 @@ class Kinship:
                     return [*found, ("relanded as", each.hash)]
         return found
 
-    def _reverted_by(self, revert: Message) -> list[str]:
+    def _reverted_by(self, revert: CommitMessage) -> list[str]:
         if revert.reverted_hashes:
             return list(filter(None, map(self._repository.resolve, revert.reverted_hashes)))
         if revert.reverted_title is None:
@@ -59,11 +59,11 @@ class Kinship:
         )
         return [each.hash for each in earlier if revert.reverts(each)][:1]
 
-    def _alike(self, commit: Message, *revisions: str) -> list[Message]:
+    def _alike(self, commit: CommitMessage, *revisions: str) -> list[CommitMessage]:
         mentions = read_messages(self._repository, *revisions, mentioning=_marks(commit))
         return [each for each in mentions if self._same_change(commit, each)]
 
-    def _same_change(self, one: Message, other: Message) -> bool:
+    def _same_change(self, one: CommitMessage, other: CommitMessage) -> bool:
         if one.hash.startswith(tuple(other.picked_from)) or other.hash.startswith(tuple(one.picked_from)):
             return True
         if (one.reverted_title is None) != (other.reverted_title is None):
@@ -85,7 +85,7 @@ class Kinship:
         return [line for line in patch if line.startswith((b"+", b"-"))]
 
 
-def _marks(commit: Message) -> tuple[str, ...]:
+def _marks(commit: CommitMessage) -> tuple[str, ...]:
     """Texts of which any other landing of this change holds at least one."""
     numbers = (mark for number in commit.pull_requests for mark in (f"(#{number})", f"/pull/{number}"))
     return (commit.hash[:7], commit.title, *numbers)

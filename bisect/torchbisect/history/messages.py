@@ -17,7 +17,7 @@ _LABELS = re.compile(r"^(?:\[[^]]*\]|re-?land:?|re-?apply:?|cherry-?pick:?|\s)+"
 
 
 @dataclass(frozen=True)
-class Message:
+class CommitMessage:
     hash: str
     author: str
     authored: int
@@ -73,7 +73,7 @@ class Message:
         revert = _REVERT.match(self.subject)
         return _title(revert["quoted"] or revert["title"] or "") if revert else None
 
-    def reverts(self, other: "Message") -> bool:
+    def reverts(self, other: "CommitMessage") -> bool:
         if self.reverted_hashes:
             return other.hash.startswith(tuple(self.reverted_hashes))
         revert = _REVERT.match(self.subject)
@@ -87,7 +87,9 @@ class Message:
         return [int(number) for number in re.findall(r"\d+", trailing[0])] if trailing else []
 
 
-def read_messages(repository: Repository, *revisions: str, mentioning: tuple[str, ...] = ()) -> list[Message]:
+def read_messages(
+    repository: Repository, *revisions: str, mentioning: tuple[str, ...] = ()
+) -> list[CommitMessage]:
     """Newest first. With `mentioning`, only the messages that hold one of those texts."""
     searches = [f"--grep={text[:200]}" for text in mentioning if text]
     if mentioning and not searches:
@@ -97,7 +99,7 @@ def read_messages(repository: Repository, *revisions: str, mentioning: tuple[str
     for record in repository.git.stream("log", "-z", layout, "-F", *searches, *revisions, "--", end=b"\0"):
         commit, author, authored, committed, subject, body = record.decode(errors="replace").split("\n", 5)
         messages.append(
-            Message(commit, author, int(authored or 0), int(committed or 0), subject[:1000], body)
+            CommitMessage(commit, author, int(authored or 0), int(committed or 0), subject[:1000], body)
         )
     return messages
 

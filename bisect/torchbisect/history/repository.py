@@ -28,7 +28,7 @@ class File(NamedTuple):
     blob: str
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """One path's blob before and after a commit. `mode` is the later one, unless the path was deleted."""
 
     path: str
@@ -98,18 +98,18 @@ class Repository:
 
     def changes(
         self, commits: Iterable[tuple[str, str | None]], paths: Sequence[str] = ()
-    ) -> Iterator[tuple[str, list[Change]]]:
+    ) -> Iterator[tuple[str, list[FileChange]]]:
         """What each (commit, parent) changes, in order. A rename is a deletion and an addition."""
         options = ("--stdin", "-r", "-z", "--raw", "--no-renames", "--root", "--always")
         pairs = (f"{commit} {parent}" if parent else commit for commit, parent in commits)
         fields = self.git.stream("diff-tree", *options, "--", *paths, lines=pairs, end=b"\0")
         commit = ""
-        changes: list[Change] = []
+        changes: list[FileChange] = []
         for field in fields:
             if field.startswith(b":"):
                 old_mode, mode, old, new, _ = field[1:].decode().split()
                 changes.append(
-                    Change(os.fsdecode(next(fields)), old, new, old_mode if new == ABSENT else mode)
+                    FileChange(os.fsdecode(next(fields)), old, new, old_mode if new == ABSENT else mode)
                 )
                 continue
             if commit:
@@ -144,7 +144,7 @@ class Repository:
                 raise Fault(f"Files cannot be fetched for {self.origin}: {error.reason}.") from None
         return self.missing(missing)
 
-    def prefetch_if_possible(self, changes: Iterable[Change]) -> set[str]:
+    def prefetch_if_possible(self, changes: Iterable[FileChange]) -> set[str]:
         """Fetch both sides of these changes, and return the paths that cannot be compared all the same."""
         files = [change for change in changes if change.mode != SUBMODULE]
         names = {name for change in files for name in (change.old, change.new)}

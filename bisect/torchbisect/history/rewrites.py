@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torchbisect.history.line import Entry
-from torchbisect.history.repository import ABSENT, SUBMODULE, Change, Repository
+from torchbisect.history.repository import ABSENT, SUBMODULE, FileChange, Repository
 
 # Lines this short, such as a closing bracket or `else:`, are everywhere.
 SHORTEST_LINE = 6
@@ -16,7 +16,7 @@ def rewriting(repository: Repository, entry: Entry, later: Sequence[Entry]) -> l
     ((_, own),) = repository.changes([(entry.hash, entry.parent)])
     edits = {change.path: _edit(repository, change) for change in own}
 
-    def rewrites(change: Change) -> bool:
+    def rewrites(change: FileChange) -> bool:
         ours, theirs = edits[change.path], _edit(repository, change)
         return not ours or not theirs or bool(ours[0] & theirs[1] or ours[1] & theirs[0])
 
@@ -40,7 +40,7 @@ def edited_lines(
                 yield commit, change.path, {*edit[0], *edit[1]}
 
 
-def _edit(repository: Repository, change: Change) -> tuple[Counter[bytes], Counter[bytes]] | None:
+def _edit(repository: Repository, change: FileChange) -> tuple[Counter[bytes], Counter[bytes]] | None:
     """The lines added and those removed. None if that cannot be told, which counts as changing them all."""
     names = {change.old, change.new} - {ABSENT}
     contents = {} if change.mode == SUBMODULE else repository.blobs(names)

@@ -2,13 +2,14 @@
 
 import ast
 import posixpath
-import warnings
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from torchbisect.core.errors import BadInput
 from torchbisect.history.layout import TEST_PATH, Layout
 from torchbisect.history.repository import Repository
+from torchbisect.pycode.imports import imports_in
+from torchbisect.pycode.script import Script
 
 SIZE_CAP = 8 * 2**20
 
@@ -49,25 +50,19 @@ def collect(repository: Repository, layout: Layout, commit: str, test_id: str) -
 
 
 def _may_import(path: PurePosixPath, source: str, search_path: list[PurePosixPath]) -> Iterator[str]:
-    for level, module in _imports(source):
+    for level, parts in (
+        *(each[:2] for each in imports_in(source)),
+        *((0, each) for each in _plugins(source)),
+    ):
         for folder in path.parents[level - 1 : level] if level else (path.parent, *search_path):
-            for part in filter(None, module.split(".")):
+            for part in parts:
                 folder /= part
                 yield from (f"{folder}.py", f"{folder}/__init__.py")
 
 
-def _imports(source: str) -> Iterator[tuple[int, str]]:
-    """(leading dots, dotted name) of everything that the source may import."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from ((0, alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
-        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytest_plugins":
+def _plugins(source: str) -> Iterator[list[str]]:
+    """The dotted names in `pytest_plugins`, which pytest imports."""
+    for node in script.nodes if (script := Script.of(source)) else ():
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "pytest_plugins":
             names = (each.value for each in ast.walk(node.value) if isinstance(each, ast.Constant))
-            yield from ((0, name) for name in names if isinstance(name, str))
+            yield from (name.split(".") for name in names if isinstance(name, str))

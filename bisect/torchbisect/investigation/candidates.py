@@ -20,6 +20,7 @@ from torchbisect.core.probe import Candidate, Source
 from torchbisect.core.values import Hardware
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.points import Point, Series
+from torchbisect.profiles import Profiles
 from torchbisect.sandbox.variants import choose_variant
 
 NEIGHBOURS = 10
@@ -45,6 +46,10 @@ class Candidates:
     """Packages whose pins count, though neither the script nor the package under test names them."""
     day: date = date.min
     """With the reporter's pins go the dependencies of this day, unless the release is newer."""
+
+    @property
+    def profiles(self) -> Profiles:
+        return self.catalog.profiles
 
     @property
     def wanted_python(self) -> str:
@@ -91,7 +96,7 @@ class Candidates:
 
     def with_newest_companion(self, release: Release) -> Point | None:
         """A package's last release may go on accepting new versions of its companion, which need trying too."""
-        name, usual = self.catalog.profiles[release.package].companion, self.companion(release, self.pins)
+        name, usual = self.profiles[release.package].companion, self.companion(release, self.pins)
         if not name or not usual or name in map(name_of, self.held):
             return None
         supported = self.supported(release) or ()
@@ -130,7 +135,7 @@ class Candidates:
 
     def supported(self, release: Release) -> SpecifierSet | None:
         """The versions of its companion that a release declares. None if it has no companion."""
-        if not (companion := self.catalog.profiles[release.package].companion):
+        if not (companion := self.profiles[release.package].companion):
             return None
         specifier = SpecifierSet()
         for need in self.declared(release):
@@ -139,7 +144,7 @@ class Candidates:
         return SpecifierSet(",".join(str(each).partition("+")[0] for each in specifier), prereleases=True)
 
     def companion(self, release: Release, pins: dict[str, str]) -> Release | None:
-        name, supported = self.catalog.profiles[release.package].companion, self.supported(release)
+        name, supported = self.profiles[release.package].companion, self.supported(release)
         if not name or supported is None:
             return None
         python = self.python_for([release])
@@ -208,7 +213,7 @@ class Candidates:
         """Those of the reporter's pins that concern this script: a pip list holds much else."""
         concerned = {*map(name_of, self.extras), *self.also_pinned}
         for release in releases:
-            profile = self.catalog.profiles[release.package]
+            profile = self.profiles[release.package]
             concerned |= {*profile.swappable, *profile.undeclared}
             if not profile.swappable:
                 concerned |= {canonicalize_name(need.name) for need in self.declared(release, python)}

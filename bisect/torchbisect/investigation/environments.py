@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from torchbisect.builder.grafts.sources import Sources
-from torchbisect.builder.grafts.symbols import Entered
+from torchbisect.builder.grafts.symbols import EnteredFunctions
 from torchbisect.catalog.release import Release
 from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Candidate
@@ -13,12 +13,19 @@ from torchbisect.core.values import digest
 from torchbisect.environments.plan import Plan
 from torchbisect.history import History, Placement
 from torchbisect.history.changes import Proposal
+from torchbisect.profiles import Profiles
 from torchbisect.pycode.functions.code import Code
 
 
 class Environments(Protocol):
+    @property
+    def profiles(self) -> Profiles: ...
+
     def plan(self, candidate: Candidate) -> Plan:
         """Its exact wheels, or `Unavailable`."""
+
+    def installed(self, package: str, version: str) -> Candidate:
+        """The environment that `installed[=PYTHON]` names."""
 
     def is_cached(self, release: Release, python: str) -> bool: ...
 
@@ -49,7 +56,7 @@ class Environments(Protocol):
     def sources(self, package: str, commit: str) -> Sources:
         """The package's C++ files at that commit."""
 
-    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> Entered:
+    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> EnteredFunctions:
         """The functions of the candidate's wheel that a `Trace.native` stands for."""
 
     def code(self, package: str, candidate: Candidate) -> Code:

@@ -10,7 +10,8 @@ from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
 from torchbisect.report.model import Repro
-from torchbisect.verdict import Check, CheckResult, CodeChange, Commit, Download, Mark, Status, Tally
+from torchbisect.spec import Spec
+from torchbisect.verdict import CheckResult, CodeChange, Commit, Download, Mark, ProofCheck, Status, Tally
 
 Method = Literal["overlay", "revert", "function", "graft", "build"]
 
@@ -89,6 +90,13 @@ class Prepared:
     repro: Repro
     candidate: Candidate | None = None
     versions: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Specified:
+    """The spec, with as much as runs have settled of what its reader guessed."""
+
+    spec: Spec
 
 
 @dataclass(frozen=True)
@@ -221,8 +229,8 @@ class Suspected:
 
     suspects: tuple[Commit, ...]
     commit_range: tuple[str, str] | None = None
-    missing: Check | None = None
-    checks: Mapping[Check, CheckResult] = field(default_factory=dict)
+    missing: ProofCheck | None = None
+    checks: Mapping[ProofCheck, CheckResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -255,6 +263,7 @@ Progressed = Entered | Doing | Building | Download | Probed | Tried
 Observed = (
     Started
     | Prepared
+    | Specified
     | NeedsDevice
     | Matched
     | OnlyAChange

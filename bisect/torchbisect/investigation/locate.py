@@ -15,6 +15,7 @@ from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Building, Emit, Rejected, Suggested, note
 from torchbisect.investigation.points import Point, Series
+from torchbisect.options import is_installed
 
 _DATE = re.compile(r"20\d\d-\d\d-\d\d|20\d{6}")
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
@@ -22,7 +23,10 @@ NIGHTLY_GAP = timedelta(days=7)
 
 
 def locate(candidates: Candidates, package: str, text: str) -> Point:
-    """The one point that a flag names."""
+    """The one point that a spec's version names."""
+    if is_installed(text):
+        existing = candidates.environments.installed(package, text)
+        return Point(package, f"{existing.version(package)} at {existing.installed}", lambda: [existing])
     if release := find_release(candidates, package, text):
         if not release.pythons:
             raise Rejected(note("no-wheel", name=f"{package} {release.version}"))

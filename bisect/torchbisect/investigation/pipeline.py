@@ -15,9 +15,11 @@ from torchbisect.investigation.events import (
     Entered,
     Inconclusive,
     Shrunk,
+    Specified,
     Verified,
     note,
 )
+from torchbisect.investigation.locate import locate
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.backends import name_backend
@@ -36,6 +38,7 @@ from torchbisect.investigation.stages.shrink import (
     some_good,
     why_unshrinkable,
 )
+from torchbisect.investigation.stages.specifying import as_it_ran
 from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
@@ -69,88 +72,99 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
     if not (found := _reproduced(request, outside, emit)):
         return
     hypothesis, bad = found.hypothesis, found.bad
-    candidates, evidence = hypothesis.candidates, hypothesis.evidence
-    if culprits := list(blame_unsupported_pair(bad, candidates, evidence) or ()):
+    candidates, runs = hypothesis.candidates, hypothesis.runs
+    if culprits := list(blame_unsupported_pair(bad, candidates, runs, emit) or ()):
         for culprit in culprits:
-            report_culprit(culprit)
+            report_culprit(culprit, emit)
         for culprit in sorted(culprits, key=lambda each: each.edge.change != "regression"):
-            sharpen(culprit, candidates, request)
+            sharpen(culprit, candidates, request, emit)
     else:
-        is_fixed = not options.only_range and try_newest(found.line, bad, evidence)
-        for culprit in find_range(hypothesis, bad, found.claimed, options, is_fixed=is_fixed):
+        is_fixed = not options.only_range and try_newest(found.line, bad, runs, candidates.profiles, emit)
+        for culprit in find_range(hypothesis, bad, found.claimed, options, emit, is_fixed=is_fixed):
             culprits.append(culprit)
-            report_culprit(culprit)
-            sharpen(culprit, candidates, request)
-    if name_backend(evidence, bad) == "inductor" and options.until == "commits":
-        name_pass(evidence, bad)
+            report_culprit(culprit, emit)
+            sharpen(culprit, candidates, request, emit)
+    if name_backend(runs, bad, emit) == "inductor" and options.until == "commits":
+        name_pass(runs, bad, outside.environments, emit)
     if culprits and options.until == "commits":
-        shrink_if_time_is_left(evidence, bad, culprits[0].edge.good)
+        shrink_if_time_is_left(runs, bad, culprits[0].edge.good, outside.environments.seconds_left(), emit)
 
 
 def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
     """What a sweep asks of a report: whether the newest build still fails, and if not, since when."""
     if not (found := _reproduced(request, outside, emit)):
         return
-    evidence, newest = found.hypothesis.evidence, newest_of(found.line)
-    if try_newest(found.line, found.bad, evidence):
+    runs, newest = found.hypothesis.runs, newest_of(found.line)
+    if try_newest(found.line, found.bad, runs, outside.catalog.profiles, emit):
         for culprit in find_range(
-            found.hypothesis, found.bad, found.claimed, request.options, is_fixed=True, only_fix=True
+            found.hypothesis, found.bad, found.claimed, request.options, emit, is_fixed=True, only_fix=True
         ):
-            report_culprit(culprit)
-            sharpen(culprit, found.hypothesis.candidates, request)
-    elif any(evidence.state(each) == "bad" for each in newest):
+            report_culprit(culprit, emit)
+            sharpen(culprit, found.hypothesis.candidates, request, emit)
+    elif any(runs.state(each) == "bad" for each in newest):
         emit(Concluded("found"))
-    elif evidence.state(last := newest[-1]) == "skip":
-        raise Inconclusive(note("untestable", name=last.name, why=evidence.why_skipped(last).reason))
+    elif runs.state(last := newest[-1]) == "skip":
+        raise Inconclusive(note("untestable", name=last.name, why=runs.why_skipped(last).reason))
     else:
-        why = why_no_fix(Edge("fixed", found.bad, last), evidence)
+        why = why_no_fix(Edge("fixed", found.bad, last), runs, outside.catalog.profiles)
         raise Inconclusive(note("pass-is-no-fix", name=last.name, why=why))
 
 
 def shrink(request: Request, outside: Outside, emit: Emit) -> None:
     if _goes_by_locks(request):
-        if not (locked := reproduce_locked(_hypotheses(request, outside, emit, "reproduce"), request)):
+        if not (locked := reproduce_locked(_hypotheses(request, outside, emit, "reproduce"), request, emit)):
             return
-        evidence, bad, good = (
-            locked.hypothesis.evidence,
+        runs, bad, good = (
+            locked.hypothesis.runs,
             locked.bad,
             None if why_not_good(locked) else locked.good,
         )
     elif found := _reproduced(request, outside, emit):
-        evidence, bad = found.hypothesis.evidence, found.bad
-        good = next(iter(known_good(found.claimed, bad, found.hypothesis, evidence, may_build=False)), None)
-        good = good or (None if why_unshrinkable(evidence) else some_good(found.line, bad, evidence))
+        runs, bad = found.hypothesis.runs, found.bad
+        good = next(iter(known_good(found.claimed, bad, found.hypothesis, runs, emit, may_build=False)), None)
+        good = good or (None if why_unshrinkable(runs) else some_good(found.line, bad, runs))
     else:
         return
-    if why := why_unshrinkable(evidence):
+    if why := why_unshrinkable(runs):
         raise Inconclusive(why)
     emit(Concluded("found"))
-    emit(Shrunk(evidence.experiment.repro.script))
-    shrink_script(evidence, bad, good)
+    emit(Shrunk(runs.experiment.repro.script))
+    shrink_script(runs, bad, good, emit)
 
 
 def verify(request: Request, outside: Outside, emit: Emit, fix: str | Path) -> None:
     emit(Verified(str(fix), None))
     if not (tries := _hypotheses(request, outside, emit, "reproduce")):
         return
-    # A mistyped name should fail before anything has run.
-    proposal = Verification(tries[0], fix).proposal
-    emit(note("fix-base", base=proposal.base, commits=proposal.commits))
+    # With an installed environment at either end, the two are compared as they are, and no history is read.
+    by_ends = fix in request.options.good
+    if not by_ends:
+        # A mistyped name should fail before anything has run.
+        proposal = Verification(tries[0], fix, emit).proposal
+        emit(note("fix-base", base=proposal.base, commits=proposal.commits))
 
     def near_the_fix(hypothesis: Hypothesis) -> Iterator[Start]:
-        if is_named := bool(hypothesis.subject.bad):
-            yield from starts(hypothesis, request, {})
-        yield from (Start(point, is_a_guess=is_named) for point in Verification(hypothesis, fix).without_it())
+        if (is_named := bool(hypothesis.subject.bad)) or by_ends:
+            yield from starts(hypothesis, request.options, {}, emit)
+        if not by_ends and not hypothesis.is_installed:
+            near = Verification(hypothesis, fix, emit).without_it()
+            yield from (Start(point, is_a_guess=is_named) for point in near)
 
-    if not (held := reproduce(tries, request, {}, near_the_fix)):
+    if not (held := reproduce(tries, request, {}, emit, near_the_fix)):
         return
     hypothesis, bad = held
-    if (signature := hypothesis.evidence.signature) and not signature.knows_a_pass:
-        if claimed := claimed_good(*held):
-            calibrate(hypothesis.evidence, bad, claimed, ())
+    if (signature := hypothesis.runs.signature) and not signature.knows_a_pass:
+        if claimed := claimed_good(hypothesis, bad, emit):
+            calibrate(hypothesis.runs, bad, claimed, (), None, emit)
         elif signature.needs_comparison:
             raise Inconclusive(note("fix-needs-good"))
-    answer = Verification(hypothesis, fix).answer(bad, request.options.compiles)
+    verification = Verification(hypothesis, fix, emit)
+    if by_ends:
+        answer = verification.between_ends(
+            bad, locate(hypothesis.candidates, bad.package, str(fix).split("==")[-1])
+        )
+    else:
+        answer = verification.answer(bad, request.options.compiles)
     emit(Verified(str(fix), answer.fixes))
     emit(Concluded("inconclusive" if answer.fixes is None else "found", answer.why))
 
@@ -175,45 +189,55 @@ def _tried(request: Request, outside: Outside, emit: Emit) -> tuple[Host, Sample
     for hypothesis in _hypotheses(request, outside, emit, "try")[:1]:
         if request.locks:
             hypothesis = replace(hypothesis, candidates=upgrades_of(hypothesis, request).candidates())
-        return hypothesis.evidence.host, try_version(hypothesis)
+        return outside.open_host(request.spec.runs_on), try_version(hypothesis, emit)
     return None
 
 
 def _reproduced(request: Request, outside: Outside, emit: Emit) -> Reproduced | None:
-    fitted = check_provenance(request.report, outside.catalog, emit)
+    fitted = check_provenance(request.spec, outside.catalog, emit)
     tries = [
         replace(each, tries_newest=not request.options.only_range)
         for each in _hypotheses(request, outside, emit, "reproduce")
     ]
-    if not tries or not (held := reproduce(tries, request, fitted)):
+    if not tries or not (held := reproduce(tries, request, fitted, emit)):
         return None
     hypothesis, bad = held
-    candidates, claimed = hypothesis.candidates, claimed_good(*held)
+    candidates, claimed = hypothesis.candidates, claimed_good(hypothesis, bad, emit)
     line = release_line(candidates, candidates.series(bad.package), [bad, *claimed])
     others = line[: line.index(bad) + 1] if request.options.only_range else line
-    calibrate(hypothesis.evidence, bad, claimed, () if hypothesis.subject.has_flagged_good else others)
+    calibrate(
+        hypothesis.runs,
+        bad,
+        claimed,
+        () if hypothesis.subject.has_flagged_good else others,
+        hypothesis.spec.leads.symptom.factor,
+        emit,
+    )
+    emit(Specified(as_it_ran(hypothesis, bad)))
     return Reproduced(hypothesis, bad, claimed, line)
 
 
 def _goes_by_locks(request: Request) -> bool:
-    return bool(request.locks) and not (request.options.good or request.options.bad)
+    return bool(request.locks) and not (request.spec.good or request.spec.bad)
 
 
 def _search_locks(request: Request, outside: Outside, emit: Emit) -> bool:
     """False if pasted lock files both fail, which leaves the usual search."""
     tries = _hypotheses(request, outside, emit, "reproduce")
-    if not tries or not (locked := reproduce_locked(tries, request)):
+    if not tries or not (locked := reproduce_locked(tries, request, emit)):
         return True
     if ended := why_not_good(locked):
-        if request.options.good_lock:
+        if request.spec.good_lock:
             raise ended
         emit(ended.why)
         return False
-    for culprit, candidates in blame_upgrades(locked):
-        report_culprit(culprit)
-        sharpen(culprit, candidates, request)
+    for culprit, candidates in blame_upgrades(locked, emit):
+        report_culprit(culprit, emit)
+        sharpen(culprit, candidates, request, emit)
     if request.options.until == "commits":
-        shrink_if_time_is_left(locked.hypothesis.evidence, locked.bad, locked.good)
+        shrink_if_time_is_left(
+            locked.hypothesis.runs, locked.bad, locked.good, outside.environments.seconds_left(), emit
+        )
     return True
 
 

@@ -14,12 +14,12 @@ from torchbisect.investigation.events import Doing, Emit, Probed, Rejected, Trie
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.points import Edge, Place, Point
 from torchbisect.investigation.tester import Host, Tested, Trial
-from torchbisect.judge.failures import Worded
+from torchbisect.judge.check import Check
+from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.judgement import AGAIN, BAD, OTHER_NUMBERS, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle
-from torchbisect.judge.printed import Prints
-from torchbisect.judge.recognise import Claim, recognise
-from torchbisect.profiles import Profiles
+from torchbisect.judge.recognise import recognise
+from torchbisect.judge.worded import Worded
 from torchbisect.search import passes_needed
 from torchbisect.verdict import Mark, Tally
 
@@ -42,16 +42,18 @@ class Sample:
 
 
 @dataclass
-class Evidence:
+class Runs:
+    """A stage asks this to run points until their results are settled. It reports each run as it ends."""
+
     experiment: Experiment
-    claim: Claim
-    host: Host
-    environments: Environments
-    profiles: Profiles
-    emit: Emit
+    failure_check: Check
+    _host: Host
+    _environments: Environments
+    _emit: Emit
     min_runs: int | None = None
+    is_said_to_be_flaky: bool = False
     signature: Signature | None = None
-    """Until a run has fixed it, runs are judged by the report's claim."""
+    """Until a run has fixed it, runs are judged by the check."""
     exact: Signature | None = None
     """Has the last word on failures that differ from the reproduced one only in their numbers."""
     _keys: dict[Candidate, str] = field(default_factory=dict)
@@ -68,18 +70,33 @@ class Evidence:
                 self._judge(samples[:count])
         self.show(list(self._shown.values()))
 
-    def exactly(self) -> "Evidence":
+    def exactly(self) -> "Runs":
         """The same runs, with only the very message counting as the failure where numbers identify it."""
         return replace(self, exact=self.signature and self.signature.exactly())
 
-    def of(self, experiment: Experiment) -> "Evidence":
+    def of(self, experiment: Experiment) -> "Runs":
         """For another experiment that may show the same failure."""
         return replace(self, experiment=experiment, _samples={}, _traces={}, _shown={}, _ruled_out={})
+
+    def recognise(self, sample: Sample) -> Signature | Judgement:
+        """What the check makes of a run, whatever signature has been adopted."""
+        return recognise(
+            self.failure_check, self.experiment.repro.script, sample.run, sample.tested.trial.seed
+        )
+
+    def overrule(self, sample: Sample, judgement: Judgement) -> None:
+        sample.judgement = judgement
+        self._emit(Probed(sample.tested, judgement))
+
+    def unrecorded(self, trial: Trial) -> Run:
+        """A run that is not judged, and counts toward no point."""
+        (tested,) = self._host.tester.test([trial])
+        return tested.run
 
     def samples(self, candidate: Candidate) -> list[Sample]:
         """Candidates that come to the same files share their runs."""
         if not (key := self._keys.get(candidate)):
-            key = self._keys[candidate] = environment_key(self.environments, candidate)
+            key = self._keys[candidate] = environment_key(self._environments, candidate)
         return self._samples.setdefault(key, [])
 
     def run(
@@ -102,7 +119,7 @@ class Evidence:
             # Its choices may take metadata from the index, and a guess is not worth stopping for.
             with suppress(Fault, Unavailable):
                 prefetch.append(point.choices[0])
-        for tested in self.host.tester.test(trials, prefetch):
+        for tested in self._host.tester.test(trials, prefetch):
             self._add(tested)
 
     def observe(self, points: Sequence[Point], then: Sequence[Point] = (), *, here: bool = False) -> None:
@@ -160,7 +177,7 @@ class Evidence:
 
         def is_unconfirmed(point: Point) -> bool:
             candidate, state = self.chosen(point), self.state(point)
-            traced = self._traces.get(environment_key(self.environments, candidate))
+            traced = self._traces.get(environment_key(self._environments, candidate))
             runs = (*self.samples(candidate), traced)
             return not any(each and not each.run.warm and each.judgement.result == state for each in runs)
 
@@ -187,7 +204,7 @@ class Evidence:
     def recall(self, points: Sequence[Point], *, from_journal: bool = True) -> list[int]:
         """Take in what the journal has, and return the positions of the points that have results."""
         ran = [samples[0].tested.trial.candidate for samples in self._samples.values() if samples]
-        journalled = self.host.journalled(self.experiment) if from_journal else ()
+        journalled = self._host.journalled(self.experiment) if from_journal else ()
         met = {
             (source.package, source.commit or source.version)
             for candidate in (*journalled, *ran)
@@ -207,27 +224,27 @@ class Evidence:
         return known
 
     def traced(self, point: Point) -> Sample:
-        """A run that records what it executes. It is no evidence for the search, as tracing changes timing."""
+        """A run that records what it executes. It does not count in the search, as tracing changes timing."""
         candidate = self.chosen(point)
-        key = environment_key(self.environments, candidate)
+        key = environment_key(self._environments, candidate)
         if key not in self._traces:
             seeds = (
                 each.tested.trial.seed for each in self.samples(candidate) if each.judgement.result == "bad"
             )
             seed = next(seeds, 0)
             for attempt in range(2):
-                (tested,) = self.host.tester.test(
+                (tested,) = self._host.tester.test(
                     [Trial(self.experiment, candidate, attempt, seed, trace=True)]
                 )
                 judgement = self.signature.judge([tested.run]) if self.signature else AGAIN
                 self._traces[key] = Sample(tested, judgement)
-                self.emit(Probed(tested, judgement))
+                self._emit(Probed(tested, judgement))
                 if not judgement.is_unfinished:
                     break
         return self._traces[key]
 
     def is_traced(self, point: Point) -> bool:
-        return environment_key(self.environments, self.chosen(point)) in self._traces
+        return environment_key(self._environments, self.chosen(point)) in self._traces
 
     def trace(self, point: Point) -> Trace | None:
         """All that the point executes. None if the traced run met a limit, as its trace is then only a part."""
@@ -276,13 +293,13 @@ class Evidence:
     @property
     def looks_steady(self) -> bool:
         """Whether the failure is known by its message or its quoted output, and shows no sign of coming and going."""
-        is_doubted = self.min_runs or self.claim.symptom.intermittent or self.is_flaky
+        is_doubted = self.min_runs or self.is_said_to_be_flaky or self.is_flaky
         is_quoted = isinstance(self.signature, Prints) and self.signature.described
         return (isinstance(self.signature, Worded) or is_quoted) and not is_doubted
 
     @property
     def workers(self) -> int:
-        return 1 if self.experiment.exclusive else self.host.workers
+        return 1 if self.experiment.exclusive else self._host.workers
 
     def failure_rate(self, apart_from: Sequence[Point] = ()) -> tuple[int, int]:
         """Failures and runs in the environments that have failed."""
@@ -296,7 +313,9 @@ class Evidence:
         return failures, runs
 
     def announce(self, points: Sequence[Point], steps_left: int | None = None) -> None:
-        self.emit(Doing(note("running", names=list(dict.fromkeys(each.name for each in points))), steps_left))
+        self._emit(
+            Doing(note("running", names=list(dict.fromkeys(each.name for each in points))), steps_left)
+        )
 
     def mark(self, point: Point) -> Mark:
         state = replace(self, exact=None).state(point) or "skip"
@@ -307,15 +326,15 @@ class Evidence:
         for point in points:
             if (release := point.beside or point.release) and not point.commit and self.state(point):
                 self._shown[point.place] = point
-                by_date = self.profiles[release.package].nightly_order == "date" and release.day
-                self.emit(
+                by_date = self._environments.profiles[release.package].nightly_order == "date" and release.day
+                self._emit(
                     Tried(point, self.mark(point), (by_date.toordinal() if by_date else 0, release.number))
                 )
 
     def _from_journal(self, point: Point) -> Tested | None:
         candidate = self.chosen(point)
         trial = replace(self._trial(candidate, len(self.samples(candidate))), replay_only=True)
-        return next(iter(self.host.tester.test([trial])), None)
+        return next(iter(self._host.tester.test([trial])), None)
 
     def _passes(self, point: Point) -> int:
         return sum(each.result == "good" for each in self.judgements(point))
@@ -346,11 +365,11 @@ class Evidence:
         if self.signature:
             judgement = self.signature.judge([each.run for each in samples[first:]])
         else:
-            found = recognise(self.claim, last.run, last.tested.trial.seed)
+            found = self.recognise(last)
             judgement = BAD if isinstance(found, Signature) else found
         for sample in samples[first:]:
             sample.judgement, sample.counted = judgement, sample is last
-            self.emit(Probed(sample.tested, judgement))
+            self._emit(Probed(sample.tested, judgement))
 
     def _judged(self, samples: Sequence[Sample]) -> list[Judgement]:
         return [

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from torchbisect.cache.journal import FORMAT, Entry, Journal
+from torchbisect.cache.journal import FORMAT, Journal, JournalEntry
 from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Candidate, Probe, Run
 from torchbisect.core.values import Hardware, digest
@@ -49,7 +49,7 @@ class Tested:
     trial: Trial
     run: Run
     ran_here: bool = True
-    entry: Entry | None = None
+    entry: JournalEntry | None = None
 
 
 class Tester(Protocol):
@@ -112,7 +112,7 @@ class JournalTester:
             probe.but(steps=(), timeout=0), steps, self.runner.sandbox, self.options.memory, *settings
         )
 
-    def _replay(self, trial: Trial) -> Entry | None:
+    def _replay(self, trial: Trial) -> JournalEntry | None:
         probe = trial.probe
         entry = self.journal(trial.experiment).find(
             self._key(probe),
@@ -133,10 +133,11 @@ class JournalTester:
         is_current = len(self._downloaded.intersection(entry.run.downloaded)) == len(entry.run.downloads)
         return None if (mendable or is_partial or not is_current) and not self.stop.is_set() else entry
 
-    def _write(self, trial: Trial, run: Run) -> Entry | None:
-        if run.ending == "disk" or "No space left on device" in run.stderr:
+    def _write(self, trial: Trial, run: Run) -> JournalEntry | None:
+        # An installed environment may be rebuilt at any time, so its runs are never replayed.
+        if trial.candidate.installed or run.ending == "disk" or "No space left on device" in run.stderr:
             return None
-        entry = Entry(
+        entry = JournalEntry(
             format=FORMAT,
             key=self._key(trial.probe),
             machine=digest(self.runner.machine),

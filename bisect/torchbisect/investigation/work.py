@@ -2,20 +2,23 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
 from torchbisect.core.probe import SCRIPT, Run, Trace
 from torchbisect.core.values import Frame
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.points import Edge
-from torchbisect.investigation.runs import Evidence
-from torchbisect.judge.compared import Disagrees
+from torchbisect.investigation.runs import Runs
+from torchbisect.judge.checks.differs_from import Disagrees
+from torchbisect.judge.checks.prints import Prints
+from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.edited import is_own_check
-from torchbisect.judge.failures import Raises
+from torchbisect.judge.guess import Guess
 from torchbisect.judge.obstacles import obstacle
-from torchbisect.judge.printed import Prints
 from torchbisect.judge.silenced import catches, warns_of
 from torchbisect.judge.wording import unwrapped
+from torchbisect.profiles import Profiles
 from torchbisect.pycode import syntax
 
 _BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
@@ -24,24 +27,28 @@ _COMPILES = re.compile(r"compile|dynamo|jit\.|export")
 NOT_TRACED = note("work-untraced")
 
 
-def why_no_fix(edge: Edge, evidence: Evidence) -> Note | None:
+def why_no_fix(edge: Edge, runs: Runs, profiles: Profiles) -> Note | None:
     """As `why_no_work`, between releases. A script with one path through it that prints the right result needs no trace."""
-    signature, script = evidence.signature, evidence.experiment.repro.script
+    signature, script = runs.signature, runs.experiment.repro.script
     shows_its_work = isinstance(signature, Prints | Disagrees) and signature.knows_a_pass
-    return None if shows_its_work and script and not _BRANCHES.search(script) else why_no_work(edge, evidence)
+    return (
+        None
+        if shows_its_work and script and not _BRANCHES.search(script)
+        else why_no_work(edge, runs, profiles)
+    )
 
 
-def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
+def why_no_work(edge: Edge, runs: Runs, profiles: Profiles) -> Note | None:
     """None only if the good side was seen to run the script's lines that failed, and to hush up no such error."""
-    script, failure = evidence.experiment.repro.script, evidence.failure(edge.bad)
-    if not failure or not evidence.signature:
+    script, failure = runs.experiment.repro.script, runs.failure(edge.bad)
+    if not failure or not runs.signature:
         return NOT_TRACED
-    if not (trace := _passing_trace(edge, evidence)):
+    if not (trace := _passing_trace(edge, runs)):
         return NOT_TRACED
-    if why := why_silenced(edge, evidence):
+    if why := why_silenced(edge, runs):
         return why
     if not (lines := _failing_lines(failure.run)):
-        return _why_idle(trace, edge, evidence)
+        return _why_idle(trace, edge, runs, profiles[edge.package].import_names)
     # A regression may begin with the package's first call back into the script, whose line then never ran before.
     calls_back = _COMPILES.search(script) or edge.change == "regression"
     due = (
@@ -54,49 +61,50 @@ def why_no_work(edge: Edge, evidence: Evidence) -> Note | None:
     return None
 
 
-def why_silenced(edge: Edge, evidence: Evidence) -> Note | None:
+def why_silenced(edge: Edge, runs: Runs) -> Note | None:
     """Whether the good side still meets the error, and only warns of it or catches it."""
-    signature, failure, claim = evidence.signature, evidence.failure(edge.bad), evidence.claim
+    signature, failure, check = runs.signature, runs.failure(edge.bad), runs.failure_check
     if not failure or not isinstance(signature, Raises) or is_own_check(signature):
         return None
     error, printed = (
         unwrapped(signature.chain)[-1],
-        evidence.samples(evidence.chosen(edge.good))[0].run.stdout,
+        runs.samples(runs.chosen(edge.good))[0].run.stdout,
     )
     # Before a regression, a pass that prints a result is not worth a traced run of its own.
     has_result = edge.change == "regression" and printed.strip() and "None" not in printed
-    if (has_result and not evidence.is_traced(edge.good)) or not (trace := _passing_trace(edge, evidence)):
+    if (has_result and not runs.is_traced(edge.good)) or not (trace := _passing_trace(edge, runs)):
         return None
     gives_nothing = bool({*_failing_lines(failure.run)[-1:]} & {*trace.none_lines})
     # With a result, it may be a fallback. Before a regression it is also the usual notice of an error to come.
-    is_checked = "assert" in claim.script or claim.symptom.expected
+    is_checked = "assert" in runs.experiment.repro.script or (
+        isinstance(check, Guess) and check.symptom.expected
+    )
     if not gives_nothing and (edge.change == "regression" or is_checked):
         return None
-    if warns_of(error, evidence.traced(edge.good).run):
+    if warns_of(error, runs.traced(edge.good).run):
         return note("work-only-warns")
     return note("work-only-catches") if catches(error, trace) else None
 
 
-def _why_idle(good: Trace, edge: Edge, evidence: Evidence) -> Note | None:
+def _why_idle(good: Trace, edge: Edge, runs: Runs, modules: Sequence[str]) -> Note | None:
     """With no failing line to go by, the good side must get as far as the bad side, and call into the package."""
-    modules = evidence.profiles[edge.package].import_names
 
     def calls_the_package(trace: Trace) -> bool:
         return any(path.split("/")[0].removesuffix(".py") in modules for path, _ in trace.functions)
 
     if calls_the_package(good) and not good.exit_lines:
         return None
-    if not (bad := evidence.trace(edge.bad)):
+    if not (bad := runs.trace(edge.bad)):
         return NOT_TRACED
     leaves_early = good.exit_lines and set(good.script_lines) < set(bad.script_lines)
     is_idle = calls_the_package(bad) and not calls_the_package(good)
     return note("work-avoided") if leaves_early or is_idle else None
 
 
-def _passing_trace(edge: Edge, evidence: Evidence) -> Trace | None:
+def _passing_trace(edge: Edge, runs: Runs) -> Trace | None:
     """None unless the good side passed under tracing too. Tracing spoils a measurement, so a clean end will do."""
-    traced = evidence.traced(edge.good)
-    is_clean = evidence.claim.is_measured and not obstacle(traced.run)
+    traced = runs.traced(edge.good)
+    is_clean = runs.experiment.exclusive and not obstacle(traced.run)
     return traced.run.trace if traced.judgement.result == "good" or is_clean else None
 
 

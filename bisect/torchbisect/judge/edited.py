@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 from torchbisect.core.probe import SCRIPT, Run
 from torchbisect.core.values import Frame, Raised
-from torchbisect.judge.failures import Crashes, HitsLimit, Raises, Warns
+from torchbisect.judge.checks.crashes import Crashes
+from torchbisect.judge.checks.hangs import HitsLimit
+from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.checks.warns import Warns
 from torchbisect.judge.judgement import BAD, GOOD, Signature
 
 

@@ -1,8 +1,9 @@
 """What one exception says: where the script was, and which name or file was not found."""
 
 import re
+from collections.abc import Sequence
 
-from torchbisect.core.probe import SCRIPT
+from torchbisect.core.probe import SCRIPT, Run
 from torchbisect.core.values import Frame, Raised
 
 _MISSING_NAME = re.compile(
@@ -68,3 +69,14 @@ def summary(raised: Raised, length: int = 200) -> str:
     first = next((line.strip() for line in raised.message.splitlines() if line.strip()), "")
     text = f"{raised.type}: {first}".rstrip(": ")
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def script_lines(frames: Sequence[Frame]) -> tuple[int, ...]:
+    return tuple(frame.line for frame in frames if frame.file == SCRIPT)
+
+
+def while_importing(run: Run) -> bool:
+    """Whether a crash or hang came in one of the script's imports, as it does when binaries do not match."""
+    own = [frame for frame in run.stack if frame.file == SCRIPT]
+    called = run.stack[run.stack.index(own[-1]) + 1 :] if own else ()
+    return bool(called) and ("importlib" in called[0].file or called[0].function == "<module>")

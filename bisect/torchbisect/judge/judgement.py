@@ -1,12 +1,15 @@
 """The judge's answer, and what every kind of signature provides."""
 
-from collections.abc import Sequence
-from typing import Final, Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Raised, Value
 
-Code = Literal[
+if TYPE_CHECKING:
+    from torchbisect.judge.check import Check
+
+ReasonCode = Literal[
     # The run ended at one of the sandbox's limits, or never began. These are values of `Run.ending`.
     "timeout",
     "memory",
@@ -43,7 +46,7 @@ Code = Literal[
 class Judgement(Value):
     result: Literal["good", "bad", "skip", "again"]
     reason: str = ""
-    code: Code | Literal[""] = ""
+    code: ReasonCode | Literal[""] = ""
     """Set whenever there is a reason."""
     absent: str | None = None
     """For a skip: the API that the script uses and this version does not have."""
@@ -61,7 +64,7 @@ OTHER_NUMBERS: Final = "other-numbers"
 """The code of a failure whose message differs from the reproduced one in its numbers. `reason` quotes it."""
 
 
-def skip(code: Code, reason: str) -> Judgement:
+def skip(code: ReasonCode, reason: str) -> Judgement:
     return Judgement(result="skip", code=code, reason=reason)
 
 
@@ -78,6 +81,8 @@ class Signature(Value):
     """False for a failure that is only taken to be the reported one because the script has no other."""
     test: str = ""
     """Under a test runner, the test that failed."""
+    obeys: Callable[[Run, Any], Judgement] | None = None
+    """A written check's own rule, which then takes the place of `compare`."""
 
     @property
     def needs_comparison(self) -> bool:
@@ -91,7 +96,15 @@ class Signature(Value):
 
     def judge(self, runs: Sequence[Run]) -> Judgement:
         """`runs` is one run, or several of one candidate after the answer `again`."""
+        return self.another_test(runs[-1]) or self.obeys(runs[-1], self) if self.obeys else self.compare(runs)
+
+    def compare(self, runs: Sequence[Run]) -> Judgement:
+        """The judgement by likeness to the run that reproduced the failure."""
         raise NotImplementedError
+
+    def written(self) -> "Check | None":
+        """The nearest check that a spec can state."""
+        return None
 
     def another_test(self, run: Run) -> Judgement | None:
         """Another test is another failure, whatever its message."""

@@ -24,6 +24,8 @@ _FILLER = re.compile(
     r"|has|have|not|must|should|expected|got|true|false)\b"
 )
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+_VARYING = re.compile(r"\.\.\.|…|\btmp\w{8}\b|-?\d+\.\d+(?:e[-+]?\d+)?|\d{5,}")
+LONGEST_QUOTE = 160
 _MEASURED = re.compile(
     r"\b(?:p?id|tid|port|rank|worker|process|thread|seed|handle|address|errno|time\w*|took|elapsed"
     r"|(?:milli)?seconds?|ms|bytes|[kmg]i?b|allocate|diff|differences?|tolerance|[ar]tol|close|mismatched)\b"
@@ -122,3 +124,10 @@ def _renamed(old: str, new: str, script: str) -> bool:
     names = [_parts(name)[-1].lstrip("_") for name in (old, new)]
     classes = all(re.match(r"[A-Z].*[a-z]", name) and not _KIND_OF_DATA.fullmatch(name) for name in names)
     return classes and not all(re.search(rf"\b{re.escape(name)}\b", script) for name in names)
+
+
+def quotable(message: str) -> str:
+    """The longest part of its first line that should be the same in any run, on any machine."""
+    line = without_trailer(message).partition("\n")[0]
+    parts = _VARYING.sub("\0", _NOISE.sub("\0", line)).split("\0")
+    return max((each.strip(" :,") for each in parts), key=len)[:LONGEST_QUOTE].strip()

@@ -5,10 +5,10 @@ import re
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Raised
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
-from torchbisect.judge.judgement import Code, Judgement, skip
+from torchbisect.judge.judgement import Judgement, ReasonCode, skip
 from torchbisect.judge.wording import as_reported, unwrapped
 
-_LIMITS: dict[Code, str] = {
+_LIMITS: dict[ReasonCode, str] = {
     "timeout": "it ran out of time",
     "memory": "it was killed for using too much memory",
     "output": "it printed too much",
@@ -17,7 +17,7 @@ _LIMITS: dict[Code, str] = {
     "device": "the device does not work in this environment",
     "unavailable": "it cannot be installed",
 }
-_NEEDS: dict[Code, tuple[str, str]] = {
+_NEEDS: dict[ReasonCode, tuple[str, str]] = {
     "needs-download": (
         "it needs a download",
         r"URLError|gaierror|ConnectionError|MaxRetryError|name resolution|Name or service not known"
@@ -136,7 +136,7 @@ def no_tests(run: Run) -> Judgement | None:
     return skip("no-tests", "its tests were all skipped") if _ALL_SKIPPED.search(text) else None
 
 
-def _lack_at_exit(run: Run) -> Code | None:
+def _lack_at_exit(run: Run) -> ReasonCode | None:
     """What a command lacked, going by its status and its last line, when it left no exception."""
     # 126 and 127 are the shell's own, for a command that it cannot start.
     if run.exit_code in (126, 127):

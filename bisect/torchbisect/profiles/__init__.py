@@ -12,9 +12,9 @@ from pydantic import AfterValidator, ConfigDict, ValidationError
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
-from torchbisect.profiles.build import BuildProfile, Needs
+from torchbisect.core.yamlfiles import load_yaml, mistakes
+from torchbisect.profiles.build import BuildProfile, BuildRequirements
 from torchbisect.profiles.graft import GraftProfile
-from torchbisect.profiles.mistakes import mistakes
 
 
 def _version(text: str) -> str:
@@ -53,9 +53,9 @@ class Profile(Value):
     nightly_order: Literal["date", "version"] = "date"
     oldest: Annotated[str, AfterValidator(_version)] | None = None
     companion: str | None = None
-    undeclared: Needs = ()
-    commits_may_import: Needs = ()
-    test_needs: Needs = ()
+    undeclared: BuildRequirements = ()
+    commits_may_import: BuildRequirements = ()
+    test_needs: BuildRequirements = ()
     swappable: tuple[str, ...] = ()
     swappable_on_gpu: tuple[str, ...] = ()
     from_own_index: tuple[str, ...] = ()
@@ -105,18 +105,11 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 def _load(path: Path) -> Profile:
     try:
-        content = path.read_bytes()
-        values = yaml.load(content, _Loader)
+        values, tree = load_yaml(path.read_bytes(), f"The profile {path}", _Loader)
     except OSError as error:
         raise BadInput(f"The profile {path} cannot be read: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise BadInput(f"The profile {path} is not YAML at line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError):
-        raise BadInput(f"The profile {path} is not YAML.") from None
     try:
         profile = Profile.model_validate(values)
     except ValidationError as error:
-        tree = yaml.compose(content, _Loader)
         raise BadInput(f"The profile {path} is wrong {mistakes(error, tree)}.") from None
     return profile.but(name=canonicalize_name(profile.name))

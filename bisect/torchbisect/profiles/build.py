@@ -28,7 +28,7 @@ def _requirement(text: str) -> str:
 
 
 PathInTree = Annotated[str, AfterValidator(_checked)]
-Needs = tuple[Annotated[str, AfterValidator(_requirement)], ...]
+BuildRequirements = tuple[Annotated[str, AfterValidator(_requirement)], ...]
 
 
 class Era(Value):
@@ -40,7 +40,7 @@ class Era(Value):
     before: date = date.max
     compiler: str | None = None
     variables: dict[str, str] = {}
-    requires: Needs = ()
+    requires: BuildRequirements = ()
     folders: tuple[PathInTree, ...] = ()
     cpu_minutes: float | None = None
 
@@ -51,7 +51,7 @@ class BuildProfile(Value):
     command: str | None = None
     compiler: str | None = None
     variables: dict[str, str] = {}
-    requires: Needs = ()
+    requires: BuildRequirements = ()
     skip_submodules: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
     license_placeholders: bool = False

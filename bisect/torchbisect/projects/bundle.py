@@ -4,11 +4,12 @@ import ast
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.probe import SCRIPT
@@ -23,48 +24,53 @@ from torchbisect.projects.needs import choose_needs, private_in_header
 from torchbisect.projects.origins import Origins, may_come_from
 from torchbisect.projects.requirements import name_in
 from torchbisect.projects.snapshots import COPIED, Snapshots, TooLarge, files_under
+from torchbisect.pycode.header import script_header
 from torchbisect.pycode.imports import imported_from
-from torchbisect.pycode.script import Code
-from torchbisect.report.script.completion import script_header
-from torchbisect.report.script.modules import USUAL_IMPORTS, distribution
+from torchbisect.pycode.modules import USUAL_IMPORTS, distribution
+from torchbisect.pycode.script import Script
+from torchbisect.spec import Spec
 
 # The project's metadata goes here, so that it can ask for its own version as if it were installed.
 _METADATA = ".torchbisect"
 
 
 def gather(
+    spec: Spec,
     options: Options,
-    script: str,
     file: Path | None,
     here: Path | None,
     texts: dict[str, str],
     snapshots: Snapshots,
     profiles: Profiles,
 ) -> tuple[Bundle, list[Note]]:
-    """`file` holds `script`, and `here` is where `--cmd` was typed, if they may take files from there.
+    """`file` holds the spec's script, and `here` is where `--cmd` was typed, if they may take files from there.
 
     `texts` are files that the repro has already.
     """
+    script = spec.repro.script
     gathering = _Gathering(snapshots, profiles, Origins(options, profiles), dict(texts))
-    root = _existing(options.project, "--project") if options.project else None
-    words = _paths_in(options.cmd.replace(f"{root}/", "") if options.cmd else "")
+    root = _existing(spec.project, "--project") if spec.project else None
+    words = _paths_in(spec.cmd.replace(f"{root}/", "") if spec.cmd else "")
     file = file and Path(os.path.abspath(file))
     inside = file.relative_to(root) if file and root and file.is_relative_to(root) else None
     if root:
         gathering.add_project(root, script, inside, words)
     homes = [each for each in (root, Path.cwd(), file and file.parent) if each]
-    for path in sorted(_existing(each, "--data") for each in options.data):
+    for path in sorted(_existing(each, "--data") for each in spec.data):
         home = next((each for each in homes if path.is_relative_to(each) and path != each), path.parent)
         gathering.add_data(path, str(path.relative_to(home)))
     if file and not inside:
-        gathering.add_beside(file.parent, script, _paths_named_by(script))
+        # A spec's own command names files beside the spec.
+        gathering.add_beside(
+            file.parent, script, [*_paths_named_by(script), *(() if options.cmd or root else words)]
+        )
     if here and words and not root:
         gathering.add_beside(here, "", words)
-    for path in filter(None, (options.good_lock, options.bad_lock)):
+    for path in (each for each in (spec.good_lock, spec.bad_lock) if isinstance(each, Path)):
         gathering.add_lock(path)
-    gathering.withhold_private(script)
+    gathering.withhold_private(script, spec.header or script_header(script))
     renamed = dict(gathering.bundle.renamed)
-    for typed in (each for each in options.data if each.parts[:1] == ("..",)):
+    for typed in (each for each in spec.data if each.parts[:1] == ("..",)):
         renamed |= {str(typed): renamed[path] for path in [os.path.abspath(typed)] if path in renamed}
     # With its own path, the repro would run in the checkout itself.
     renamed |= {str(each): "." for each in (root, root.resolve())} if root else {}
@@ -149,12 +155,12 @@ class _Gathering:
         self.private |= {*private, *lock.own, *map(name_in, lock.foreign)} - {""}
         self.public |= lock.indexes.keys() - private
 
-    def withhold_private(self, script: str) -> None:
+    def withhold_private(self, script: str, header: Mapping[str, Any]) -> None:
         """An import, too, would have a private package sought on the index."""
-        if named := private_in_header(script_header(script), self.origins):
+        if named := private_in_header(header, self.origins):
             self.private |= named
             self.notes.append(note("needs-private", lines=sorted(named)))
-        code, public = Code.of(script), {*self.public, *self.profiles.known, "pytest"}
+        code, public = Script.of(script), {*self.public, *self.profiles.known, "pytest"}
         imported = [distribution(name, self.profiles) for name in (code.modules if code else ())]
         guessed = {name for name in (*imported, *self.bundle.packages) if may_come_from(name, self.private)}
         withheld = (self.private | guessed) - public
@@ -242,7 +248,7 @@ def _paths_in(line: str) -> list[str]:
 
 def _paths_named_by(script: str) -> list[str]:
     """Its strings, less the folders that it makes. Of a pattern or a template, the folder counts."""
-    if not (code := Code.of(script)):
+    if not (code := Script.of(script)):
         return []
     made = {each for name, call in code.calls if re.search("mkdir|makedirs", name) for each in ast.walk(call)}
     strings = (each for each in code.nodes if isinstance(each, ast.Constant) and each not in made)

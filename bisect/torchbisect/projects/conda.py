@@ -39,7 +39,7 @@ _ENVIRONMENT = re.compile(r"^dependencies: *\n\s*[-#]", re.M)
 _LARGEST_YAML = 100_000
 
 
-class Package(NamedTuple):
+class CondaPackage(NamedTuple):
     name: str
     version: str
     build: str
@@ -60,7 +60,7 @@ def is_condas(text: str) -> bool:
     return any(each.search(text) for each in (_TABLE, _EXPORTED, _ENVIRONMENT))
 
 
-def conda_entries(text: str) -> Iterator[Package | str]:
+def conda_entries(text: str) -> Iterator[CondaPackage | str]:
     """Lines that are no exact conda package come as they are, such as those under `pip:`."""
     if _ENVIRONMENT.search(text):
         if len(text) > _LARGEST_YAML:
@@ -81,8 +81,8 @@ def conda_entries(text: str) -> Iterator[Package | str]:
         elif not isinstance(entry, str):
             raise ValueError("one of its dependencies is no text")
         elif row := _ROW.fullmatch(entry):
-            yield Package(row[1], row[2], row[3] or "", row[4] or "")
+            yield CondaPackage(row[1], row[2], row[3] or "", row[4] or "")
         elif spec := _SPEC.fullmatch(entry):
-            yield Package(spec[2], spec[3], spec[4] or "", spec[1] or "")
+            yield CondaPackage(spec[2], spec[3], spec[4] or "", spec[1] or "")
         else:
             yield f"conda's {entry}"

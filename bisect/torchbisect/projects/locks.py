@@ -21,7 +21,7 @@ from packaging.version import InvalidVersion, Version
 from torchbisect.core.errors import BadInput
 from torchbisect.core.textfiles import read_text_file
 from torchbisect.core.values import digest, without_password
-from torchbisect.projects.conda import Package, conda_entries, is_condas
+from torchbisect.projects.conda import CondaPackage, conda_entries, is_condas
 from torchbisect.projects.pins import Lock as Lock
 from torchbisect.projects.pins import Pin
 from torchbisect.projects.requirements import (
@@ -53,6 +53,15 @@ def read_lock(path: Path) -> Lock:
             f"{path} pins no package: give the output of pip freeze, pip list or conda list, a requirements file with "
             "NAME==VERSION, a uv.lock, a pylock.toml or a poetry.lock."
         )
+    return lock
+
+
+def lock_of(given: Path | tuple[str, ...]) -> Lock:
+    """A spec gives a lock as a file, or as its pins."""
+    if isinstance(given, Path):
+        return read_lock(given)
+    if not (lock := parse_lock("\n".join(given))).pins:
+        raise BadInput("A lock in the spec pins no package: list each as NAME==VERSION.")
     return lock
 
 
@@ -187,7 +196,9 @@ def _unless_public(index: str, files: Iterable[str]) -> str:
 def _json_list(data: Any, found: _Entries) -> None:
     for each in data:
         if "build_string" in each:
-            _conda([Package(each["name"], each["version"], each["build_string"], each["channel"])], found)
+            _conda(
+                [CondaPackage(each["name"], each["version"], each["build_string"], each["channel"])], found
+            )
         elif "editable_project_location" in each:
             found.elsewhere(each["name"], each["version"])
         else:
@@ -216,7 +227,7 @@ def _pip_list(rows: str, found: _Entries) -> None:
             found.pin(row[1], row[2])
 
 
-def _conda(entries: Iterable[Package | str], found: _Entries) -> None:
+def _conda(entries: Iterable[CondaPackage | str], found: _Entries) -> None:
     lines = []
     for each in entries:
         if isinstance(each, str):

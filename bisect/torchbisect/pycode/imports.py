@@ -5,8 +5,8 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from torchbisect.pycode.script import Code
-from torchbisect.report.script.modules import STANDARD
+from torchbisect.pycode.modules import STANDARD
+from torchbisect.pycode.script import Script
 
 MOST_FILES = 2000
 
@@ -24,7 +24,7 @@ def imported_from(
 
     def follow(text: str, beside: Path) -> None:
         nearby = [] if (beside / "__init__.py").exists() else [beside]
-        for level, parts, is_optional in _imports(text):
+        for level, parts, is_optional in imports_in(text):
             homes = (
                 [(beside / "_").parents[level - 1]] if 0 < level <= len(beside.parts) else [*folders, *nearby]
             )
@@ -48,9 +48,9 @@ def imported_from(
     return list(outside), reached
 
 
-def _imports(text: str) -> Iterator[tuple[int, list[str], bool]]:
+def imports_in(text: str) -> Iterator[tuple[int, list[str], bool]]:
     """Each one's level and dotted name, and whether it is in a `try`."""
-    if not (code := Code.of(text)):
+    if not (code := Script.of(text)):
         return
     optional = {each for node in code.nodes if isinstance(node, ast.Try) for each in node.body}
     for node in code.nodes:

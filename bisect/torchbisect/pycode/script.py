@@ -6,8 +6,7 @@ from functools import cached_property
 
 from pyflakes import checker, messages
 
-from torchbisect.pycode import syntax
-from torchbisect.report.script import modules
+from torchbisect.pycode import modules, syntax
 
 _SETTING = re.compile(
     r"^print$|^displayhook$|^torch\.device$|seed|\.set_\w+$|\.use_\w+$|is_available$|\.device_count$"
@@ -21,12 +20,12 @@ _OUT_OF_PLACE = (
 )
 
 
-class Code:
+class Script:
     def __init__(self, text: str, tree: ast.Module) -> None:
         self.text, self.tree = text, tree
 
     @classmethod
-    def of(cls, text: str) -> "Code | None":
+    def of(cls, text: str) -> "Script | None":
         tree = syntax.parse(text)
         return cls(text, tree) if tree else None
 
@@ -107,7 +106,7 @@ class Code:
         return [name for name in dict.fromkeys(names) if name not in modules.STANDARD | self.written.keys()]
 
     @cached_property
-    def written(self) -> "dict[str, Code]":
+    def written(self) -> "dict[str, Script]":
         """The modules that it writes with `Path("name.py").write_text("...")`. No index has them."""
         found = {}
         for _, call in self.calls:
@@ -115,7 +114,7 @@ class Code:
                 case ast.Call(
                     ast.Attribute(ast.Call(_, [ast.Constant(str(file))]), "write_text"),
                     [ast.Constant(str(text)), *_],
-                ) if file.endswith(".py") and (code := Code.of(text)):
+                ) if file.endswith(".py") and (code := Script.of(text)):
                     found[file.removesuffix(".py")] = code
         return found
 

@@ -4,8 +4,6 @@ import ast
 import re
 import warnings
 
-from torchbisect.report.text import indent_of
-
 # What `repr` prints for values. Such a line parses as a call, but is output.
 PRINTED_CALL = re.compile(
     r"[(\[]*(?:tensor|array|Tensor|nested_tensor|torch\.Size|torch\.return_types\.\w+|Size|device|dtype"
@@ -175,3 +173,7 @@ def is_code(tree: ast.Module, text: str, *, after_code: bool) -> bool:
 
 def _value(assignment: str) -> str:
     return assignment.partition("=")[2].strip()
+
+
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())

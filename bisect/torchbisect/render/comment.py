@@ -5,14 +5,21 @@ from itertools import groupby
 
 from torchbisect.render import findings, probes, wording
 from torchbisect.render.summary import answer, headline, in_headline, known_so_far
-from torchbisect.render.text import Line, code, fenced, inline, prose, prose_or_code
+from torchbisect.render.text import Phrase, code, fenced, inline, prose, prose_or_code
 from torchbisect.verdict import Verdict
 
+HOW_TO_CORRECT = (
+    "To correct what ran or what counted as the failure, save this, edit it and give it to `bisect run`."
+)
 _SQUARES = {"good": "🟩", "bad": "🟥", "skip": "⬜"}
 
 
 def markdown(
-    verdict: Verdict, *, limit: int = 65_000, next_command: Callable[[Sequence[str]], str] | None = None
+    verdict: Verdict,
+    *,
+    limit: int = 65_000,
+    next_command: Callable[[Sequence[str]], str] | None = None,
+    how_to_correct: str = HOW_TO_CORRECT,
 ) -> str:
     """At most `limit` bytes, and so characters however they are counted. Folded parts shrink first."""
     ending = []
@@ -22,7 +29,7 @@ def markdown(
     blocks = list(_open_part(verdict))
     room = limit
     while room >= 100:
-        if text := _within(limit, [*blocks, *_folded_part(verdict, room), *ending]):
+        if text := _within(limit, [*blocks, *_folded_part(verdict, room, how_to_correct), *ending]):
             return text
         room = room * 2 // 3
     # Whole blocks go, since a cut could fall inside a code span and set its text free.
@@ -37,7 +44,7 @@ def _within(limit: int, blocks: Sequence[str]) -> str:
     return text if len(text.encode()) <= limit else ""
 
 
-def heading(verdict: Verdict) -> Line:
+def heading(verdict: Verdict) -> Phrase:
     """The answer. While the search goes on, it starts with what is already certain."""
     known = "; ".join(known_so_far(verdict))
     return (f"{known[0].upper()}{known[1:]}. ", *answer(verdict)) if known else answer(verdict)
@@ -79,7 +86,7 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
         yield " ".join(map(prose, setting))
 
 
-def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
+def _folded_part(verdict: Verdict, room: int, how_to_correct: str) -> Iterator[str]:
     """`room` is roughly the characters that each fold may take."""
     for finding in verdict.findings:
         if suspects := findings.suspects(finding):
@@ -89,10 +96,11 @@ def _folded_part(verdict: Verdict, room: int) -> Iterator[str]:
             yield _fold(f"{findings.suspects_title(finding)} ({len(suspects)})", intro, "\n".join(lines))
     if verdict.progress:
         return
-    if verdict.script:
+    if verdict.spec or verdict.script:
         edits = "\n".join(f"- {prose(edit)}" for edit in verdict.edits[: room // 100 + 1])
         intro = f"Changed from the report:\n\n{edits}" if edits else ""
-        yield _fold("Script", intro, fenced(verdict.script, "python", room))
+        script = fenced(verdict.spec or verdict.script or "", "python", room)
+        yield _fold("Spec", how_to_correct, script, intro) if verdict.spec else _fold("Script", intro, script)
     if verdict.shrunk:
         title, script = wording.shrunk_title(verdict), fenced(verdict.shrunk, "python", room)
         # With no finding, the smaller script is the answer itself.

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from torchbisect.render import findings, probes, wording
 from torchbisect.render.summary import headline, known_so_far, short, span
-from torchbisect.render.text import Code, Line, flat, one_line, plain, shorten
+from torchbisect.render.text import Phrase, Span, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
 
 _COLOURS = {"good": "green", "bad": "red", "skip": "yellow"}
@@ -85,6 +85,14 @@ def terminal(verdict: Verdict) -> RenderableType:
             "What counted as the failure:",
             _indented(Text(plain(shorten(verdict.matched, 1500)), "red")),
         ]
+    if verdict.check and not verdict.progress:
+        parts += [] if verdict.matched else ["", "What would have counted as the failure:"]
+        parts.append(_indented(Text(one_line(verdict.check, 2000))))
+        parts.append(
+            _indented(
+                Text("To correct that, edit the spec that `bisect extract --spec` prints, and run it.", "dim")
+            )
+        )
     if strips := wording.strips(verdict):
         parts += ["", "Versions tried:"]
     for name, stretches in strips.items():
@@ -192,9 +200,9 @@ def _indented(text: Text) -> Padding:
     return Padding(text, (0, 0, 0, 2), expand=False)
 
 
-def _styled(line: Line) -> Text:
+def _styled(line: Phrase) -> Text:
     text = Text(flat(line))
     for part in line:
-        if isinstance(part, Code) and part.url:
+        if isinstance(part, Span) and part.url:
             text.highlight_words([one_line(part.text)], Style(color="cyan", link=part.url))
     return text

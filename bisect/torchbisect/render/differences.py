@@ -4,13 +4,15 @@ from collections import Counter
 
 from torchbisect.core.probe import Candidate
 from torchbisect.core.values import Hardware
-from torchbisect.report.model import Report
+from torchbisect.report.model import Leads
 
 _OTHER_SYSTEMS = ("windows", "win1", "mac", "darwin", "os x")
 _SAME_ARCHITECTURE = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
 
 
-def differences(report: Report, here: Hardware, candidate: Candidate | None) -> tuple[str, ...]:
+def differences(report: Leads, here: Hardware, candidate: Candidate | None) -> tuple[str, ...]:
+    if not report.is_from_a_report:
+        return ()
     there = report.hardware
     on_gpu = report.device != "cpu"
     pairs = [

@@ -4,8 +4,8 @@ import hashlib
 import re
 
 from torchbisect.render.summary import commit_link, in_headline, repository, short, span, versions
-from torchbisect.render.text import Code, Line
-from torchbisect.verdict import Check, Finding, Verdict
+from torchbisect.render.text import Phrase, Span
+from torchbisect.verdict import Finding, ProofCheck, Verdict
 
 MOST_CHANGES = 4
 _METHODS = {
@@ -15,7 +15,7 @@ _METHODS = {
     "graft": "its C++ changes were recompiled into both wheels, and each was run with and without them.",
     None: "this commit and its parent were both run.",
 }
-_CHECKS: dict[Check, str] = {
+_CHECKS: dict[ProofCheck, str] = {
     "flips": "the result changes with this commit and nothing else",
     "same-failure": "the failing side has the reported failure, and not one like it",
     "did-the-work": "the passing side really ran the code that fails",
@@ -25,7 +25,7 @@ _CHECKS: dict[Check, str] = {
 }
 
 
-def sections(verdict: Verdict) -> list[tuple[Finding, str, list[Line]]]:
+def sections(verdict: Verdict) -> list[tuple[Finding, str, list[Phrase]]]:
     """Each finding that has more to say than the headline does, with its title and its facts."""
     found = []
     for finding in verdict.findings:
@@ -35,17 +35,17 @@ def sections(verdict: Verdict) -> list[tuple[Finding, str, list[Line]]]:
     return found
 
 
-def changes(finding: Finding) -> list[tuple[Line, str]]:
+def changes(finding: Finding) -> list[tuple[Phrase, str]]:
     """A caption and a diff for each piece of code that flips the result."""
-    shown: list[tuple[Line, str]] = []
+    shown: list[tuple[Phrase, str]] = []
     commit, home = finding.commit or finding.likely, repository(finding)
     for change in finding.changes[:MOST_CHANGES]:
         # GitHub names a file's place on a commit's page by this hash.
         anchor = hashlib.sha256(change.path.encode(errors="replace")).hexdigest()
         url = f"{home}/commit/{commit}#diff-{anchor}" if commit and home else None
-        where: Line = (Code(change.name), " in ") if change.name else ()
+        where: Phrase = (Span(change.name), " in ") if change.name else ()
         opening = "The change to " if commit else "Between the two wheels, the change to "
-        shown.append(((opening, *where, Code(change.path, url), ":"), change.diff))
+        shown.append(((opening, *where, Span(change.path, url), ":"), change.diff))
     if (more := len(finding.changes) - MOST_CHANGES) > 0:
         shown.append(((f"It takes {more} more, which the JSON verdict has.",), ""))
     return shown
@@ -60,17 +60,17 @@ def suspects_title(finding: Finding) -> str:
     return "Other unproved suspects" if finding.likely else "Unproved suspects"
 
 
-def describe(finding: Finding, commit: str) -> Line:
+def describe(finding: Finding, commit: str) -> Phrase:
     """A commit with its subject and pull request."""
-    line: Line = (commit_link(finding, commit),)
+    line: Phrase = (commit_link(finding, commit),)
     if not (details := finding.commits.get(commit)):
         return line
     if subject := details.subject.removesuffix(f" (#{details.pull_request})"):
-        line += (" ", Code(subject[:200]))
+        line += (" ", Span(subject[:200]))
     if number := details.pull_request:
         # A link to github.com itself would leave a cross-reference on the pull request.
         home = (repository(finding) or "").replace("://github.com/", "://redirect.github.com/")
-        line += (" (pull request ", Code(str(number), f"{home}/pull/{number}" if home else None), ")")
+        line += (" (pull request ", Span(str(number), f"{home}/pull/{number}" if home else None), ")")
     return line
 
 
@@ -88,8 +88,8 @@ def _title(finding: Finding, verdict: Verdict) -> str:
     return f"{title}, between {short(before)} and {short(after)}" if before else f"{title}, by {short(after)}"
 
 
-def _facts(finding: Finding, verdict: Verdict) -> list[Line]:
-    lines: list[Line] = []
+def _facts(finding: Finding, verdict: Verdict) -> list[Phrase]:
+    lines: list[Phrase] = []
     if finding.commit:
         lines += _proved(finding, finding.commit, verdict)
     elif finding.likely:
@@ -118,7 +118,7 @@ def _facts(finding: Finding, verdict: Verdict) -> list[Line]:
     return lines + [(note,) for note in dict.fromkeys(finding.notes[:10])]
 
 
-def _proved(finding: Finding, commit: str, verdict: Verdict) -> list[Line]:
+def _proved(finding: Finding, commit: str, verdict: Verdict) -> list[Phrase]:
     if finding.proved_by == "graft":
         name, evidence = "Commit", _METHODS["graft"]
     elif finding.evidence == "revert" or finding.proved_by == "revert":
@@ -144,16 +144,16 @@ def _undone(finding: Finding, verdict: Verdict) -> str:
     return f"{text}. Its parent was not run{doubt}."
 
 
-def _history(finding: Finding, commit: str) -> list[Line]:
+def _history(finding: Finding, commit: str) -> list[Phrase]:
     if not (details := finding.commits.get(commit)):
         return []
-    about: list[Line] = []
+    about: list[Phrase] = []
     if details.author:
-        about.append(("by ", Code(details.author[:80])))
+        about.append(("by ", Span(details.author[:80])))
     if details.date:
         about.append((f"on {details.date[:10]}",))
     if details.approvers:
-        names = [part for name in details.approvers[:6] for part in (", ", Code(name[:80]))][1:]
+        names = [part for name in details.approvers[:6] for part in (", ", Span(name[:80]))][1:]
         about.append(("approved by ", *names))
     if details.first_release:
         about.append((f"first released in {details.first_release}",))

@@ -14,18 +14,21 @@ from torchbisect.judge.judgement import Judgement
 from torchbisect.profiles import Profiles
 from torchbisect.render.differences import differences
 from torchbisect.render.notes import phrase, sentence
-from torchbisect.report.model import Report
+from torchbisect.report.model import Leads
+from torchbisect.spec.writing import write_check, write_spec
 from torchbisect.verdict import ONLY_TRACED, UNDECIDED, Download, Finding, ProbeRecord, Progress, Verdict
 
 
 @dataclass
 class Fold:
-    report: Report
+    leads: Leads
     profiles: Profiles
     facts: Verdict = field(default_factory=lambda: Verdict(status="inconclusive"))
     progress: Progress = field(default_factory=lambda: Progress(stage="reading"))
     shell: str = ""
     """The command that opens a shell, less its versions."""
+    missing: tuple[str, ...] = ()
+    """What a report with nothing to run lacks."""
     probes: dict[Tested, ProbeRecord] = field(default_factory=dict)
     _tried: dict[Place, on.Tried] = field(default_factory=dict)
     _findings: dict[Edge | None, Finding] = field(default_factory=dict)
@@ -102,11 +105,13 @@ class Fold:
                 facts: dict[str, Any] = {"script": repro.script or None, "edits": repro.edits}
                 if candidate and self.facts.machine:
                     facts["reported"] = _packages(candidate.but(forced=()))
-                    facts["differences"] = differences(self.report, self.facts.machine, candidate)
+                    facts["differences"] = differences(self.leads, self.facts.machine, candidate)
                     facts["environment"] = {"python": candidate.python, **versions} if versions else {}
                 return facts
+            case on.Specified(spec):
+                return {"spec": write_spec(spec), "check": spec.check and write_check(spec.check)}
             case on.NeedsDevice(device, machine):
-                return {"needs_device": device, "differences": differences(self.report, machine, None)}
+                return {"needs_device": device, "differences": differences(self.leads, machine, None)}
             case on.Matched(description, reproduced):
                 return {"matched": description, "reproduced": reproduced}
             case on.OnlyAChange():
@@ -134,10 +139,16 @@ class Fold:
         match event:
             case Note():
                 return _noted(self.facts, [event])
+            case on.Suggested(flag) if flag.startswith("--base-image") and self.facts.sandbox != "docker":
+                return _noted(self.facts, [note("install-it-here")])
+            case on.Suggested(flag) if flag.startswith(("--with", "--bad")) and any(
+                each.installed for each in self.probes.values()
+            ):
+                return {}
             case on.Suggested(flag):
                 return {"next_flags": tuple(dict.fromkeys((*self.facts.next_flags, flag)))}
             case on.Concluded(status, why):
-                missing = self.report.missing if status == "no-repro" else ()
+                missing = self.missing if status == "no-repro" else ()
                 return {
                     "status": status,
                     "reason": why and sentence(why),
@@ -297,4 +308,5 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         backend=trial.experiment.backend,
         passes=(passes.subsystem, passes.first) if (passes := trial.experiment.passes) else None,
         traced=trial.trace,
+        installed=candidate.installed,
     )

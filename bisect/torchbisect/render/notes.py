@@ -13,7 +13,7 @@ from torchbisect.render.summary import listed, short
 from torchbisect.render.text import one_line
 
 
-class Worded(Protocol):
+class Notelike(Protocol):
     @property
     def code(self) -> str: ...
 
@@ -53,6 +53,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "before-failed": "The script given to --before did not run: {why}",
     "before-unavailable": "No index has a wheel for --before-on {spec}",
+    "check-needs-good": 'A check with differs_from = "good" needs a version that works: give `good`',
     "good-flag-fails": (
         "--good {good:short} fails just as {bad:short} does ({failure:quote}), so there is nothing to bisect"
     ),
@@ -60,7 +61,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "--good {good:short} ends normally and prints just what {bad:short} does, so there is nothing to"
         " bisect"
     ),
-    "good-is-bad": "--good {version} is the version that fails, so there is nothing to bisect",
+    "good-is-bad": "The good version, {version}, is the one that fails, so there is nothing to bisect",
     "locks-alike": "The two lock files pin the same versions, so there is nothing to bisect",
     "locks-share-nothing": "No package of the two lock files is in both and can be installed here",
     "locks-swapped": "It fails with --good-lock and passes with --bad-lock: check that the two are not swapped",
@@ -117,11 +118,13 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fault": "{why}",
     "stopped": "It was stopped",
     # The report and the set-up.
+    "check-would-match": "If what happened instead is the failure, a spec says so with: {check}",
     "dependencies-of-a-later-day": "It fails with the dependencies of {day}, and not with those of the release's day",
     "failure-undescribed": "The report quotes no such error, so it is only taken to be the one that is meant",
     "frames-fit": _frames_fit,
     "frames-unmatched": "The traceback was not matched against releases. {why}",
     "index-unreachable": "{text}",
+    "install-it-here": "The repro ran outside a container, so install what it lacks on this machine",
     "lean": "These CPU runs left out the NVIDIA libraries and Triton; --full-install includes them",
     "nightly-variant": "There are no current {wanted} nightlies, so those for {chosen} were used",
     "no-cuda-variants": "No index lists CUDA variants of {package}, so its default build was used",
@@ -149,6 +152,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "carried-build": "the change and its base both built from source",
     "carried-functions": "the functions that it changes put into {name}, as it and as its base has them",
     "carried-graft": "its C++ changes recompiled into {name}",
+    "carried-installed": "{without} against {within}, which may differ in more than one change",
     "carried-undone": "its Python changes undone on {name}",
     "carried-whole": "its Python files, and its base's, on the binaries of {name}",
     "fix-avoids-the-failure": "With the change, {why} ({how})",
@@ -326,10 +330,10 @@ class _Wording(Formatter):
         return phrase(value) if hasattr(value, "facts") else format(value, format_spec)
 
 
-def phrase(note: Worded) -> str:
+def phrase(note: Notelike) -> str:
     template = TEMPLATES[note.code]
     return template(**note.facts) if callable(template) else _Wording().format(template, **note.facts)
 
 
-def sentence(note: Worded) -> str:
+def sentence(note: Notelike) -> str:
     return phrase(note).removesuffix(".") + "."

@@ -62,6 +62,8 @@ def _settings(probe: ProbeRecord) -> Iterator[tuple[str, str]]:
     """Each setting that the probe has, by name and in words."""
     for package, version in probe.wheels.items():
         yield f"wheel {package}", f"in the {package} {version} wheel"
+    if probe.installed:
+        yield "installed", f"at {probe.installed}"
     if probe.python:
         yield "python", f"Python {probe.python}"
     if probe.variant:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from torchbisect.render.text import Code, Line, flat
+from torchbisect.render.text import Phrase, Span, flat
 from torchbisect.verdict import Finding, Mark, Verdict
 
 # The notes of a finding whose package was not seen to flip the result on its own.
@@ -14,7 +14,7 @@ def headline(verdict: Verdict) -> str:
     return flat(answer(verdict))
 
 
-def answer(verdict: Verdict, *, only_fix: bool = False) -> Line:
+def answer(verdict: Verdict, *, only_fix: bool = False) -> Phrase:
     """With `only_fix`, nobody asked where it broke, so that is not said to be missing."""
     if verdict.progress:
         return sentence([("Still bisecting",), *_changes(verdict)])
@@ -25,7 +25,7 @@ def answer(verdict: Verdict, *, only_fix: bool = False) -> Line:
             f"Nothing to run. Missing: {listed(verdict.missing)}." if verdict.missing else "Nothing to run.",
         )
     if verdict.fix:
-        return _verified(verdict, Code(short(verdict.fix)))
+        return _verified(verdict, Span(short(verdict.fix)))
     if verdict.status == "not-reproduced":
         return sentence([(_not_reproduced(verdict),)])
     clauses = [*_today(verdict), *_changes(verdict)]
@@ -65,7 +65,7 @@ def known_so_far(verdict: Verdict) -> list[str]:
     return clauses
 
 
-def _verified(verdict: Verdict, fix: Code) -> Line:
+def _verified(verdict: Verdict, fix: Span) -> Phrase:
     if verdict.fixes is not None:
         return (fix, " fixes it." if verdict.fixes else " does not fix it.")
     why = headline_reason(verdict)
@@ -85,7 +85,7 @@ def in_headline(finding: Finding, verdict: Verdict) -> bool:
     return finding.change != "fixed" or verdict.only_a_change or verdict.progress is not None
 
 
-def sentence(clauses: Iterable[Line]) -> Line:
+def sentence(clauses: Iterable[Phrase]) -> Phrase:
     parts = [part for clause in clauses for part in ("; ", *clause)]
     return (*parts[1:], ".")
 
@@ -110,10 +110,10 @@ def span(finding: Finding) -> tuple[str | None, str] | None:
     return finding.between or finding.nightlies or finding.releases
 
 
-def commit_link(finding: Finding, commit: str) -> Code:
+def commit_link(finding: Finding, commit: str) -> Span:
     home = repository(finding)
     linkable = home and re.fullmatch(r"[0-9a-f]{7,64}", commit)
-    return Code(short(commit), f"{home}/commit/{commit}" if linkable else None)
+    return Span(short(commit), f"{home}/commit/{commit}" if linkable else None)
 
 
 def repository(finding: Finding) -> str | None:
@@ -141,12 +141,12 @@ def _change(finding: Finding, verdict: Verdict) -> str:
     return f"{finding.package} {verb}" + (f" by {short(after)}" if after else "")
 
 
-def _today(verdict: Verdict) -> list[Line]:
+def _today(verdict: Verdict) -> list[Phrase]:
     judged = [mark for mark in verdict.newest if mark.result != "skip"]
     failing = listed(_build(mark) for mark in judged if mark.result == "bad")
     passing = listed(_build(mark) for mark in judged if mark.result == "good")
     fixes = [_fix(finding) for finding in verdict.findings if finding.change == "fixed"]
-    fix: Line = tuple(part for each in fixes for part in (" and ", *each))[1:]
+    fix: Phrase = tuple(part for each in fixes for part in (" and ", *each))[1:]
     # A search that was stopped knows a version that has the fix, and perhaps not the first.
     fixed_in = "Fixed as of " if verdict.stopped else "Fixed in "
     if verdict.only_a_change:
@@ -167,8 +167,8 @@ def _today(verdict: Verdict) -> list[Line]:
     return []
 
 
-def _changes(verdict: Verdict) -> list[Line]:
-    clauses: list[Line] = []
+def _changes(verdict: Verdict) -> list[Phrase]:
+    clauses: list[Phrase] = []
     for finding in verdict.findings:
         if in_headline(finding, verdict):
             clauses.append((_change(finding, verdict), *_commit(finding, ", at ", ", likely at ")))
@@ -177,13 +177,13 @@ def _changes(verdict: Verdict) -> list[Line]:
     return clauses
 
 
-def _fix(finding: Finding) -> Line:
+def _fix(finding: Finding) -> Phrase:
     ends = span(finding)
     name = f"{finding.package} {short(ends[1])}" if ends else finding.package
     return (name, *_commit(finding, " by ", ", likely by "))
 
 
-def _commit(finding: Finding, if_proved: str, if_likely: str) -> Line:
+def _commit(finding: Finding, if_proved: str, if_likely: str) -> Phrase:
     if finding.commit:
         return (if_proved, commit_link(finding, finding.commit))
     return (if_likely, commit_link(finding, finding.likely), " (not proved)") if finding.likely else ()

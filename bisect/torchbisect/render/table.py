@@ -9,7 +9,7 @@ from rich.text import Text
 
 from torchbisect.render.comment import table
 from torchbisect.render.summary import answer
-from torchbisect.render.text import Line, code, flat, inline, one_line
+from torchbisect.render.text import Phrase, code, flat, inline, one_line
 from torchbisect.verdict import Verdict
 
 _HEAD = ("Report", "State", "Verdict")
@@ -47,5 +47,5 @@ def tally(rows: Sequence[Swept]) -> str:
     return f"{len(rows)} report{'s' * (len(rows) != 1)}" + (f": {counts}." if rows else ".")
 
 
-def _answer(row: Swept) -> Line:
+def _answer(row: Swept) -> Phrase:
     return answer(row.verdict, only_fix=True)

@@ -22,14 +22,14 @@ _QUOTED = re.compile(r"`( ?[^` ][^`]*)`")
 
 
 @dataclass(frozen=True)
-class Code:
+class Span:
     """Text to be shown literally, as a link when `url` is given."""
 
     text: str
     url: str | None = None
 
 
-Line = tuple[str | Code, ...]
+Phrase = tuple[str | Span, ...]
 """A sentence that each renderer escapes and styles in its own way."""
 
 
@@ -104,11 +104,11 @@ def _word(found: re.Match[str]) -> str:
     return before + code(core) + word[len(before + core) :]
 
 
-def inline(line: Line) -> str:
+def inline(line: Phrase) -> str:
     """A `Line` as Markdown."""
 
-    def piece(part: str | Code) -> str:
-        if isinstance(part, Code):
+    def piece(part: str | Span) -> str:
+        if isinstance(part, Span):
             return f"[{code(part.text)}]({part.url})" if part.url else code(part.text)
         return " " * part.startswith(" ") + prose(part, 1500) + " " * (part.endswith(" ") and part != " ")
 
@@ -123,8 +123,8 @@ def _joined(pieces: Iterable[str]) -> str:
     return written
 
 
-def flat(line: Line) -> str:
-    return one_line("".join(part.text if isinstance(part, Code) else part for part in line), 2000)
+def flat(line: Phrase) -> str:
+    return one_line("".join(part.text if isinstance(part, Span) else part for part in line), 2000)
 
 
 def _longest_run(text: str) -> int:

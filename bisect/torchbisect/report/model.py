@@ -72,33 +72,26 @@ class Sighting(Value):
     """False when the frames come from warnings, so that the last one is not where anything failed."""
 
 
-class Report(Value):
-    """Package names are normalised. Versions are as written, less `v` and `+local`."""
+class Leads(Value):
+    """What was read from a report's words. Any of it may be a misreading, so runs have the last word.
+
+    Package names are normalised. Versions are as written, less `v` and `+local`.
+    """
 
     title: str = ""
-    repros: tuple[Repro, ...] = ()
-    """Likeliest first. Empty when there is nothing to run."""
-    missing: tuple[str, ...] = ()
-    """With nothing to run, the one thing that is missing, as a noun phrase."""
-    awaiting_files: tuple[Repro, ...] = ()
-    """Scripts that lack nothing but a data file. They can run when `--before` writes that file."""
-    links: tuple[str, ...] = ()
-    """Gists and attached Python files that may hold the script."""
+    is_from_a_report: bool = False
+    """False for a script, a spec or a command by itself, which has no reporter to differ from."""
     bad: dict[str, str] = {}
     good: dict[str, str] = {}
     """`bad` and `good` hold the packages that have a profile, and any other package that the script
     imports and of which the report says that a version fails or works."""
     named: dict[str, tuple[str, ...]] = {}
     """Every version of those packages that the report names, on either side or on none."""
-    day: date | None = None
-    """When it was written, if that is known."""
     installed: dict[str, str] = {}
     """The versions of `bad`'s packages that the reporter had together, where the report lists them.
     `bad` holds each package's earliest failing version, and those need not make a pair."""
     built_from: dict[str, str] = {}
     """The commit, perhaps abbreviated, of a package in `bad` that was built from source."""
-    pins: dict[str, str] = {}
-    """The reporter's versions of all other packages."""
     mentioned: dict[str, str] = {}
     """Versions that a sentence gives for names that may not be packages at all."""
     latest_bad: dict[str, str] = {}
@@ -112,5 +105,22 @@ class Report(Value):
     hardware: Hardware = Hardware()
     symptom: Symptom = Symptom()
     sightings: tuple[Sighting, ...] = ()
+
+
+class Report(Leads):
+    repros: tuple[Repro, ...] = ()
+    """Likeliest first. Empty when there is nothing to run."""
+    missing: tuple[str, ...] = ()
+    """With nothing to run, the one thing that is missing, as a noun phrase."""
+    awaiting_files: tuple[Repro, ...] = ()
+    """Scripts that lack nothing but a data file. They can run when `--before` writes that file."""
+    links: tuple[str, ...] = ()
+    """Gists and attached Python files that may hold the script."""
+    day: date | None = None
+    """When it was written, if that is known."""
+    pins: dict[str, str] = {}
+    """The reporter's versions of all other packages."""
     fetched: bool = False
     """Some of the text came over the network, so it may only run in a container unless the user insists."""
+    spec: str = ""
+    """The text of a spec that the user gave in place of the report's script."""

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from datetime import date
 
 from torchbisect.profiles import Profiles
-from torchbisect.pycode.script import Code
+from torchbisect.pycode import modules
+from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
+from torchbisect.pycode.script import Script
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
 from torchbisect.report.prose.complaint import with_complaint
 from torchbisect.report.prose.logged import with_logged
@@ -14,7 +16,7 @@ from torchbisect.report.prose.quoted_values import VALUES, Wording
 from torchbisect.report.prose.stated_output import StatedReader
 from torchbisect.report.prose.symptom import is_request, read_symptom
 from torchbisect.report.prose.versions import Versions, read_versions
-from torchbisect.report.script import completion, modules, observing
+from torchbisect.report.script import completion, observing
 from torchbisect.report.script.candidates import Scripts, find_scripts
 from torchbisect.report.script.device import device_in_words, device_of_script, had_cuda
 from torchbisect.report.sources.saved import Thread, thread_of
@@ -33,8 +35,10 @@ _LINK = re.compile(
 
 
 def read_text(text: str, profiles: Profiles | None = None) -> Report:
-    """A saved report, thread or notebook."""
+    """A saved report, thread, notebook or spec."""
     refuse_if_large(len(text.encode("utf-8", "replace")))
+    if re.match(r"\ufeff?\s*(?:#!.*\s*)?#\s*///\s*script", text) and line_of_spec_table(text):
+        return with_script(Report(), text, profiles)
     return _read(thread_of(text), profiles or Profiles())
 
 
@@ -50,22 +54,22 @@ def read_thread(
 
 def read_script(text: str, profiles: Profiles | None = None) -> Repro:
     """A whole file. It is the user's own, so nothing is changed unless it would otherwise do nothing."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    code, edits = Code.of(text), []
-    if code is None and (code := Code.of(clean(text))):
+    text = with_plain_newlines(text)
+    code, edits = Script.of(text), []
+    if code is None and (code := Script.of(clean(text))):
         edits.append("replaced typographic quotes and spaces")
     if code is None:
         # It may be written for a Python that is older or newer than this one.
         imports = re.findall(r"(?m)^[ \t]{0,40}(?:import|from) ([A-Za-z]\w*)", text)
-        code = Code.of("\n".join(f"import {name}" for name in imports if Code.of(f"import {name}")))
+        code = Script.of("\n".join(f"import {name}" for name in imports if Script.of(f"import {name}")))
         packages = completion.finish(code, [], None, profiles or Profiles()).packages if code else ()
         return Repro(script=text, packages=packages)
     return completion.finish(code, edits, None, profiles or Profiles())
 
 
 def with_script(report: Report, text: str, profiles: Profiles | None = None) -> Report:
-    """The report with this file in place of whatever script it had."""
-    return with_repro(report, read_script(text, profiles))
+    """The report with this script or spec in place of whatever script it had."""
+    return with_repro(report, read_script(text, profiles)).but(spec=text if line_of_spec_table(text) else "")
 
 
 def with_repro(report: Report, repro: Repro) -> Report:
@@ -110,6 +114,7 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
     links = tuple(dict.fromkeys(link for post in posts for link in _LINK.findall(post.body)))
     return Report(
         title=title,
+        is_from_a_report=True,
         repros=tuple(scripts.repros),
         missing=() if scripts.repros else (_missing(scripts, links, own, symptom),),
         awaiting_files=tuple(scripts.awaiting_files),

@@ -35,7 +35,3 @@ def clean(text: str) -> str:
     """Undo what editors, browsers and terminals do to text."""
     text = text.encode("utf-8", "replace").decode().replace("\r\r\n", "\n").replace("\r\n", "\n")
     return "\n".join(line.rstrip() for line in _COLOUR.sub("", text).translate(_PLAIN).split("\n"))
-
-
-def indent_of(line: str) -> int:
-    return len(line) - len(line.lstrip())

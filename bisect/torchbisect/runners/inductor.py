@@ -38,7 +38,7 @@ Prepare = Callable[[Probe, Path, str], bool]
 """Runs a probe that may write to a folder, if its site-packages has a file, and says whether it succeeded."""
 
 
-class Prepared(Value):
+class Preparation(Value):
     trials: tuple[str, ...]
     site: str
     """The site-packages in which the header was compiled. Assertions in the header quote it."""
@@ -46,7 +46,7 @@ class Prepared(Value):
 
 class WarmStart(Value):
     warm: Warm
-    prepared: Prepared | None = None
+    prepared: Preparation | None = None
     """None if all that it has is other releases' trials."""
 
     def may_have_changed(self, run: Run) -> bool:
@@ -88,7 +88,7 @@ class WarmStarts:
         if probe.cold or probe.trace or probe.exclusive or probe.device != "cpu" or step.variables:
             return None
         plan = self._services.planner.plan(step.candidate)
-        if not (wheel := _wheel(plan)):
+        if step.candidate.installed or not (wheel := _wheel(plan)):
             return None
         source = step.candidate.source(PACKAGE)
         if self._will_lower(probe) and not (source and source.via == "build"):
@@ -147,5 +147,5 @@ def _wheel(plan: Plan) -> Locked | None:
     return next((wheel for wheel in plan.wheels if wheel.name == PACKAGE), None)
 
 
-def _prepared(folder: Path) -> Prepared:
-    return Prepared.model_validate_json((folder / "prepared.json").read_bytes())
+def _prepared(folder: Path) -> Preparation:
+    return Preparation.model_validate_json((folder / "prepared.json").read_bytes())

@@ -222,6 +222,7 @@ class Job:
             # What was printed before a crash or a hang is evidence.
             "PYTHONUNBUFFERED": "1",
             **self.variables,
+            **self.environments[index].variables,
             **self.probe.steps[index].variables,
             "PYTHONDONTWRITEBYTECODE": "1",
         }

@@ -36,7 +36,7 @@ _WORKER_SIGNAL = re.compile(
 )
 
 
-class Outcome(Value):
+class StageOutcome(Value):
     index: Annotated[int, Field(ge=0)]
     code: int | None
     """Negative for a signal."""
@@ -68,7 +68,7 @@ class Usage(Value):
 def read_reply(reply: bytes, job: Job) -> Run | None:
     """None unless the supervisor got as far as answering."""
     try:
-        outcome = Outcome.model_validate_json(reply.rstrip().rpartition(b"\n")[2])
+        outcome = StageOutcome.model_validate_json(reply.rstrip().rpartition(b"\n")[2])
         step, is_check = job.stages[outcome.index]
     except (ValueError, IndexError):
         return None

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import accumulate
 
-from torchbisect.search.evidence import Evidence
+from torchbisect.search.counts import Counts
 from torchbisect.search.model import Line
 from torchbisect.search.rates import as_bad, as_good
 
@@ -38,8 +38,8 @@ def _negligible(chances: list[float], limit: float) -> int:
     return bisect_left(list(accumulate(chances)), limit)
 
 
-def weigh(line: Line, evidence: Evidence) -> Belief:
-    points = evidence.points
+def weigh(line: Line, counts: Counts) -> Belief:
+    points = counts.points
     known_failures, known_runs = line.known_rate
     bad_failures = known_failures + sum(point.failures for point in points)
     bad_passes = known_runs - known_failures + sum(point.passes for point in points)
@@ -54,7 +54,7 @@ def weigh(line: Line, evidence: Evidence) -> Belief:
     logs = [good.log_likelihood + bad.log_likelihood for good, bad in fits]
     top = max(logs)
     likelihoods = [math.exp(each - top) for each in logs]
-    edges = [evidence.first - 1, *(point.position for point in points), evidence.last + 1]
+    edges = [counts.first - 1, *(point.position for point in points), counts.last + 1]
     masses = map(line.axis.mass, edges, edges[1:])
     chances = _normalised([mass * each for mass, each in zip(masses, likelihoods, strict=True)])
     leader = chances.index(max(chances))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from torchbisect.search.belief import Belief
-from torchbisect.search.evidence import Evidence
+from torchbisect.search.counts import Counts
 
 POOR_VALUE = 1 / 16
 """A round waits for its slowest probe, so a worker idles rather than take one this much worse."""
@@ -27,12 +27,12 @@ def bits_per_run(belief: Belief, bad: float = 0.5) -> float:
     return max(entropy(fails) - noise, 0.0)
 
 
-def split_segment(evidence: Evidence, segment: int, workers: int) -> list[int]:
+def split_segment(counts: Counts, segment: int, workers: int) -> list[int]:
     """Untried points that divide one segment evenly, taking every result at its word."""
-    axis = evidence.axis
-    low, high = evidence.bounds(segment)
+    axis = counts.axis
+    low, high = counts.bounds(segment)
     whole = axis.mass(low, high)
-    openings = evidence.openings(segment)
+    openings = counts.openings(segment)
     values: dict[int, float] = {}
     for idle in range(workers, 0, -1):
         share = 1 / (idle + 1)
@@ -52,35 +52,33 @@ def split_segment(evidence: Evidence, segment: int, workers: int) -> list[int]:
     return [at for at, value in values.items() if value >= floor]
 
 
-def split_belief(evidence: Evidence, belief: Belief, workers: int) -> list[int]:
+def split_belief(counts: Counts, belief: Belief, workers: int) -> list[int]:
     """Points, new or already run, that divide the belief when any one result may mislead."""
     below = [0.0, *accumulate(belief.chances)]
-    ran = {point.position for point in evidence.points}
+    ran = {point.position for point in counts.points}
     picks: list[tuple[float, int]] = []
     for worker in range(1, workers + 1):
-        value, at = max(_options(evidence, belief, below, worker / (workers + 1)))
+        value, at = max(_options(counts, belief, below, worker / (workers + 1)))
         if at in ran or all(at != other for _, other in picks):
             picks.append((value, at))
     floor = max(picks)[0] * POOR_VALUE
     return [at for value, at in picks if value >= floor]
 
 
-def _options(
-    evidence: Evidence, belief: Belief, below: list[float], share: float
-) -> Iterator[tuple[float, int]]:
+def _options(counts: Counts, belief: Belief, below: list[float], share: float) -> Iterator[tuple[float, int]]:
     """(bits per cost, position) near `share` of the belief. Beyond a point that ran, nothing beats it."""
     # A pass says less than a failure, so the best probe is a little likelier to be good than bad.
     target = share * (1 - 0.25 * math.sqrt(max(1 - belief.bad_rate, 0.0)))
     segment = bisect_left(below, target, 1, len(below) - 1) - 1
-    axis = evidence.axis
-    low, high = evidence.bounds(segment)
+    axis = counts.axis
+    low, high = counts.bounds(segment)
     if segment > 0:
         yield bits_per_run(belief, _centred(below[segment], share)), low
-    if segment < len(evidence.points):
+    if segment < len(counts.points):
         yield bits_per_run(belief, _centred(below[segment + 1], share)), high
     inside = belief.chances[segment]
     middle = axis.split(low, high, (target - below[segment]) / inside)
-    for first, last, chance in evidence.openings(segment):
+    for first, last, chance in counts.openings(segment):
         for at in axis.around(middle, first, last):
             bad = _centred(below[segment] + inside * axis.mass(low, at) / axis.mass(low, high), share)
             value = bits_per_run(belief, bad)

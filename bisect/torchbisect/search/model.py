@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from torchbisect.search.axis import Axis
+from torchbisect.search.positions import Positions
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Line:
             object.__setattr__(self, name, tuple(values))
 
     @cached_property
-    def axis(self) -> Axis:
+    def axis(self) -> Positions:
         """Kept, because making it is the only work that grows with the size of the line."""
-        return Axis(self.size, self.change == "fixed", self.priors, self.costs)
+        return Positions(self.size, self.change == "fixed", self.priors, self.costs)
 
 
 @dataclass(frozen=True, slots=True)

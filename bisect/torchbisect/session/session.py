@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchbisect.core.errors import BadInput, Fault, NoRoom, Stopped, Unavailable
-from torchbisect.core.masking import hiding, mask, masked, secrets_set_by
+from torchbisect.core.masking import hiding, mask, masked
 from torchbisect.core.probe import Run
-from torchbisect.core.textfiles import read_text_file
 from torchbisect.core.values import Device
 from torchbisect.environments.uv import UNDATED
 from torchbisect.investigation import events
@@ -30,14 +29,15 @@ from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.investigation.tester import Host
 from torchbisect.options import Options, command_line, shell_line, with_environment
 from torchbisect.projects.bundle import gather
-from torchbisect.projects.locks import read_lock
+from torchbisect.projects.locks import lock_of
 from torchbisect.projects.snapshots import Snapshots
 from torchbisect.render.fold import Fold
 from torchbisect.render.notes import sentence
-from torchbisect.report import with_script
 from torchbisect.report.model import Report
 from torchbisect.session.services import Services
 from torchbisect.session.wiring import outside
+from torchbisect.spec import Spec, propose
+from torchbisect.spec.proposals import secrets_in
 from torchbisect.verdict import Download, Verdict
 
 Stages = Callable[[Request, Outside, Emit], None]
@@ -97,7 +97,7 @@ class Session:
 
     def conduct(
         self,
-        report: Report,
+        report: Report | Spec,
         stages: Stages,
         source: str,
         command: str = "",
@@ -106,17 +106,24 @@ class Session:
     ) -> Outcome:
         """`command` repeats it, and is by default `bisect run`."""
         options, control = self.options, self._control
-        if options.script:
-            report = with_script(report, read_text_file(options.script), self.services.profiles)
-        elif options.before or options.data or options.project:
-            report = report.but(repros=(*report.awaiting_files, *report.repros))
-        self.services.held.enter_context(hiding(secrets_set_by(each.variables for each in report.repros)))
+        own = options.script or (Path(source) if source.lower().endswith(".py") else None)
+        own = own if control.local else None
+        specs = propose(
+            report,
+            options,
+            self.services.profiles,
+            (own.parent if own else Path.cwd()) if control.local else None,
+        )
+        self.services.held.enter_context(hiding(secrets_in(specs)))
         facts = Verdict(status="inconclusive", command=command or command_line(["run", source], options))
-        fold = Fold(report, self.services.profiles, facts, shell=shell_line(source, options))
+        missing = report.missing if isinstance(report, Report) else ()
+        fold = Fold(
+            specs[0].leads, self.services.profiles, facts, shell=shell_line(source, options), missing=missing
+        )
         self._emit = emit = _folding_into(fold, control)
         try:
             self.services.histories.check_given()
-            stages(self._request(report, source, emit), through or self.outside, emit)
+            stages(self._request(specs, own, emit), through or self.outside, emit)
         except Rejected as rejected:
             raise BadInput(sentence(rejected.why)) from None
         except Inconclusive as ended:
@@ -142,25 +149,22 @@ class Session:
         runs = tuple(tested.run for tested in fold.probes)
         return Outcome(masked(fold.verdict()), tuple(entries), masked(runs))
 
-    def _request(self, report: Report, source: str, emit: Emit) -> Request:
-        options, services = self.options, self.services
-        locks = report.locks
-        if options.good_lock and options.bad_lock:
-            locks = read_lock(options.good_lock), read_lock(options.bad_lock)
-        own = options.script or (Path(source) if source.lower().endswith(".py") else None)
-        bundle, notes = gather(
-            options,
-            report.repros[0].script if report.repros else "",
-            own if self._control.local else None,
-            Path.cwd() if self._control.local else None,
-            self._control.files,
-            Snapshots(services.cache, services.held),
-            services.profiles,
+    def _request(self, specs: Sequence[Spec], own: Path | None, emit: Emit) -> Request:
+        """`own` is the user's file that holds the script."""
+        options, services, spec = self.options, self.services, specs[0]
+        locks = (
+            (lock_of(spec.good_lock), lock_of(spec.bad_lock))
+            if spec.good_lock and spec.bad_lock
+            else spec.leads.locks
         )
+        here, snapshots = (
+            Path.cwd() if self._control.local else None,
+            Snapshots(services.cache, services.held),
+        )
+        bundle, notes = gather(spec, options, own, here, self._control.files, snapshots, services.profiles)
         for each in notes:
             emit(each)
-        before = read_text_file(options.before) if options.before else None
-        return Request(report, options, bundle.files, before, bundle, locks)
+        return Request(specs, options, bundle, locks)
 
     def _warn(self, text: str) -> None:
         self._warnings.append(

@@ -3,17 +3,19 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from torchbisect.builder.grafts.sources import Sources
-from torchbisect.builder.grafts.symbols import Entered
+from torchbisect.builder.grafts.symbols import EnteredFunctions
 from torchbisect.cache.journal import Journal
 from torchbisect.catalog.release import Release
 from torchbisect.core.errors import BadInput
 from torchbisect.core.probe import Candidate, Source
 from torchbisect.core.values import Device, digest
+from torchbisect.environments.installed import python_of
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.providers.wheel import Provider
 from torchbisect.history import History, Placement
@@ -21,6 +23,7 @@ from torchbisect.history.changes import Proposal
 from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.tester import Host, JournalTester
+from torchbisect.profiles import Profiles
 from torchbisect.pycode.functions.code import Code
 from torchbisect.runners import Runner
 from torchbisect.runners.local import LocalRunner
@@ -32,8 +35,21 @@ class CachedEnvironments:
     services: Services
     deadline: float | None
 
+    @property
+    def profiles(self) -> Profiles:
+        return self.services.profiles
+
     def plan(self, candidate: Candidate) -> Plan:
         return self.services.planner.plan(candidate)
+
+    def installed(self, package: str, version: str) -> Candidate:
+        found = self.services.planner.installation(python := python_of(version), package)
+        if not found.folder:
+            raise BadInput(
+                f"{python} has no {package}: name another Python, as in installed=PATH, or another --package."
+            )
+        source = Source(package=package, version=found.versions.get(package, "unknown"))
+        return Candidate(python=found.python, sources=(source,), as_of=date.today(), installed=python)
 
     def is_cached(self, release: Release, python: str) -> bool:
         return self.services.store.is_cached(release, python)
@@ -70,7 +86,7 @@ class CachedEnvironments:
     def sources(self, package: str, commit: str) -> Sources:
         return self.services.store.grafting.sources(package, commit)
 
-    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> Entered:
+    def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> EnteredFunctions:
         return self.services.store.grafting.entered(package, self.plan(candidate), labels)
 
     def code(self, package: str, candidate: Candidate) -> Code:

@@ -14,7 +14,7 @@ from torchbisect.core.values import Value
 from torchbisect.investigation import pipeline
 from torchbisect.investigation.events import Emit, Entered, Event
 from torchbisect.investigation.pipeline import Outside
-from torchbisect.investigation.stages.hypotheses import HANG_TIMEOUT, TIMEOUT, Request
+from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.options import Options
 from torchbisect.render.text import one_line
 from torchbisect.report.model import Report
@@ -88,13 +88,10 @@ def _stages(lane: Lane, seconds: float, request: Request, outside: Outside, emit
         lane.stage = event.stage if isinstance(event, Entered) else lane.stage
         emit(event)
 
-    if not request.options.runs and not request.report.symptom.intermittent:
+    if not request.options.runs and not request.spec.flaky:
         request = replace(request, options=request.options.but(runs=TRIES))
-    usual = HANG_TIMEOUT if request.report.symptom.kind == "hang" else TIMEOUT
-    request = replace(
-        request, options=request.options.but(timeout=min(request.options.timeout or usual, seconds))
-    )
-    pipeline.find_fix(request, outside, watching)
+    specs = [each.but(timeout=seconds) if each.seconds > seconds else each for each in request.specs]
+    pipeline.find_fix(replace(request, specs=specs), outside, watching)
 
 
 def _state(verdict: Verdict) -> State:

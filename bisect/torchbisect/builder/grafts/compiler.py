@@ -14,7 +14,7 @@ from pathlib import Path
 from torchbisect.builder.grafts import linking, symbols
 from torchbisect.builder.grafts.sources import Sources, encoded
 from torchbisect.builder.grafts.wheel import libraries_of, module_of, reported_flags, shipped
-from torchbisect.builder.runners import KILLED, Job, LocalRunner, Runner
+from torchbisect.builder.runners import KILLED, BuildJob, BuildRunner, LocalBuildRunner
 from torchbisect.builder.toolchain import parallel_jobs
 from torchbisect.cache.cache import Cache, remove_tree
 from torchbisect.core.errors import Fault, Unavailable
@@ -35,7 +35,7 @@ _ERROR = re.compile(r"^.*(?:error:|undefined reference|multiple definition).*$",
 
 
 class Compiler:
-    def __init__(self, cache: Cache, runner: Runner) -> None:
+    def __init__(self, cache: Cache, runner: BuildRunner) -> None:
         self._cache, self._runner = cache, runner
 
     def settings(self, profile: GraftProfile) -> str:
@@ -112,7 +112,8 @@ class Compiler:
             "graft-flags", (wheel.name, digest(profile)), lambda: json.dumps(reported_flags(wheel, profile))
         )
         local = (
-            isinstance(self._runner, LocalRunner) and Path(sysconfig.get_path("include"), "Python.h").exists()
+            isinstance(self._runner, LocalBuildRunner)
+            and Path(sysconfig.get_path("include"), "Python.h").exists()
         )
         with held_interpreter(self._cache, python, host_will_do=local) as prefix:
             folders = [*profile.include, *(wheel / each for each in profile.include.values() if each)]
@@ -162,7 +163,9 @@ class Compiler:
         try:
             self._runner.settle(scratch)
             variables = {"PATH": _PATH, "LC_ALL": "C", "TMPDIR": str(work)}
-            status = self._runner.run(Job(scratch, script, work, variables, tuple(readable), (work,), log))
+            status = self._runner.run(
+                BuildJob(scratch, script, work, variables, tuple(readable), (work,), log)
+            )
             said = log.read_text(errors="replace")
             if status == KILLED or re.search("Killed signal|No space left|out of memory", said):
                 raise Fault("The compiler ran out of memory or disk while it compiled a graft.")

@@ -24,7 +24,7 @@ _GOES_ON = re.compile(r"[^\n]*\n\s*?^[ \t]+\S", re.MULTILINE)
 WORD = re.compile(r"[A-Za-z_]\w*")
 
 
-class Definition(NamedTuple):
+class NativeDefinition(NamedTuple):
     name: str
     """For what a macro defines, as in `KERNEL(add, out) {`, its arguments joined by `_`."""
     code: str
@@ -36,7 +36,7 @@ def includes(text: str) -> list[str]:
     return _INCLUDE.findall(text)
 
 
-def definitions(text: str) -> Iterator[Definition]:
+def definitions(text: str) -> Iterator[NativeDefinition]:
     code = _COMMENT_OR_STRING.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     start, depth, line = 0, 0, 1
     for token in _STRUCTURE.finditer(code):
@@ -51,7 +51,7 @@ def definitions(text: str) -> Iterator[Definition]:
         piece, start = code[start : token.end()], token.end()
         line += piece.count("\n")
         if name := _name(token[0] if mark == "#" else piece):
-            yield Definition(name, piece, line)
+            yield NativeDefinition(name, piece, line)
 
 
 def fingerprints(text: str) -> set[tuple[str, int]]:

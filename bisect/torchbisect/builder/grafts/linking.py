@@ -14,7 +14,7 @@ from torchbisect.builder.grafts.symbols import (
     LOCAL,
     THREAD_LOCAL,
     WEAK,
-    Symbol,
+    TableSymbol,
     opened,
     symbols,
 )
@@ -64,7 +64,7 @@ def wiring(objects: Mapping[Path, bool], libraries: Sequence[Path]) -> Wiring:
     }
     pointers = {each.name for each, kernel in own if kernel and _is_pointer(each)}
     available: set[bytes] = set()
-    hidden: dict[bytes, tuple[Symbol, Distance]] = {}
+    hidden: dict[bytes, tuple[TableSymbol, Distance]] = {}
     wanted = used | functions | pointers
     for library in libraries:
         anchor = None
@@ -114,13 +114,13 @@ def bind(graft: Path, wired: Wiring) -> None:
     graft.write_bytes(image)
 
 
-def _is_known(symbol: Symbol, known: frozenset[bytes], wired: Wiring) -> bool:
+def _is_known(symbol: TableSymbol, known: frozenset[bytes], wired: Wiring) -> bool:
     tables = (wired.imports, wired.functions, wired.pointers)
     is_anchor = any(symbol.name == anchor for table in tables for anchor, _ in table.values())
     return symbol.name in known or symbol.name.startswith(_FROM_PYTHON) or is_anchor
 
 
-def _is_pointer(symbol: Symbol) -> bool:
+def _is_pointer(symbol: TableSymbol) -> bool:
     return (
         symbol.defined
         and symbol.binding == GLOBAL
@@ -129,6 +129,6 @@ def _is_pointer(symbol: Symbol) -> bool:
     )
 
 
-def _has_room(function: Symbol) -> bool:
+def _has_room(function: TableSymbol) -> bool:
     """An optimiser that aligns this function has padded it up to the next."""
     return function.size >= JUMP_BYTES or not function.address % ALIGNMENT

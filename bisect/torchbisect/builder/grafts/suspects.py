@@ -10,10 +10,10 @@ from sys import intern
 
 from torchbisect.builder.grafts.definitions import WORD, definitions, fingerprints
 from torchbisect.builder.grafts.sources import Sources, read_blobs
-from torchbisect.builder.grafts.symbols import Entered, Function
+from torchbisect.builder.grafts.symbols import EnteredFunctions, NativeFunction
 from torchbisect.core.probe import Unit
 from torchbisect.history import Entry
-from torchbisect.history.repository import Change, Repository
+from torchbisect.history.repository import FileChange, Repository
 from torchbisect.profiles.graft import GraftProfile
 
 # An inlined function leaves no trace, so what an entered one mentions may have run too, this many steps on.
@@ -21,9 +21,9 @@ DEPTH = 3
 MENTIONED = 0.4
 CALLED_BY_NAME = 4
 MOST_UNITS = 4
-Place = tuple[str, str]
+DefinitionPlace = tuple[str, str]
 """A file's path, and the name of a definition in it."""
-Reach = dict[Place, dict[Unit, float]]
+Reach = dict[DefinitionPlace, dict[Unit, float]]
 """For each definition that may have run, the sources that it was compiled into, and how likely that is."""
 
 
@@ -32,14 +32,16 @@ class Suspect:
     entry: Entry
     units: tuple[Unit, ...]
     """The sources to recompile, the likeliest first."""
-    changes: tuple[Change, ...]
+    changes: tuple[FileChange, ...]
     """Its changes to those sources and their headers."""
-    places: frozenset[Place]
+    places: frozenset[DefinitionPlace]
     """The definitions that it changes and that may have run."""
     score: float
 
 
-def reach(entered: Entered, sources: Sources, profile: GraftProfile, operators: Collection[str]) -> Reach:
+def reach(
+    entered: EnteredFunctions, sources: Sources, profile: GraftProfile, operators: Collection[str]
+) -> Reach:
     """`operators` are the native functions that Python called, which are the likeliest to be at fault."""
     outlines: dict[str, dict[str, set[str]]] = {}
 
@@ -49,7 +51,7 @@ def reach(entered: Entered, sources: Sources, profile: GraftProfile, operators: 
             for each in definitions(text):
                 outlines[path][each.name].update(map(intern, WORD.findall(each.code)))
 
-    by_file: dict[str, list[Function]] = defaultdict(list)
+    by_file: dict[str, list[NativeFunction]] = defaultdict(list)
     for function in entered.functions:
         for file in function.files:
             by_file[file].append(function)
@@ -110,22 +112,24 @@ def suspects(
 
 
 def within(
-    changes: Iterable[Change], units: Iterable[Unit], sources: Sequence[Sources]
-) -> tuple[Change, ...]:
+    changes: Iterable[FileChange], units: Iterable[Unit], sources: Sequence[Sources]
+) -> tuple[FileChange, ...]:
     """The changes to these sources and to what they include, in either wheel."""
     paths = [unit.path for unit in units]
     needed = {path for each in sources for path in each.included(paths)}
     return tuple(change for change in changes if change.path in needed)
 
 
-def changed_places(steps: Mapping[str, Sequence[Change]], repository: Repository) -> dict[str, set[Place]]:
+def changed_places(
+    steps: Mapping[str, Sequence[FileChange]], repository: Repository
+) -> dict[str, set[DefinitionPlace]]:
     """The definitions that each commit changes. A file's versions are read together, and each only once."""
     by_path = defaultdict(list)
     for commit, changes in steps.items():
         for change in changes:
             by_path[change.path].append((commit, change))
     repository.prefetch_if_possible(change for changes in steps.values() for change in changes)
-    found: dict[str, set[Place]] = {commit: set() for commit in steps}
+    found: dict[str, set[DefinitionPlace]] = {commit: set() for commit in steps}
     for path, history in by_path.items():
         texts = read_blobs(repository, (blob for _, each in history for blob in (each.old, each.new)))
         versions = defaultdict(set, {blob: fingerprints(text) for blob, text in texts.items()})
@@ -152,15 +156,15 @@ def _units(files: Collection[str], sources: Sources, profile: GraftProfile) -> d
 
 
 def _mentioned(
-    seeds: Mapping[Place, float], outlines: Mapping[str, Mapping[str, set[str]]]
-) -> dict[Place, float]:
+    seeds: Mapping[DefinitionPlace, float], outlines: Mapping[str, Mapping[str, set[str]]]
+) -> dict[DefinitionPlace, float]:
     homes = defaultdict(list)
     for path, outline in outlines.items():
         for name in outline:
             homes[name].append(path)
     found, last = dict(seeds), dict(seeds)
     for _ in range(DEPTH):
-        step: dict[Place, float] = {}
+        step: dict[DefinitionPlace, float] = {}
         for (path, name), weight in sorted(last.items(), key=lambda each: each[1]):
             for word in outlines[path][name] & homes.keys():
                 step |= {(home, word): weight * MENTIONED for home in homes[word]}

@@ -25,7 +25,7 @@ _OUTERMOST = re.compile(r"_ZZ*(?:N[rVKRO]*)?")
 _COMPONENT = re.compile(r"L?(\d+)")
 
 
-class Symbol(NamedTuple):
+class TableSymbol(NamedTuple):
     number: int
     name: bytes
     kind: int
@@ -38,7 +38,7 @@ class Symbol(NamedTuple):
     """The source's name without its folder. The table has it only for what is private to that source."""
 
 
-class Function(NamedTuple):
+class NativeFunction(NamedTuple):
     """A function that a run entered."""
 
     names: frozenset[str]
@@ -48,13 +48,13 @@ class Function(NamedTuple):
     private: bool
 
 
-class Entered(NamedTuple):
-    functions: frozenset[Function] = frozenset()
+class EnteredFunctions(NamedTuple):
+    functions: frozenset[NativeFunction] = frozenset()
     unplaced: frozenset[str] = frozenset()
     """Sources with no private function, which any public one may come from."""
 
 
-def symbols(path: Path, table: str = ".symtab") -> Iterator[Symbol]:
+def symbols(path: Path, table: str = ".symtab") -> Iterator[TableSymbol]:
     """pyelftools would take a minute over a million symbols, so they are unpacked in bulk."""
     with opened(path) as (elf, image):
         if not (section := elf.get_section_by_name(table)):
@@ -69,7 +69,7 @@ def symbols(path: Path, table: str = ".symtab") -> Iterator[Symbol]:
             if info == FILE:
                 file = name.decode(errors="replace").rpartition("/")[2]
             private = file if info >> 4 == LOCAL and not hidden & 3 else ""
-            yield Symbol(number, name, info & 15, info >> 4, bool(where), address, size, private)
+            yield TableSymbol(number, name, info & 15, info >> 4, bool(where), address, size, private)
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def opened(path: Path) -> Iterator[tuple[ELFFile, mmap.mmap]]:
         raise Unavailable(f"{path.name} is not a well-formed library.") from None
 
 
-def is_watched(symbol: Symbol) -> bool:
+def is_watched(symbol: TableSymbol) -> bool:
     """Only C++ functions: hand-written assembly may keep data where its symbols point."""
     return symbol.kind == FUNCTION and symbol.defined and symbol.name.startswith(b"_Z")
 
@@ -91,7 +91,7 @@ def watch_table(labels: dict[int, int]) -> bytes:
     return array("Q", (part for address in sorted(labels) for part in (address, labels[address]))).tobytes()
 
 
-def entered(path: Path, numbers: Collection[int]) -> Entered:
+def entered(path: Path, numbers: Collection[int]) -> EnteredFunctions:
     """The functions with these numbers in the table. A linker keeps each source's code together."""
     files: dict[str, int] = {}
     places, wanted = array("Q"), []
@@ -112,8 +112,10 @@ def entered(path: Path, numbers: Collection[int]) -> Entered:
             if symbol.file
             else {names[each & mask] for each in ordered[max(at - 1, 0) : at + 1]}
         )
-        found.add(Function(_names(symbol.name.decode(errors="replace")), frozenset(near), bool(symbol.file)))
-    return Entered(frozenset(found), frozenset(names) - {names[each & mask] for each in places})
+        found.add(
+            NativeFunction(_names(symbol.name.decode(errors="replace")), frozenset(near), bool(symbol.file))
+        )
+    return EnteredFunctions(frozenset(found), frozenset(names) - {names[each & mask] for each in places})
 
 
 def _names(mangled: str) -> frozenset[str]:

@@ -64,7 +64,7 @@ class Grafting(Provider):
             self._sources[commit] = Sources(repository, self._profile(package), commit)
         return self._sources[commit]
 
-    def entered(self, package: str, plan: Plan, labels: Iterable[int]) -> symbols.Entered:
+    def entered(self, package: str, plan: Plan, labels: Iterable[int]) -> symbols.EnteredFunctions:
         """The functions behind the `Trace.native` of a graft with no units."""
         numbers = defaultdict(set)
         for label in labels:
@@ -72,7 +72,7 @@ class Grafting(Provider):
         with self._wheel(package, plan) as wheel:
             libraries = libraries_of(wheel, self._profile(package))
             found = [symbols.entered(each, numbers[at]) for at, each in enumerate(libraries) if at in numbers]
-        return symbols.Entered(
+        return symbols.EnteredFunctions(
             frozenset(function for each in found for function in each.functions),
             frozenset(file for each in found for file in each.unplaced),
         )

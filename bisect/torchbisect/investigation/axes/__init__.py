@@ -9,8 +9,8 @@ from statistics import fmean, median
 from torchbisect.core.values import Result
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.points import Direction, Edge, Point
-from torchbisect.investigation.runs import Evidence
-from torchbisect.judge.measured import Measures
+from torchbisect.investigation.runs import Runs
+from torchbisect.judge.checks.measures import Measures
 from torchbisect.judge.statistics import chance_of_gap
 from torchbisect.search import Ask, Boundary, Line, NoBoundary, Observation, advise
 
@@ -38,31 +38,31 @@ class Axis:
     """A narrower search follows. While the failure looks steady, one run of each side will do until then."""
 
 
-def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None = None) -> Edge | NoBoundary:
+def bisect(axis: Axis, runs: Runs, on_step: Callable[[Ask], None] | None = None) -> Edge | NoBoundary:
     """Where along the axis the failure begins or ends. `on_step` sees each step before it runs."""
     # A replay takes the steps of the first time for as long as it can, and so ends where that did.
-    points, tried, is_replay = axis.points, evidence.recall(axis.points, from_journal=False), True
+    points, tried, is_replay = axis.points, runs.recall(axis.points, from_journal=False), True
     line = Line(
         size=len(points),
         change=axis.change,
         priors=axis.priors,
         costs=axis.costs,
         trust_ends=axis.trust_ends,
-        known_rate=evidence.failure_rate(apart_from=[points[index] for index in tried]),
-        min_runs=evidence.min_runs or (MEASURED_RUNS if isinstance(evidence.signature, Measures) else 2),
+        known_rate=runs.failure_rate(apart_from=[points[index] for index in tried]),
+        min_runs=runs.min_runs or (MEASURED_RUNS if isinstance(runs.signature, Measures) else 2),
     )
     while True:
         observations = [
             Observation(index, each.result)
             for index in tried
-            for each in evidence.judgements(points[index])
-            if each.result == "skip" or (each.result != "again" and evidence.state(points[index]) != "skip")
+            for each in runs.judgements(points[index])
+            if each.result == "skip" or (each.result != "again" and runs.state(points[index]) != "skip")
         ]
-        advice = advise(line, observations, evidence.workers)
+        advice = advise(line, observations, runs.workers)
         if isinstance(advice, Ask) and not advice.confirming and axis.priors and len(points) <= FEW_RANKED:
             advice = advise(line, observations)
         if isinstance(advice, NoBoundary):
-            if advice.why == "untestable" and evidence.retry([points[0], points[-1]]):
+            if advice.why == "untestable" and runs.retry([points[0], points[-1]]):
                 continue
             return advice
         if isinstance(advice, Boundary):
@@ -70,29 +70,29 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
                 axis.change, points[advice.before], points[advice.after], advice.after - advice.before - 1
             )
             between = [points[at] for at in tried if advice.before < at < advice.after]
-            if len(between) <= MOST_RETRIED and evidence.retry(between):
+            if len(between) <= MOST_RETRIED and runs.retry(between):
                 continue
             # Results from other hardware may steer the search, but the answer has to hold on this one.
-            if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(evidence, end)]:
-                evidence.observe(elsewhere, here=True)
+            if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(runs, end)]:
+                runs.observe(elsewhere, here=True)
                 continue
-            return edge if _is_a_step(evidence, edge) else NoBoundary("noisy")
+            return edge if _is_a_step(runs, edge) else NoBoundary("noisy")
         if (
             axis.is_provisional
             and advice.confirming
-            and evidence.looks_steady
-            and (seen := _seen(axis, tried, evidence))
+            and runs.looks_steady
+            and (seen := _seen(axis, tried, runs))
         ):
             return seen
         asked = [points[index] for index in advice.indices]
-        if is_replay and not all(map(evidence.is_journalled, asked)):
-            tried, is_replay = [at for at in evidence.recall(points) if at not in tried] + tried, False
+        if is_replay and not all(map(runs.is_journalled, asked)):
+            tried, is_replay = [at for at in runs.recall(points) if at not in tried] + tried, False
             continue
         if on_step:
             on_step(advice)
-        evidence.announce(asked, advice.steps_left)
+        runs.announce(asked, advice.steps_left)
         downloads = any(point.release for point in asked)
-        evidence.observe(
+        runs.observe(
             asked, [points[at] for at in _next_points(line, observations, advice)] if downloads else ()
         )
         # The search alternates sides by the last observation, so the newest goes last.
@@ -101,58 +101,58 @@ def bisect(axis: Axis, evidence: Evidence, on_step: Callable[[Ask], None] | None
         )
 
 
-def confirm(before: Point, after: Point, change: Direction, evidence: Evidence) -> Edge | None:
-    edge = bisect(Axis([before, after], change), evidence)
+def confirm(before: Point, after: Point, change: Direction, runs: Runs) -> Edge | None:
+    edge = bisect(Axis([before, after], change), runs)
     return edge if isinstance(edge, Edge) else None
 
 
-def edge_notes(edge: Edge, evidence: Evidence) -> list[Note]:
+def edge_notes(edge: Edge, runs: Runs) -> list[Note]:
     """What the two sides showed, where "passes" and "fails" do not say it all."""
     notes = []
     for side in (edge.before, edge.after):
-        if (failure := evidence.failure(side)) and failure.judgement.reason:
+        if (failure := runs.failure(side)) and failure.judgement.reason:
             notes.append(note("other-numbers", name=side.name, message=failure.judgement.reason))
-    if isinstance(measures := evidence.signature, Measures):
+    if isinstance(measures := runs.signature, Measures):
         sides = []
         for side in (edge.before, edge.after):
-            found = (measures.amount(each.run) for each in evidence.samples(evidence.chosen(side)))
+            found = (measures.amount(each.run) for each in runs.samples(runs.chosen(side)))
             amounts = [amount for amount in found if amount is not None]
             sides.append(
                 note("median", amount=measures.show(median(amounts)), name=side.name, runs=len(amounts))
             )
-        chance = chance_of_gap(*(readings(evidence, measures, side) for side in (edge.bad, edge.good)))
+        chance = chance_of_gap(*(readings(runs, measures, side) for side in (edge.bad, edge.good)))
         notes.append(note("measured-step", before=sides[0], after=sides[1], chance=max(chance, 1e-9)))
     return notes
 
 
-def readings(evidence: Evidence, measures: Measures, point: Point) -> list[float]:
-    found = (measures.reading(each.run) for each in evidence.samples(evidence.chosen(point)))
+def readings(runs: Runs, measures: Measures, point: Point) -> list[float]:
+    found = (measures.reading(each.run) for each in runs.samples(runs.chosen(point)))
     return [reading for reading in found if reading is not None]
 
 
-def _seen(axis: Axis, tried: Sequence[int], evidence: Evidence) -> Edge | None:
+def _seen(axis: Axis, tried: Sequence[int], runs: Runs) -> Edge | None:
     """The one place where the results so far change, if both its sides ran on this machine."""
-    states = {at: state for at in sorted(tried) if (state := evidence.state(axis.points[at])) != "skip"}
+    states = {at: state for at in sorted(tried) if (state := runs.state(axis.points[at])) != "skip"}
     changes = [(one, other) for one, other in pairwise(states) if states[one] != states[other]]
     if len(changes) != 1:
         return None
     ((before, after),) = changes
     edge = Edge(axis.change, axis.points[before], axis.points[after], after - before - 1)
     is_sound = (states[before], states[after]) == edge.states and not any(
-        map(evidence.is_unfinished, axis.points[before + 1 : after][:MOST_RETRIED])
+        map(runs.is_unfinished, axis.points[before + 1 : after][:MOST_RETRIED])
     )
-    return edge if is_sound and _ran_here(evidence, edge.before) and _ran_here(evidence, edge.after) else None
+    return edge if is_sound and _ran_here(runs, edge.before) and _ran_here(runs, edge.after) else None
 
 
-def _ran_here(evidence: Evidence, point: Point) -> bool:
-    return any(each.tested.ran_here for each in evidence.samples(evidence.chosen(point)))
+def _ran_here(runs: Runs, point: Point) -> bool:
+    return any(each.tested.ran_here for each in runs.samples(runs.chosen(point)))
 
 
-def _is_a_step(evidence: Evidence, edge: Edge) -> bool:
+def _is_a_step(runs: Runs, edge: Edge) -> bool:
     """A slow drift in a measurement crosses the halfway mark somewhere too, and that place is not to blame."""
-    if not isinstance(measures := evidence.signature, Measures):
+    if not isinstance(measures := runs.signature, Measures):
         return True
-    bad, good = (readings(evidence, measures, point) for point in (edge.bad, edge.good))
+    bad, good = (readings(runs, measures, point) for point in (edge.bad, edge.good))
     if min(len(bad), len(good)) < 2:
         return False
     step = fmean(bad) - fmean(good)

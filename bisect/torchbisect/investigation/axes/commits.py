@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
 
 from torchbisect.core.probe import Candidate, Symbol
 from torchbisect.core.values import Result
@@ -12,13 +11,11 @@ from torchbisect.history.histories import last_on_main
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.candidates import forcing
 from torchbisect.investigation.environments import Environments
-from torchbisect.investigation.events import Method
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, states_of
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.pycode.functions.code import Code
 from torchbisect.pycode.functions.compare import differing
 from torchbisect.search import priors_from_scores
-from torchbisect.verdict import CodeChange
 
 WIDENINGS = (40, 400)
 # With no more commits than this, even those that show no sign of guilt are worth listing.
@@ -27,8 +24,6 @@ FEW = 10
 
 @dataclass(frozen=True)
 class CommitRange:
-    method: ClassVar[Method] = "overlay"
-    """What `overlay` does."""
     package: str
     change: Direction
     history: History
@@ -90,6 +85,10 @@ class CommitRange:
         outside = self.outside | {each.hash for each in side if merge.hash in self.outside}
         whole = [*self.whole[:at], *side, *self.whole[at + 1 :]]
         return replace(self, old=fork, entries=side, whole=whole, outside=outside)
+
+    def sets_wheels_apart(self, entry: Entry) -> bool:
+        """Whether the wheels' own files show that the commit lies between them."""
+        return False
 
     def may_matter(self, entry: Entry) -> bool:
         return entry.native or entry.pin or (entry.python and not self.native_only)
@@ -164,35 +163,22 @@ class CommitRange:
         return Point(self.package, wheel.version(self.package), choices)
 
 
-@dataclass(frozen=True)
-class Flip:
-    """What a method claims: the result differs between the edge's sides, and only `commit` sets them apart."""
-
-    commit: str
-    method: Method
-    edge: Edge
-    changes: tuple[CodeChange, ...] = ()
-    """The lines that were swapped, where they are only a part of the commit."""
-
-
-def flip_in_one_environment(
-    before: Point, after: Point, change: Direction, evidence: Evidence
-) -> Edge | None:
+def flip_in_one_environment(before: Point, after: Point, change: Direction, runs: Runs) -> Edge | None:
     """Two commits may have run with dependencies of different days, which could be the real difference."""
-    if any(evidence.settle(end) == "skip" for end in (before, after)):
+    if any(runs.settle(end) == "skip" for end in (before, after)):
         return None
-    for as_of in dict.fromkeys(evidence.chosen(end).as_of for end in (after, before)):
+    for as_of in dict.fromkeys(runs.chosen(end).as_of for end in (after, before)):
         first, second = (end.only(end.choices[0].but(as_of=as_of)) for end in (before, after))
-        if edge := confirm(first, second, change, evidence):
+        if edge := confirm(first, second, change, runs):
             return edge
     return None
 
 
-def commit_ranges(edge: Edge, evidence: Evidence) -> Iterator[CommitRange]:
+def commit_ranges(edge: Edge, runs: Runs, environments: Environments) -> Iterator[CommitRange]:
     """The likeliest range first, then wider ones: a wheel's place is a guess, and branches get cherry-picks."""
-    package, environments = edge.package, evidence.environments
+    package = edge.package
     history = environments.history(package)
-    older, newer = (evidence.chosen(point).changing(package) for point in (edge.before, edge.after))
+    older, newer = (runs.chosen(point).changing(package) for point in (edge.before, edge.after))
     old, new = (_place(*each, environments) for each in ((edge.before, older), (edge.after, newer)))
     if not old or not new:
         return

@@ -4,12 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import ClassVar
 
 from torchbisect.core.probe import Candidate, Symbol
 from torchbisect.history import Entry
 from torchbisect.investigation.axes.commits import CommitRange
-from torchbisect.investigation.events import Method
 from torchbisect.investigation.points import Point
 from torchbisect.pycode.functions import compare
 
@@ -21,7 +19,6 @@ SUSPECTS_READ = 40
 class FunctionRange(CommitRange):
     """Only the entries that change one of the functions have a flag set."""
 
-    method: ClassVar[Method] = "function"
     plain: CommitRange = field(repr=False)
     swapped: tuple[Symbol, ...]
     brought: tuple[Symbol, ...]

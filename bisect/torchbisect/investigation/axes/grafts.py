@@ -1,4 +1,4 @@
-"""Commits without a build: only their changes to the C++ files that the failure runs, grafted onto a wheel."""
+"""The C++ files that a failure runs, recompiled with and without a commit's changes and grafted onto a wheel."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,17 +20,15 @@ from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Edit, Graft, Source, Unit
 from torchbisect.core.values import Result
 from torchbisect.history import Entry
-from torchbisect.history.repository import ABSENT, Change
+from torchbisect.history.repository import ABSENT, FileChange
 from torchbisect.investigation.axes import confirm
-from torchbisect.investigation.axes.commits import CommitRange, Flip
-from torchbisect.investigation.events import Doing, Note, note
-from torchbisect.investigation.points import Point, fixed_point
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.axes.commits import CommitRange
+from torchbisect.investigation.events import Doing, Emit, Note, note
+from torchbisect.investigation.points import Edge, Point, fixed_point
+from torchbisect.investigation.runs import Runs
 from torchbisect.verdict import CodeChange
 
 OLDER, NEWER = 0, 1
-TRIED_ALONE_FIRST = 2
-MOST_GRAFTS = 40
 MOST_SURROUNDING = 2
 _SOURCES, _GPU_SOURCES = (".c", ".cc", ".cpp", ".cxx"), (".cu", ".cuh", ".hip", ".mm", ".metal")
 Way = Literal["hunks", "forced", "versions"]
@@ -38,29 +36,27 @@ Way = Literal["hunks", "forced", "versions"]
 WAYS: tuple[Way, ...] = ("hunks", "forced", "versions")
 
 
-@dataclass(frozen=True, kw_only=True)
-class GraftFlip(Flip):
-    grafts: "Grafts"
+@dataclass(frozen=True)
+class Grafted:
+    """Two grafts onto one wheel, without a suspect's change and with it, whose results differ."""
+
+    edge: Edge
     suspect: Suspect
     side: int
     way: Way
+    changes: tuple[CodeChange, ...]
 
     @property
-    def is_controlled(self) -> bool:
-        """Whether both sides are grafts of the same files, and those behave as the wheel does when unchanged."""
-        one, other = (each.choices[0].source(each.package) for each in (self.edge.before, self.edge.after))
-        if not (one and one.graft and other and other.graft) or one.graft.units != other.graft.units:
-            return False
-        return all(
-            self.grafts.control_holds(self.side, each) for each in (one.graft, other.graft) if each.edits
-        )
+    def commit(self) -> str:
+        return self.suspect.entry.hash
 
 
 class Grafts:
     """The grafts onto a range's two wheels. A side is `OLDER` or `NEWER`."""
 
-    def __init__(self, commits: CommitRange, evidence: Evidence) -> None:
-        self.commits, self.evidence, self._repository = commits, evidence, commits.history.repository
+    def __init__(self, commits: CommitRange, runs: Runs, emit: Emit) -> None:
+        self._emit, self._profile = emit, commits.environments.profiles[commits.package]
+        self.commits, self.runs, self._repository = commits, runs, commits.history.repository
         self._sources = []
         for wheel, end in zip(commits.wheels, (commits.old, commits.commits[-1]), strict=True):
             place = commits.environments.place(commits.package, wheel)
@@ -75,14 +71,14 @@ class Grafts:
 
     def suspects(self) -> list[Suspect]:
         """The commits that change what either wheel runs, likeliest first. `Unavailable` if that is unknown."""
-        commits, profile = self.commits, self.evidence.profiles[self.commits.package].graft
+        commits, profile = self.commits, self._profile.graft
         assert profile
         for side, sources in enumerate(self._sources):
             watched = self._point(side, Graft(base=sources.commit))
             if why := commits.environments.refusal(watched.choices[0]):
                 raise Unavailable(why)
-            run = self.evidence.traced(watched).run
-            if not run.trace or not self.evidence.trace(watched):
+            run = self.runs.traced(watched).run
+            if not run.trace or not self.runs.trace(watched):
                 raise Unavailable(run.detail)
             entered = commits.environments.entered(commits.package, watched.choices[0], run.trace.native)
             for place, units in reach(entered, sources, profile, run.trace.operators).items():
@@ -97,7 +93,7 @@ class Grafts:
 
     def whole(self, entry: Entry) -> tuple[Suspect | None, list[str]]:
         """All of the entry's C++ changes that can reach a run, and the paths of which that cannot be told."""
-        profile, ranked = self.evidence.profiles[self.commits.package], self.suspects()
+        profile, ranked = self._profile, self.suspects()
         ((_, changes),) = self._repository.changes([(entry.hash, entry.parent)])
         ran = sorted(self._ran[OLDER] | self._ran[NEWER], key=lambda unit: (unit.path, unit.variant))
         included = {path for each in self._sources for path in each.included([unit.path for unit in ran])}
@@ -110,7 +106,7 @@ class Grafts:
 
         def is_idle(path: str) -> bool:
             if path.endswith(_GPU_SOURCES):
-                return not self.evidence.claim.on_gpu
+                return self.runs.experiment.device == "cpu"
             assert profile.graft
             is_watched = is_among(path, profile.graft.sources) and not is_among(
                 path, profile.graft.out_of_reach
@@ -130,7 +126,7 @@ class Grafts:
 
     def flip(
         self, side: int, suspect: Suspect, *, every_way: bool = False
-    ) -> GraftFlip | Literal[False] | None:
+    ) -> Grafted | Literal[False] | None:
         """False if the commit makes no difference on this wheel, and None if that cannot be told."""
         commit, states, answer = suspect.entry.hash, self.commits.states, False
         # The other ways would also flip for a commit that both wheels have, or neither.
@@ -142,25 +138,23 @@ class Grafts:
             near = self.state(side, grafts[side], states[side]) if far == states[1 - side] else far
             if (far, near) == (states[1 - side], states[side]):
                 points = [self._point(side, each) for each in grafts]
-                if edge := confirm(points[0], points[1], self.commits.change, self.evidence):
+                if edge := confirm(points[0], points[1], self.commits.change, self.runs):
                     changes = self._changes(suspect, grafts)
-                    return GraftFlip(
-                        commit, "graft", edge, changes, grafts=self, suspect=suspect, side=side, way=way
-                    )
+                    return Grafted(edge, suspect, side, way, changes)
             if near != "skip" and not every_way:
                 return False
             answer = answer or near != "skip"
         return False if answer else None
 
-    def flips_in_surrounding_code(self, flip: GraftFlip) -> bool | None:
+    def flips_in_surrounding_code(self, flip: Grafted) -> bool | None:
         """Whether it also flips with the executed code that its parent has as neither wheel does. None if untestable."""
         older, newer = (each.blobs for each in self._sources)
         paths = sorted({unit.path for unit in self._ran[flip.side]} & older.keys() & newer.keys())
         then = self._repository.files(flip.suspect.entry.parent or flip.commit, paths)
-        steps: dict[str, list[Change]] = {"wheels": [], "parent": []}
+        steps: dict[str, list[FileChange]] = {"wheels": [], "parent": []}
         for path in (each for each in then if then[each].blob not in (older[each], newer[each])):
-            steps["wheels"].append(Change(path, older[path], newer[path], ""))
-            steps["parent"].append(Change(path, older[path], then[path].blob, ""))
+            steps["wheels"].append(FileChange(path, older[path], newer[path], ""))
+            steps["parent"].append(FileChange(path, older[path], then[path].blob, ""))
         changed = changed_places(steps, self._repository)
         passing = (changed["parent"] - changed["wheels"]) & self._reached.keys()
         ranked = sorted(passing, key=lambda place: -max(self._reached[place].values()))
@@ -195,9 +189,9 @@ class Grafts:
         if graft not in self.tried:
             names = [unit.path.rpartition("/")[2] for unit in graft.units]
             wheel = self.commits.wheels[side].version(self.commits.package)
-            self.evidence.emit(Doing(note("grafting", files=names, name=f"{self.commits.package} {wheel}")))
+            self._emit(Doing(note("grafting", files=names, name=f"{self.commits.package} {wheel}")))
             self.tried.add(graft)
-        state = self.evidence.check(point := self._point(side, graft), hoped)
+        state = self.runs.check(point := self._point(side, graft), hoped)
         if state == self.commits.states[side] and (not graft.commit or self.is_seen_to_run(point)):
             return state
         return state if self.control_holds(side, graft) else "skip"
@@ -206,9 +200,9 @@ class Grafts:
         """Whether the same files, unchanged, behave as the wheel does and are seen to run."""
         control = self._point(side, graft.but(edits=(), commit=None))
         facts = {"files": [unit.path for unit in graft.units], "version": control.label}
-        state = self.evidence.check(control, self.commits.states[side])
+        state = self.runs.check(control, self.commits.states[side])
         if state == "skip":
-            why = self.evidence.why_skipped(control).reason
+            why = self.runs.why_skipped(control).reason
             self.faults[side, graft.units] = note("control-untestable", why=why, **facts)
         elif state != self.commits.states[side]:
             self.faults[side, graft.units] = note("control-differs", **facts)
@@ -217,14 +211,14 @@ class Grafts:
         return (side, graft.units) not in self.faults
 
     def is_seen_to_run(self, point: Point) -> bool:
-        trace = self.evidence.traced(point).run.trace
+        trace = self.runs.traced(point).run.trace
         return bool(trace and trace.native)
 
     def later_states(
-        self, flip: GraftFlip, span: CommitRange, following: Sequence[Entry]
+        self, flip: Grafted, span: CommitRange, following: Sequence[Entry]
     ) -> Iterator[tuple[str, Result]]:
         """The result after each later commit to the same code, newest first. After the last, it is the wheel's."""
-        grafts, suspect = self if span is self.commits else Grafts(span, self.evidence), flip.suspect
+        grafts, suspect = self if span is self.commits else Grafts(span, self.runs, self._emit), flip.suspect
         grafts._ran = self._ran
         paths = [change.path for change in suspect.changes]
         # Any way but the first also takes back what others have changed since.
@@ -313,39 +307,7 @@ class Grafts:
         return tuple(sorted(found, key=lambda each: -weights.get((each.path, each.name), 0)))
 
 
-def search_grafts(grafts: Grafts, ranked: Sequence[Suspect]) -> Iterator[GraftFlip]:
-    """Each commit whose change flips a wheel. One compile can clear all the commits to a file."""
-    by_file = defaultdict(list)
-    for suspect in ranked[TRIED_ALONE_FIRST:]:
-        by_file[suspect.units[0].path].append(suspect)
-    groups = [*([each] for each in ranked[:TRIED_ALONE_FIRST]), *by_file.values()]
-    earlier = grafts.commits.states[0]
-    while groups and len(grafts.tried) < MOST_GRAFTS:
-        group = groups.pop(0)
-        if len(group) == 1:
-            if (flip := grafts.flip(NEWER, group[0])) is None:
-                flip = grafts.flip(OLDER, group[0])
-            if flip:
-                yield flip
-                # If it was not proved, only another change to the same code can be.
-                units = set(flip.suspect.units)
-                groups = [[each] for rest in groups for each in rest if units & set(each.units)]
-                groups.sort(key=lambda each: not each[0].places & flip.suspect.places)
-            continue
-        graft, taken = grafts.undone(group)
-        state = grafts.state(NEWER, graft, earlier) if len(taken) > 1 else "skip"
-        taken = [each for each in group if each in taken]
-        halves = [half for half in (taken[: len(taken) // 2], taken[len(taken) // 2 :]) if half]
-        groups += [[each] for each in group if each not in taken]
-        groups += halves if state == "skip" else []
-        if state == earlier:
-            groups = [
-                [replace(each, score=each.score + ranked[0].score) for each in half] for half in halves
-            ] + groups
-        groups.sort(key=lambda each: -each[0].score)
-
-
-def _edits(changes: Iterable[Change], toward: int, *, forced: bool = False) -> list[Edit]:
+def _edits(changes: Iterable[FileChange], toward: int, *, forced: bool = False) -> list[Edit]:
     """Toward the older side they undo the changes, and toward the newer they make them."""
     return [
         Edit(path=each.path, old=ends[1 - toward], new=ends[toward], forced=forced)

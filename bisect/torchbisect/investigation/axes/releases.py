@@ -1,18 +1,19 @@
 """Releases and nightlies in order, and the search outward from one that fails."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from torchbisect.investigation.apis import first_lacking, needed
 from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.candidates import Candidates
-from torchbisect.investigation.events import Bracketed
+from torchbisect.investigation.events import Bracketed, Emit
 from torchbisect.investigation.locate import released_before
 from torchbisect.investigation.points import Direction, Edge, Point, Series, position_of
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.judge.judgement import Judgement, skip
 from torchbisect.judge.wording import NEARLY_EQUAL, likeness
+from torchbisect.pycode.apis import needed
 from torchbisect.search import Ask, NoBoundary, outward
 
 # A download, in runs.
@@ -75,22 +76,22 @@ def search_between(
     points: Sequence[Point],
     change: Direction,
     candidates: Candidates,
-    evidence: Evidence,
+    runs: Runs,
     *,
-    shown: bool = False,
+    emit: Emit | None = None,
     is_provisional: bool = False,
 ) -> Edge | NoBoundary:
-    """Search wheels, oldest first. If `shown`, a verdict that is cut short has the range so far."""
+    """Search wheels, oldest first. With `emit`, a verdict that is cut short has the range so far."""
 
     def show_range(ask: Ask) -> None:
         edge = Edge(change, points[ask.before], points[ask.after])
-        if shown and (evidence.state(edge.before), evidence.state(edge.after)) == edge.states:
-            evidence.emit(Bracketed(edge))
+        if emit and (runs.state(edge.before), runs.state(edge.after)) == edge.states:
+            emit(Bracketed(edge))
 
     axis = Axis(points, change, costs=download_costs(candidates, points), is_provisional=is_provisional)
-    found = bisect(axis, evidence, show_range)
-    if shown:
-        evidence.emit(Bracketed(found if isinstance(found, Edge) else None))
+    found = bisect(axis, runs, show_range)
+    if emit:
+        emit(Bracketed(found if isinstance(found, Edge) else None))
     return found
 
 
@@ -98,7 +99,8 @@ def look_outward(
     way: Sequence[Point],
     change: Direction,
     candidates: Candidates,
-    evidence: Evidence,
+    runs: Runs,
+    emit: Emit,
     *,
     gallop: bool = True,
     is_provisional: bool = False,
@@ -110,32 +112,30 @@ def look_outward(
 
     def search(last: int) -> Edge | Unbounded | None:
         part = way[last::-1] if change == "regression" else way[: last + 1]
-        found = search_between(part, change, candidates, evidence, shown=True, is_provisional=is_provisional)
+        found = search_between(part, change, candidates, runs, emit=emit, is_provisional=is_provisional)
         if isinstance(found, Edge):
             return found
         return None if found.why == "both-bad" else Unbounded(way[0], None, noisy=True)
 
     def first_boundary() -> Edge | Unbounded:
-        for offset, then in _steps(way, candidates, evidence) if gallop else [(len(way) - 1, [])]:
+        for offset, then in _steps(way, candidates, runs) if gallop else [(len(way) - 1, [])]:
             # Those that the step jumps over get run whichever way it goes, so idle workers take some now.
-            jumped = [each for each in way[offset - 1 : 0 : -1] if gallop and not evidence.state(each)]
-            if not evidence.state(way[offset]) and (
-                beside := jumped[len(jumped) // 2 :][: evidence.workers - 1]
-            ):
-                evidence.announce([way[offset], *beside])
-                evidence.observe([way[offset], *beside], then)
-            if evidence.settle(way[offset], then=then) == "good" and (found := search(offset)):
+            jumped = [each for each in way[offset - 1 : 0 : -1] if gallop and not runs.state(each)]
+            if not runs.state(way[offset]) and (beside := jumped[len(jumped) // 2 :][: runs.workers - 1]):
+                runs.announce([way[offset], *beside])
+                runs.observe([way[offset], *beside], then)
+            if runs.settle(way[offset], then=then) == "good" and (found := search(offset)):
                 return found
         # A good stretch may hide between the last failure and the first version that cannot be tested.
-        states = [evidence.state(point) for point in way]
+        states = [runs.state(point) for point in way]
         bad = max(at for at, state in enumerate(states) if state == "bad")
         beyond = next((at for at in range(bad + 1, len(way)) if states[at] == "skip"), len(way))
         while beyond - bad > 1:
-            state = evidence.settle(way[middle := (bad + beyond) // 2])
+            state = runs.settle(way[middle := (bad + beyond) // 2])
             if state == "good" and (found := search(middle)):
                 return found
             bad, beyond = (bad, middle) if state == "skip" else (middle, beyond)
-        if evidence.retry(way[beyond : beyond + 1]) and evidence.state(way[beyond]) != "skip":
+        if runs.retry(way[beyond : beyond + 1]) and runs.state(way[beyond]) != "skip":
             return first_boundary()
         return Unbounded(way[bad], way[beyond] if beyond < len(way) else None)
 
@@ -143,42 +143,42 @@ def look_outward(
     # Growing steps may have jumped a good release, and then the boundary is another bug's. The commit
     # search still has to follow, so this takes no more than half of what is left of the budget.
     left, jumped = (
-        evidence.environments.seconds_left,
-        _jumped_over(way, found, evidence)[: MOST_JUMPED * gallop],
+        candidates.environments.seconds_left,
+        _jumped_over(way, found, runs)[: MOST_JUMPED * gallop],
     )
     floor = (left() or 0) / 2
     for at, point in enumerate(jumped):
         if floor > 0 and (left() or 0) < floor:
             break
-        after = jumped[at + evidence.workers :]
-        if not evidence.state(point):
-            evidence.announce(batch := jumped[at : at + evidence.workers])
-            evidence.observe(batch, after[:1])
-        if evidence.check(point, "bad", after[:1]) == "good" and (nearer := search(way.index(point))):
+        after = jumped[at + runs.workers :]
+        if not runs.state(point):
+            runs.announce(batch := jumped[at : at + runs.workers])
+            runs.observe(batch, after[:1])
+        if runs.check(point, "bad", after[:1]) == "good" and (nearer := search(way.index(point))):
             return nearer
     return found
 
 
-def _steps(
-    way: Sequence[Point], candidates: Candidates, evidence: Evidence
-) -> Iterator[tuple[int, list[Point]]]:
+def _steps(way: Sequence[Point], candidates: Candidates, runs: Runs) -> Iterator[tuple[int, list[Point]]]:
     """Growing offsets, each with the point that comes next. They end where nothing further is likely to run."""
-    claim, is_bounded = evidence.claim, evidence.state(way[-1]) == "good"
+    is_bounded = runs.state(way[-1]) == "good"
 
     def reach(seen_absent: str | None = None) -> int:
-        apis = needed(claim.script, evidence.profiles[way[0].package].import_names, seen_absent)
-        if is_bounded or evidence.experiment.inputs or not (lacking := first_lacking(way, apis, candidates)):
+        apis = needed(
+            runs.experiment.repro.script, candidates.profiles[way[0].package].import_names, seen_absent
+        )
+        if is_bounded or runs.experiment.inputs or not (lacking := _first_lacking(way, apis, candidates)):
             return len(way) - 1
         at, api = lacking
-        if not evidence.state(way[at]):
-            evidence.rule_out(way[at], skip("absent-api", f"its wheel has no {api}").but(absent=api))
+        if not runs.state(way[at]):
+            runs.rule_out(way[at], skip("absent-api", f"its wheel has no {api}").but(absent=api))
         return at - 1
 
     offsets, skips = outward(reach()), list[Judgement]()
     while offsets:
         offset, *offsets = offsets
         yield offset, [way[each] for each in offsets[:1] if not skips]
-        why = evidence.why_skipped(way[offset]) if evidence.state(way[offset]) == "skip" else None
+        why = runs.why_skipped(way[offset]) if runs.state(way[offset]) == "skip" else None
         skips = [*(each for each in skips if _is_like(each, why)), why] if why else []
         if why and why.absent and reach(why.absent) < offset:
             return
@@ -190,17 +190,17 @@ def _is_like(one: Judgement, other: Judgement) -> bool:
     return one.code == other.code and (bool(one.absent) or likeness(one.reason, other.reason) >= NEARLY_EQUAL)
 
 
-def _jumped_over(way: Sequence[Point], found: Edge | Unbounded, evidence: Evidence) -> list[Point]:
+def _jumped_over(way: Sequence[Point], found: Edge | Unbounded, runs: Runs) -> list[Point]:
     """The points that were not seen to fail or be untestable, though they lie within the bad stretch."""
     last = found.bad if isinstance(found, Edge) else found.last
     inside = way[1 : way.index(last)]
-    known = set(evidence.recall(inside))
-    return [point for at, point in enumerate(inside) if at not in known or evidence.state(point) == "good"]
+    known = set(runs.recall(inside))
+    return [point for at, point in enumerate(inside) if at not in known or runs.state(point) == "good"]
 
 
 def _precede(candidates: Candidates, series: Series, others: Sequence[Point], point: Point) -> Iterator[bool]:
     """For each of `others`, whether it comes before `point`."""
-    by_date = candidates.catalog.profiles[series.package].nightly_order == "date"
+    by_date = candidates.profiles[series.package].nightly_order == "date"
     earlier = released_before(candidates, series, point.commit) if point.commit else []
     for other in others:
         ours, theirs = point.release, other.release
@@ -214,3 +214,21 @@ def _precede(candidates: Candidates, series: Series, others: Sequence[Point], po
             yield theirs.day <= ours.day
         else:
             yield theirs.number < ours.number
+
+
+def _first_lacking(
+    way: Sequence[Point], apis: Sequence[str], candidates: Candidates
+) -> tuple[int, str] | None:
+    """Going by the wheels' directories, where along `way` one of `apis` is gone, and which. `way[0]` has them all."""
+    known = way[0].release
+
+    def lacking(point: Point) -> str | None:
+        if not known or not point.release or point.commit:
+            return None
+        release, python = point.release, candidates.python_for([point.release])
+        return next(
+            (api for api in apis if candidates.catalog.lacks(release, api, python, known=known)), None
+        )
+
+    at = bisect_left(way, True, lo=1, key=lambda point: bool(lacking(point))) if apis else len(way)
+    return (at, api) if at < len(way) and (api := lacking(way[at])) else None

@@ -22,7 +22,7 @@ from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import Note, note
 from torchbisect.projects.pins import Lock, Pin
 
-Versions = dict[str, str]
+Pinned = dict[str, str]
 PARALLEL_REQUESTS = 8
 
 
@@ -34,9 +34,9 @@ class Upgrades:
     locks: tuple[Lock, Lock]
     package: str
     """One that both have, by which their environments are named."""
-    sides: tuple[Versions, Versions]
+    sides: tuple[Pinned, Pinned]
     """The pins that can be honoured, the good lock's first."""
-    written: tuple[Versions, Versions]
+    written: tuple[Pinned, Pinned]
     releases: dict[tuple[str, str], Release]
     extras: tuple[str, ...]
     """What the repro needs and neither lock has."""
@@ -74,7 +74,7 @@ class Upgrades:
                 return taken
             taken = taken.union(*clashes)
 
-    def versions(self, taken: Collection[str]) -> Versions:
+    def versions(self, taken: Collection[str]) -> Pinned:
         good, bad = self.sides
         return {name: each for name, each in good.items() if name not in taken} | {
             name: bad[name] for name in taken if name in bad
@@ -189,13 +189,13 @@ class Upgrades:
         good, bad = self.sides
         return sorted({name for name, _ in good.items() ^ bad.items()} - set(map(name_of, self.base.held)))
 
-    def _profiled(self, versions: Versions) -> list[str]:
+    def _profiled(self, versions: Pinned) -> list[str]:
         profiles = self.base.catalog.profiles
         return sorted(
             versions.keys() & profiles.known.keys(), key=lambda name: (not profiles[name].companion, name)
         )
 
-    def _declared(self, name: str, versions: Versions) -> list[Requirement]:
+    def _declared(self, name: str, versions: Pinned) -> list[Requirement]:
         if (key := (name, versions.get(name, ""))) not in self._needs:
             release = self.releases.get(key)
             self._needs[key] = self.base.declared(release, self.base.wanted_python) if release else []
@@ -251,7 +251,7 @@ def upgrades_between(
     both = {name: side[name] for name in unpinned for side in kept if name in side}
     if not (shared := [name for name in both | kept[1] if name in both | kept[0]]):
         return None
-    profiles, imported = candidates.catalog.profiles, list(map(name_of, candidates.extras))
+    profiles, imported = candidates.profiles, list(map(name_of, candidates.extras))
     package = min(
         shared,
         key=lambda name: (
@@ -273,7 +273,7 @@ def upgrades_between(
     )
 
 
-def _written(locks: tuple[Lock, Lock], python: str) -> list[Versions]:
+def _written(locks: tuple[Lock, Lock], python: str) -> list[Pinned]:
     """One version of each package. Of several that fit, one that the other lock lacks is taken, and then the newest."""
     good, bad = (
         {name: {pin.version for pin in pins} for name, pins in lock.fitting(python).items()} for lock in locks
@@ -289,7 +289,7 @@ def _written(locks: tuple[Lock, Lock], python: str) -> list[Versions]:
 
 def _tied(candidates: Candidates, names: Collection[str]) -> set[str]:
     """A build names the exact GPU libraries that it needs, so they follow it and are never pinned."""
-    owners = [profile for name, profile in candidates.catalog.profiles.known.items() if name in names]
+    owners = [profile for name, profile in candidates.profiles.known.items() if name in names]
     patterns = [
         each
         for owner in owners
@@ -300,10 +300,10 @@ def _tied(candidates: Candidates, names: Collection[str]) -> set[str]:
     return {name for name in names if any(fnmatch(name, each) for each in patterns)}
 
 
-def _fits(need: Requirement, versions: Versions) -> bool:
+def _fits(need: Requirement, versions: Pinned) -> bool:
     public = SpecifierSet(",".join(str(each).partition("+")[0] for each in need.specifier), prereleases=True)
     return (version := versions.get(canonicalize_name(need.name))) is not None and version in public
 
 
-def _exact(versions: Versions) -> tuple[str, ...]:
+def _exact(versions: Pinned) -> tuple[str, ...]:
     return tuple(f"{name}=={version}" for name, version in sorted(versions.items()))

@@ -9,9 +9,10 @@ from torchbisect.core.values import Result
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.releases import search_between
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
-from torchbisect.investigation.events import Entered, Note, note
+from torchbisect.investigation.events import Emit, Entered, Note, note
 from torchbisect.investigation.points import Direction, Edge, Point, Series, fixed_point
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
+from torchbisect.profiles import Profile
 
 PYTHON, VARIANT = "python", "cuda"
 MOST_SWAPS = 10
@@ -22,7 +23,7 @@ class Culprit:
     edge: Edge
     series: Series | None
     """None for Python and the CUDA variant, which have no nightlies or commits to search."""
-    evidence: Evidence
+    runs: Runs
     notes: tuple[Note, ...] = ()
     separated: bool = True
     """False while something else changed too and runs could not tell the two apart."""
@@ -37,23 +38,25 @@ class Crossing:
 
     edge: Edge
     candidates: Candidates
-    evidence: Evidence
+    runs: Runs
 
     @property
     def sides(self) -> tuple[Candidate, Candidate]:
-        return self.evidence.chosen(self.edge.before), self.evidence.chosen(self.edge.after)
+        return self.runs.chosen(self.edge.before), self.runs.chosen(self.edge.after)
 
     def differences(self) -> dict[str, tuple[str, str]]:
         """Old and new versions of what can be swapped, the likeliest causes first."""
         old, new = self.sides
-        before, after = (self.evidence.environments.plan(each).versions for each in self.sides)
-        profiles = [self.evidence.profiles[source.package] for source in new.sources]
+        before, after = (self.candidates.environments.plan(each).versions for each in self.sides)
+        profiles = [self.candidates.profiles[source.package] for source in new.sources]
         gpu_only = [pattern for profile in profiles for pattern in profile.swappable_on_gpu]
         first = [*(each.name for each in profiles), *(name for each in profiles for name in each.swappable)]
-        first += [name for name in after if self.evidence.claim.on_gpu and _matches(name, gpu_only)]
+        first += [
+            name for name in after if self.runs.experiment.device == "cuda" and _matches(name, gpu_only)
+        ]
         first += map(name_of, self.candidates.extras)
         # The CUDA libraries that no profile names are tied to the build, and are gigabytes each.
-        unused = [*gpu_only, "nvidia-*", "cuda-*", *self.evidence.environments.plan(new).left_out]
+        unused = [*gpu_only, "nvidia-*", "cuda-*", *self.candidates.environments.plan(new).left_out]
         rest = [name for name in after if not _matches(name, unused)]
         found = {PYTHON: (old.python, new.python), VARIANT: (old.variant, new.variant)}
         found |= {
@@ -64,23 +67,26 @@ class Crossing:
         }
 
     def state(self, candidate: Candidate, expected: Result) -> Result:
-        return self.evidence.check(fixed_point(candidate, self.edge.package), expected)
+        return self.runs.check(fixed_point(candidate, self.edge.package), expected)
 
     def carried_over(self, side: int) -> Result:
         """The result of one side's version of the package among the other side's dependencies."""
         package, setting = self.edge.package, self.sides[1 - side]
         candidate = setting.using(Source(package=package, version=self.sides[side].version(package)))
-        profiles = [self.evidence.profiles[source.package] for source in candidate.sources]
+        profiles = [self.candidates.profiles[source.package] for source in candidate.sources]
         patterns = [name for each in profiles for name in each.swappable]
         patterns += [
-            name for each in profiles for name in each.swappable_on_gpu if self.evidence.claim.on_gpu
+            name
+            for each in profiles
+            for name in each.swappable_on_gpu
+            if self.runs.experiment.device == "cuda"
         ]
         # Left alone, the package's own pins would move these too.
         kept = {
             name: version
-            for name, version in self.evidence.environments.plan(setting).versions.items()
+            for name, version in self.candidates.environments.plan(setting).versions.items()
             if not candidate.source(name)
-            and (_matches(name, patterns) or not self.evidence.profiles[package].swappable)
+            and (_matches(name, patterns) or not self.candidates.profiles[package].swappable)
         }
         return self.state(forcing(candidate, kept), self.edge.states[side])
 
@@ -111,10 +117,10 @@ class Crossing:
         return None, setting
 
 
-def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence) -> list[Culprit]:
-    evidence.emit(Entered("blame"))
-    crossing = Crossing(edge, candidates, evidence)
-    changed, companion = crossing.differences(), evidence.profiles[series.package].companion or ""
+def blame(edge: Edge, series: Series, candidates: Candidates, runs: Runs, emit: Emit) -> list[Culprit]:
+    emit(Entered("blame"))
+    crossing = Crossing(edge, candidates, runs)
+    changed, companion = crossing.differences(), candidates.profiles[series.package].companion or ""
     notes = (
         (note("python-changed", old=changed[PYTHON][0], new=changed[PYTHON][1]),) if PYTHON in changed else ()
     )
@@ -122,13 +128,13 @@ def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence
     # The binaries of a pair must match, but Python files can cross over. That is cheaper than a swap for each dependency.
     crossed = crossing.python_moved_alone() if alone is None and companion in changed else None
     if alone or crossed:
-        return [Culprit(edge, series, evidence, notes)]
+        return [Culprit(edge, series, runs, notes)]
     if others := blame_dependencies(crossing):
         # It takes both when the package still flips the result with the new dependencies held.
         if crossing.carried_over(0) != edge.states[0]:
             return others
         return [
-            Culprit(edge, series, evidence, (*notes, note("takes-both", other=others[0].edge.package))),
+            Culprit(edge, series, runs, (*notes, note("takes-both", other=others[0].edge.package))),
             *others,
         ]
     if alone is None and companion in changed:
@@ -140,20 +146,20 @@ def blame(edge: Edge, series: Series, candidates: Candidates, evidence: Evidence
         )
         del changed[companion]
     unsure = (note("others-changed", names=list(changed)),) if changed else ()
-    return [Culprit(edge, series, evidence, unsure, separated=False)]
+    return [Culprit(edge, series, runs, unsure, separated=False)]
 
 
 def blame_dependencies(crossing: Crossing) -> list[Culprit]:
     """The first swap that flips the result and holds up, narrowed to two of that package's releases."""
-    candidates, evidence, change = crossing.candidates, crossing.evidence, crossing.edge.change
+    candidates, runs, change = crossing.candidates, crossing.runs, crossing.edge.change
     for name, (old, new) in list(crossing.differences().items())[:MOST_SWAPS]:
         flips, setting = crossing.swap(name, (old, new))
         if flips and name in (PYTHON, VARIANT):
             before, after = (
                 Point(name, each, tuple).only(swapped(setting, name, each)) for each in (old, new)
             )
-            if edge := confirm(before, after, change, evidence):
-                return [Culprit(edge, None, evidence)]
+            if edge := confirm(before, after, change, runs):
+                return [Culprit(edge, None, runs)]
         elif flips:
             series = _series_in(setting, name, candidates)
             points = [
@@ -162,10 +168,10 @@ def blame_dependencies(crossing: Crossing) -> list[Culprit]:
             if len(points) > 1:
                 backwards: Direction = "fixed" if change == "regression" else "regression"
                 found = search_between(
-                    points, change if points[0].label == old else backwards, candidates, evidence
+                    points, change if points[0].label == old else backwards, candidates, runs
                 )
                 if isinstance(found, Edge):
-                    return [Culprit(found, series, evidence)]
+                    return [Culprit(found, series, runs)]
     return []
 
 
@@ -184,7 +190,7 @@ def _matches(name: str, patterns: list[str]) -> bool:
 def _series_in(setting: Candidate, package: str, candidates: Candidates) -> Series:
     """The package's releases, each swapped into `setting`."""
     leader = setting.sources[0].package
-    paired = candidates.catalog.profiles[leader].companion == package
+    paired = candidates.profiles[leader].companion == package
 
     def choices(release: Release) -> list[Candidate]:
         pairs = _paired_series(candidates, leader, package).choices(release) if paired else []
@@ -208,30 +214,30 @@ def releases_between(
 
 def _split_pair(crossing: Crossing, series: Series, companion: str, *, is_crossed: bool) -> Culprit:
     """The two cannot be mixed. If `is_crossed`, the package's Python files were seen to make no difference."""
-    edge, evidence, package = crossing.edge, crossing.evidence, series.package
+    edge, runs, package = crossing.edge, crossing.runs, series.package
     old, new = versions = crossing.differences()[companion]
     if crossing.swap(companion, versions)[0] is False:
         why = note("other-swapped-in-vain", other=companion, old=old, new=new)
-    elif not is_crossed or _may_run_native_code(edge, evidence):
+    elif not is_crossed or _may_run_native_code(edge, runs, crossing.candidates.profiles[package]):
         why = note("inseparable", other=companion, old=old, new=new)
     else:
         series = _paired_series(crossing.candidates, package, companion)
         return Culprit(
-            _as_companion(crossing, companion), series, evidence, (note("other-cleared", other=package),)
+            _as_companion(crossing, companion), series, runs, (note("other-cleared", other=package),)
         )
-    return Culprit(edge, series, evidence, (why,), separated=False)
+    return Culprit(edge, series, runs, (why,), separated=False)
 
 
-def _may_run_native_code(edge: Edge, evidence: Evidence) -> bool:
+def _may_run_native_code(edge: Edge, runs: Runs, profile: Profile) -> bool:
     """False only if the profile lists the files that call the package's binaries, and the failure enters none."""
-    profile, failure = evidence.profiles[edge.package], evidence.failure(edge.bad)
+    failure = runs.failure(edge.bad)
     if not profile.native_callers or not failure:
         return True
     frames = [frame for raised in failure.run.raised for frame in raised.frames if frame.file != SCRIPT]
     paths = [frame.file.removeprefix("site-packages/") for frame in frames]
     # An import that fails has run every module's set-up, which says nothing of what the failure needs.
     if not (frames and frames[0].function == "<module>"):
-        if not (trace := evidence.trace(edge.bad)):
+        if not (trace := runs.trace(edge.bad)):
             return True
         # The list may be incomplete. An operator's module has its package's name, as in `torch.ops.torchvision`.
         if {part for module in trace.native_modules for part in module.split(".")} & {*profile.import_names}:

@@ -9,15 +9,15 @@ from fnmatch import fnmatch
 from torchbisect.catalog.release import Release
 from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates
-from torchbisect.report.model import Report
+from torchbisect.spec import Spec
 
 # These come with a build of torch, and a report's list may be of another variant than the one that runs.
 _TIED_TO_THE_BUILD = ("nvidia-*", "cuda-*", "*triton*")
 
 
-def with_every_pin(candidates: Candidates, release: Release, report: Report) -> Candidates:
+def with_every_pin(candidates: Candidates, release: Release, spec: Spec) -> Candidates:
     """With each version that the report gives of anything that the release or the script pulls in."""
-    pins, installed = report.mentioned | candidates.pins, set[str]()
+    pins, installed = spec.leads.mentioned | candidates.pins, set[str]()
     for day in (date.min, date.today()):
         with suppress(Unavailable):
             later = replace(candidates, day=day).candidate(release, pinned=True)
@@ -33,8 +33,8 @@ def with_every_pin(candidates: Candidates, release: Release, report: Report) -> 
     )
 
 
-def of_later_days(candidates: Candidates, release: Release, report: Report) -> Iterator[Candidates]:
+def of_later_days(candidates: Candidates, release: Release, spec: Spec) -> Iterator[Candidates]:
     """What an install of the release would have pulled in on the report's day, and would today."""
-    for day in dict.fromkeys((report.day or date.today(), date.today())):
+    for day in dict.fromkeys((spec.date or date.today(), date.today())):
         if release.day and day > release.day:
             yield replace(candidates, day=day)

@@ -11,9 +11,9 @@ from torchbisect.investigation.axes.releases import (
     release_line,
 )
 from torchbisect.investigation.candidates import Candidates
-from torchbisect.investigation.events import Bracketed, Concluded, Entered, NeverWorked, Newest, note
+from torchbisect.investigation.events import Bracketed, Concluded, Emit, Entered, NeverWorked, Newest, note
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, position_of
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
@@ -21,23 +21,24 @@ from torchbisect.investigation.stages.never_worked import why_it_never_worked
 from torchbisect.investigation.work import why_no_fix, why_silenced
 from torchbisect.judge.judgement import skip
 from torchbisect.options import Options
+from torchbisect.profiles import Profiles
 
 NEWEST_DOUBT = 0.01
 
 
-def try_newest(line: Sequence[Point], bad: Point, evidence: Evidence) -> bool:
+def try_newest(line: Sequence[Point], bad: Point, runs: Runs, profiles: Profiles, emit: Emit) -> bool:
     """Whether the newest build that can be tested passes."""
-    evidence.emit(Entered("newest"))
+    emit(Entered("newest"))
     points, marks, doubts = newest_of(line), [], {}
     for at, point in enumerate(points):
         # A second failure shows what a pass is worth, and saves more runs than it takes.
-        if evidence.check(point, "good", points[at + 1 :]) == "good" and evidence.failure_rate()[1] < 2:
-            evidence.observe([bad])
-        evidence.settle(point, NEWEST_DOUBT)
-        marks.append(mark := evidence.mark(point))
-        if mark.result == "good" and (why := why_no_fix(Edge("fixed", bad, point), evidence)):
+        if runs.check(point, "good", points[at + 1 :]) == "good" and runs.failure_rate()[1] < 2:
+            runs.observe([bad])
+        runs.settle(point, NEWEST_DOUBT)
+        marks.append(mark := runs.mark(point))
+        if mark.result == "good" and (why := why_no_fix(Edge("fixed", bad, point), runs, profiles)):
             doubts[mark] = why
-        evidence.emit(Newest(tuple(marks), dict(doubts)))
+        emit(Newest(tuple(marks), dict(doubts)))
     judged = [mark.result for mark in marks if mark.result != "skip" and mark not in doubts]
     return judged[-1:] == ["good"]
 
@@ -47,6 +48,7 @@ def find_range(
     bad: Point,
     claimed: Sequence[Point],
     options: Options,
+    emit: Emit,
     *,
     is_fixed: bool,
     only_fix: bool = False,
@@ -58,13 +60,13 @@ def find_range(
     ways: dict[Direction, list[Point]] = {"regression": line[at::-1], "fixed": line[at:]}
     if only_fix:
         del ways["regression"]
-    views = {"regression": hypothesis.evidence.exactly(), "fixed": hypothesis.evidence}
+    views = {"regression": hypothesis.runs.exactly(), "fixed": hypothesis.runs}
 
     def passing(change: Direction) -> list[Point]:
         said = [point for point in ways[change] if point in claimed]
-        return known_good(said, bad, hypothesis, views[change], may_build=options.compiles == "all")
+        return known_good(said, bad, hypothesis, views[change], emit, may_build=options.compiles == "all")
 
-    hypothesis.evidence.emit(Entered("releases"))
+    emit(Entered("releases"))
     # A wrong flag is refused before the search. A claim in the text waits until its side's turn.
     checked = {
         change: passing(change)
@@ -73,11 +75,11 @@ def find_range(
     }
     named: list[Direction] = [change for change, way in ways.items() if set(claimed) & set(way)]
     leading = named[0] if named else "regression"
-    by_pins = [] if only_fix else _blame_pins(bad, candidates, views["regression"])
+    by_pins = [] if only_fix else _blame_pins(bad, candidates, views["regression"], emit)
     yield from (replace(culprit, leads=True) for culprit in by_pins)
     for change in sorted(ways, key=lambda each: each != ("fixed" if is_fixed else leading)):
-        evidence, way = views[change], ways[change]
-        evidence.emit(Entered("releases"))
+        runs, way = views[change], ways[change]
+        emit(Entered("releases"))
         good = next(iter(checked[change] if checked else passing(change)), None)
         if not good and (
             (any(checked.values()) and options.only_range) or (by_pins and change == "regression")
@@ -86,19 +88,17 @@ def find_range(
         if good:
             # Dates cannot order a release against two commits, as it comes from a branch.
             way = [bad, good] if good.commit and bad.commit else [*way[: position_of(good, way)], good]
-        elif options.only_range and (
-            untestable := [each for each in claimed if evidence.state(each) == "skip"]
-        ):
+        elif options.only_range and (untestable := [each for each in claimed if runs.state(each) == "skip"]):
             if not (ends := [way.index(each) for each in untestable if each in way]):
                 continue
             way = way[: max(ends) + 1]
         gallop = not (good and hypothesis.subject.is_between_flags)
-        look = partial(_boundary, way, change, candidates, evidence, gallop=gallop)
+        look = partial(_boundary, way, change, candidates, runs, emit, gallop=gallop)
         # A boundary that rested on single runs may fall when the caller narrows and confirms it. Then it is sought again.
         for found in (look(is_provisional=each) for each in (True, False)):
-            for culprit in _culprits(found, way, change, line, candidates, evidence):
+            for culprit in _culprits(found, way, change, line, replace(hypothesis, runs=runs), emit):
                 yield replace(culprit, leads=change == leading)
-            if isinstance(found, Unbounded) or evidence.state(found.good) == "good":
+            if isinstance(found, Unbounded) or runs.state(found.good) == "good":
                 break
 
 
@@ -106,18 +106,21 @@ def _boundary(
     way: Sequence[Point],
     change: Direction,
     candidates: Candidates,
-    evidence: Evidence,
+    runs: Runs,
+    emit: Emit,
     *,
     gallop: bool,
     is_provisional: bool,
 ) -> Edge | Unbounded:
     """A release that only silences the error is not where the bug was absent, so the search goes on past it."""
     while True:
-        found = look_outward(way, change, candidates, evidence, gallop=gallop, is_provisional=is_provisional)
-        if change == "fixed" or isinstance(found, Unbounded) or not why_silenced(found, evidence):
+        found = look_outward(
+            way, change, candidates, runs, emit, gallop=gallop, is_provisional=is_provisional
+        )
+        if change == "fixed" or isinstance(found, Unbounded) or not why_silenced(found, runs):
             return found
-        evidence.emit(Bracketed(None))
-        evidence.rule_out(
+        emit(Bracketed(None))
+        runs.rule_out(
             found.good, skip("silenced", "it only warns of the error or catches it, and gives no result")
         )
 
@@ -127,53 +130,54 @@ def _culprits(
     way: Sequence[Point],
     change: Direction,
     line: Sequence[Point],
-    candidates: Candidates,
-    evidence: Evidence,
+    hypothesis: Hypothesis,
+    emit: Emit,
 ) -> list[Culprit]:
+    candidates, runs = hypothesis.candidates, hypothesis.runs
     inside = way[1 : way.index(found.bad if isinstance(found, Edge) else found.last)]
-    known = {inside[at] for at in evidence.recall(inside)}
-    unrun = [point.label for point in inside if point not in known or evidence.state(point) != "bad"]
+    known = {inside[at] for at in runs.recall(inside)}
+    unrun = [point.label for point in inside if point not in known or runs.state(point) != "bad"]
     notes = (note("releases-unrun", versions=unrun),) if unrun else ()
     if isinstance(found, Unbounded):
-        may_pass = evidence.state(way[-1]) == "good" or any(
-            point not in known or not _fails_somehow(point, evidence) for point in inside
+        may_pass = runs.state(way[-1]) == "good" or any(
+            point not in known or not _fails_somehow(point, runs) for point in inside
         )
-        culprits = _explain_no_boundary(found, change, candidates, evidence, may_pass=may_pass)
+        culprits = _explain_no_boundary(found, change, hypothesis, emit, may_pass=may_pass)
         for each in notes:
-            evidence.emit(each)
+            emit(each)
         return culprits
-    if change == "fixed" and (why := why_no_fix(found, evidence)):
-        evidence.emit(Bracketed(None))
-        evidence.emit(note("pass-is-no-fix", name=found.after.name, why=why))
+    if change == "fixed" and (why := why_no_fix(found, runs, candidates.profiles)):
+        emit(Bracketed(None))
+        emit(note("pass-is-no-fix", name=found.after.name, why=why))
         return []
     series, reported = candidates.series(found.package), way[0] if unrun and change == "regression" else None
     return [
         replace(culprit, notes=(*culprit.notes, *notes), unrun_before=reported)
-        for culprit in blame(_between_releases(found, line, evidence), series, candidates, evidence)
+        for culprit in blame(_between_releases(found, line, runs), series, candidates, runs, emit)
     ]
 
 
-def _blame_pins(point: Point, candidates: Candidates, evidence: Evidence) -> list[Culprit]:
+def _blame_pins(point: Point, candidates: Candidates, runs: Runs, emit: Emit) -> list[Culprit]:
     """The reporter's pins may be the whole cause: does it pass with the dependencies of its own day?"""
     dated = candidates.dated(point)
-    if not dated or evidence.settle(dated) != "good":
+    if not dated or runs.settle(dated) != "good":
         return []
-    evidence.emit(Entered("blame"))
-    return blame_dependencies(Crossing(Edge("regression", dated, point), candidates, evidence))
+    emit(Entered("blame"))
+    return blame_dependencies(Crossing(Edge("regression", dated, point), candidates, runs))
 
 
 def _blame_later_dependencies(
-    first: Point, older: Point, candidates: Candidates, evidence: Evidence
+    first: Point, older: Point, candidates: Candidates, runs: Runs, emit: Emit
 ) -> list[Culprit]:
     """A new API may have been sound, and have come out after a dependency had already broken it."""
     earlier = first.choices[-1].but(as_of=older.choices[-1].as_of)
-    if evidence.settle(point := fixed_point(earlier, first.package)) != "good":
+    if runs.settle(point := fixed_point(earlier, first.package)) != "good":
         return []
-    evidence.emit(Entered("blame"))
-    return blame_dependencies(Crossing(Edge("regression", point, first), candidates, evidence))
+    emit(Entered("blame"))
+    return blame_dependencies(Crossing(Edge("regression", point, first), candidates, runs))
 
 
-def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> Edge:
+def _between_releases(edge: Edge, line: Sequence[Point], runs: Runs) -> Edge:
     """An end that is a nightly or a commit gives way to the next release outward, if that behaves alike."""
 
     def released(point: Point, step: int, state: str) -> Point:
@@ -183,17 +187,17 @@ def _between_releases(edge: Edge, line: Sequence[Point], evidence: Evidence) -> 
             or not 0 <= (at := at + step) < len(line)
         ):
             return point
-        return line[at] if evidence.state(line[at]) == state else point
+        return line[at] if runs.state(line[at]) == state else point
 
     before, after = released(edge.before, -1, edge.states[0]), released(edge.after, 1, edge.states[1])
     return replace(edge, before=before, after=after) if before.kind == after.kind == "release" else edge
 
 
 def _explain_no_boundary(
-    found: Unbounded, change: Direction, candidates: Candidates, evidence: Evidence, *, may_pass: bool
+    found: Unbounded, change: Direction, hypothesis: Hypothesis, emit: Emit, *, may_pass: bool
 ) -> list[Culprit]:
-    last, emit = found.last, evidence.emit
-    if change == "regression" and (by_pins := _blame_pins(last, candidates, evidence)):
+    last, candidates, runs = found.last, hypothesis.candidates, hypothesis.runs
+    if change == "regression" and (by_pins := _blame_pins(last, candidates, runs, emit)):
         return by_pins
     if found.noisy:
         emit(Concluded("inconclusive", note("noisy")))
@@ -202,10 +206,10 @@ def _explain_no_boundary(
     if (
         change == "regression"
         and not may_pass
-        and (since := why_it_never_worked(found, candidates, evidence))
+        and (since := why_it_never_worked(found, candidates, runs, hypothesis.spec.leads))
     ):
         if found.beyond and (
-            by_dependency := _blame_later_dependencies(last, found.beyond, candidates, evidence)
+            by_dependency := _blame_later_dependencies(last, found.beyond, candidates, runs, emit)
         ):
             return by_dependency
         emit(NeverWorked(last, since))
@@ -213,7 +217,7 @@ def _explain_no_boundary(
         facts = {
             "name": last.name,
             "next": found.beyond.label,
-            "why": evidence.why_skipped(found.beyond).reason,
+            "why": runs.why_skipped(found.beyond).reason,
         }
         emit(note("fails-back-to", **facts) if change == "regression" else note("fails-up-to", **facts))
     elif change == "regression":
@@ -221,9 +225,9 @@ def _explain_no_boundary(
     return []
 
 
-def _fails_somehow(point: Point, evidence: Evidence) -> bool:
+def _fails_somehow(point: Point, runs: Runs) -> bool:
     """Whether it was seen not to work, if perhaps in another way than the report says."""
-    state = evidence.state(point)
+    state = runs.state(point)
     return state == "bad" or (
-        state == "skip" and evidence.why_skipped(point).code in ("other-failure", "absent-api")
+        state == "skip" and runs.why_skipped(point).code in ("other-failure", "absent-api")
     )

@@ -1,8 +1,8 @@
-"""From a report and the flags to what can be tried: one hypothesis for each plausible script."""
+"""From specs to what can be tried: for each, its package, its environments and its runs."""
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -24,56 +24,58 @@ from torchbisect.investigation.events import (
     NeedsDevice,
     Prepared,
     Rejected,
+    Specified,
     Started,
     Suggested,
     note,
 )
 from torchbisect.investigation.experiment import Bundle, Experiment
 from torchbisect.investigation.locate import find_release, locate, nearest_releases
-from torchbisect.investigation.runs import Evidence
-from torchbisect.investigation.subject import Subject, choose_subject
+from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.tester import Host
-from torchbisect.judge.recognise import Claim
-from torchbisect.options import Options
+from torchbisect.judge.guess import Guess
+from torchbisect.options import Options, is_installed
 from torchbisect.profiles import Profiles
 from torchbisect.projects.locks import Lock
 from torchbisect.report import read_script
-from torchbisect.report.model import Report, Repro
+from torchbisect.report.model import Repro
 from torchbisect.sandbox.variants import choose_variant
+from torchbisect.spec import Spec, stated
+from torchbisect.spec.subject import Subject, choose_subject
 
-MOST_SCRIPTS = 4
-TIMEOUT = 600.0
-# A reported hang is met on every failing run, so each wait is kept short.
-HANG_TIMEOUT = 60.0
 BEFORE = "before.py"
 
 
 @dataclass(frozen=True)
 class Request:
-    """What was asked. `files` go into each probe's folder, and `before` is the text of `--before`."""
+    """What was asked. The specs differ only in their scripts, and the likeliest comes first."""
 
-    report: Report
+    specs: Sequence[Spec]
     options: Options
-    files: dict[str, str]
-    before: str | None = None
+    """Only how to search counts here. The flags that say what to run have gone into the specs."""
     bundle: Bundle = field(default_factory=Bundle)
     locks: tuple[Lock, Lock] | None = None
     """The good one, then the bad."""
 
     @property
-    def device(self) -> Device:
-        return self.options.device or ("cuda" if self.report.device == "cuda" or self.options.cuda else "cpu")
+    def spec(self) -> Spec:
+        return self.specs[0]
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """That one script fails on these versions of this package."""
+    """That one spec's script fails on these versions of this package."""
 
+    spec: Spec
     subject: Subject
     candidates: Candidates
-    evidence: Evidence
+    runs: Runs
     tries_newest: bool = False
     """The newest release is run straight after the reported one."""
+
+    @property
+    def is_installed(self) -> bool:
+        return any(is_installed(each.text) for each in self.subject.bad)
 
 
 def hypotheses(
@@ -85,124 +87,134 @@ def hypotheses(
     emit: Emit,
 ) -> list[Hypothesis]:
     """Likeliest first. The host is opened only if there is something to run."""
-    report, options = request.report, request.options
-    if not (report.repros or options.cmd or options.test):
+    first = request.spec
+    if not first.is_runnable:
         emit(Concluded("no-repro"))
         emit(Suggested("--script=FILE"))
         return []
-    if report.repros:
-        emit(Prepared(report.repros[0]))
-    foreign = report.device in ("mps", "other") and not options.device
-    hardware = open_host(request.device).hardware if options.ray and not foreign else hardware
-    if foreign or (request.device == "cuda" and not hardware.gpus):
-        emit(NeedsDevice(report.device if foreign else "cuda", hardware))
+    emit(Prepared(first.repro))
+    emit(Specified(stated(first, catalog.profiles)))
+    hardware = (
+        open_host(first.runs_on).hardware if request.options.ray and not first.foreign_device else hardware
+    )
+    if first.foreign_device or (first.runs_on == "cuda" and not hardware.gpus):
+        emit(NeedsDevice(first.foreign_device or "cuda", hardware))
         raise Inconclusive(note("needs-device"))
-    host = open_host(request.device)
+    host = open_host(first.runs_on)
     emit(Started(host.sandbox, host.hardware))
 
-    def about(repro: Repro, files: dict[str, str] = request.files) -> Hypothesis:
-        return _hypothesis(
-            replace(request, files=files), repro, Candidates(catalog, environments), host, emit
-        )
+    def about(spec: Spec, repro: Repro, files: dict[str, str] = request.bundle.files) -> Hypothesis:
+        alone = replace(request, specs=[spec], bundle=request.bundle.but(files=files))
+        return _hypothesis(alone, repro, Candidates(catalog, environments), host, emit)
 
-    if options.test:
-        repro, files = _from_test(about(Repro(script="")), options.test, emit)
-        return [about(repro, request.files | files)]
-    if options.cmd:
-        return [about(_from_command(request, options.cmd, catalog.profiles))]
-    found = [about(report.repros[0])]
-    for repro in report.repros[1:MOST_SCRIPTS]:
+    if first.test:
+        repro, files = _from_test(about(first, Repro(script="")), first.test, emit)
+        return [about(first, repro, request.bundle.files | files)]
+    if first.cmd:
+        return [about(first, _from_command(first.repro, first.cmd, request.bundle.files, catalog.profiles))]
+    found = [about(first, first.repro)]
+    for spec in request.specs[1:]:
         try:
-            found.append(about(repro))
+            found.append(about(spec, spec.repro))
         except (Rejected, Inconclusive, Unavailable):
             continue  # A less likely script that cannot be set up takes nothing from the first.
     return found
 
 
 def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, emit: Emit) -> Hypothesis:
-    report, options, profiles = request.report, request.options, bare.catalog.profiles
-    repro = request.bundle.supplying(repro)
-    repro = repro.but(variables=repro.variables | dict(text.split("=", 1) for text in options.env))
-    subject = choose_subject(report, _with_locked(repro, request, profiles), options, profiles)
-    package, symptom = subject.package, report.symptom
-    _check_subject(package, request, profiles)
-    variant = (
-        "cpu"
-        if request.device == "cpu"
-        else _cuda_variant(request, subject, bare.catalog, host.hardware, emit)
+    spec, options, profiles = request.spec, request.options, bare.profiles
+    repro = request.bundle.supplying(spec.check.prepared(repro) if spec.check else repro)
+    repro = repro.but(variables=repro.variables | dict(text.split("=", 1) for text in spec.env))
+    flags = (*options.bad, *options.good)
+    if not (subject := choose_subject(spec, _with_locked(repro, request, profiles), profiles, flags)):
+        raise Rejected(note("nothing-to-bisect"))
+    _check_subject(subject.package, request, profiles)
+    extras, has_good = (
+        (*repro.packages, *repro.requirements),
+        bool(subject.good or subject.good_companion or request.locks),
     )
-    extras, python = (*repro.packages, *repro.requirements), options.python or report.python
-    if not bare.catalog.exists(package, variant):
-        raise Rejected(note("unknown-package", index=bare.catalog.index_url, package=package))
-    _check_flags(package, extras, options, profiles)
-    if python and python not in PYTHONS:
-        emit(note("python-unavailable", python=python))
     candidates = replace(
         bare,
-        variant=variant,
         machine=host.hardware,
-        python=python,
+        python=spec.python or spec.leads.python,
         extras=extras,
         pins=subject.pins,
-        held=options.with_,
+        held=spec.with_,
     )
-    if (nightly_variant := candidates.nightly_variant(package)) != variant:
-        emit(note("nightly-variant", wanted=variant, chosen=nightly_variant))
-    claim = Claim(
-        symptom=symptom,
-        title=report.title,
+    if any(is_installed(each.text) for each in subject.bad):
+        candidates = replace(candidates, variant=spec.runs_on)
+    else:
+        candidates = _from_the_index(candidates, subject, request, emit)
+    check = spec.check or Guess(
+        symptom=spec.leads.symptom,
         script=repro.script,
-        modules=tuple(name for each in (package, *profiles.known) for name in profiles[each].import_names),
-        match=options.match,
-        metric=options.metric,
-        on_gpu=request.device == "cuda",
-        has_good=bool(subject.good or subject.good_companion or request.locks),
-        is_test=bool(options.project and re.search(r"\b(?:pytest|unittest)\b", options.cmd or "")),
+        modules=tuple(
+            name for each in (subject.package, *profiles.known) for name in profiles[each].import_names
+        ),
+        on_gpu=spec.runs_on == "cuda",
+        has_good=has_good,
+        is_test=bool(spec.project and re.search(r"\b(?:pytest|unittest)\b", spec.cmd or "")),
     )
+    if check.needs_good and not has_good and not options.bad:
+        raise Rejected(note("check-needs-good"))
     experiment = Experiment(
         repro=repro,
         inputs=request.bundle.inputs,
-        extra_files=request.files | ({} if request.before is None else {BEFORE: request.before}),
-        before=None if request.before is None else _before(request.before, options, candidates, repro),
-        device=request.device,
-        timeout=options.timeout or (HANG_TIMEOUT if symptom.kind == "hang" else TIMEOUT),
+        extra_files=request.bundle.files | ({} if spec.before is None else {BEFORE: spec.before}),
+        before=None if spec.before is None else _before(spec.before, spec.before_on, candidates, repro),
+        device=spec.runs_on,
+        timeout=spec.seconds,
         # Watching slows the script, which would spoil a measurement.
-        watch_handlers=bool(re.search(r"^\s*except\b", repro.script, re.M)) and not claim.is_measured,
-        exclusive=claim.is_measured,
-        stated=symptom.raised,
+        watch_handlers=bool(re.search(r"^\s*except\b", repro.script, re.M)) and not check.is_measured,
+        exclusive=check.is_measured,
+        stated=check.error or spec.leads.symptom.raised,
     )
+    runs = Runs(experiment, check, host, bare.environments, emit, options.runs, spec.flaky)
+    return Hypothesis(spec, subject, candidates, runs)
+
+
+def _from_the_index(candidates: Candidates, subject: Subject, request: Request, emit: Emit) -> Candidates:
+    """With the variant and the Python for which the index has wheels of the subject."""
+    spec, package, catalog = request.spec, subject.package, candidates.catalog
+    variant = (
+        "cpu" if spec.runs_on == "cpu" else _cuda_variant(spec, subject, catalog, candidates.machine, emit)
+    )
+    # A name that may not be installed is not sought on the index either.
+    for name in (package, *map(name_of, (*candidates.extras, *spec.with_, *spec.before_on))):
+        if not is_allowed(name, request.options, candidates.profiles):
+            raise Inconclusive(note("package-not-allowed", package=name))
+    if not catalog.exists(package, variant):
+        raise Rejected(note("unknown-package", index=catalog.index_url, package=package))
+    if spec.python and spec.python not in PYTHONS:
+        raise Rejected(note("unknown-python", python=spec.python, first=PYTHONS[0], last=PYTHONS[-1]))
+    if package in map(name_of, spec.with_):
+        raise Rejected(note("subject-pinned", package=package))
+    if candidates.python and candidates.python not in PYTHONS:
+        emit(note("python-unavailable", python=candidates.python))
+    candidates = replace(candidates, variant=variant)
+    if (nightly_variant := candidates.nightly_variant(package)) != variant:
+        emit(note("nightly-variant", wanted=variant, chosen=nightly_variant))
     nearest = [find_release(candidates, package, each.text) for each in subject.bad]
     nearest += nearest_releases(candidates, package, subject.bad[0].text) if subject.bad else []
-    if release := next(filter(None, (*nearest, *candidates.releases(package)[-1:])), None):
-        candidates = candidates.holding_python(release, request.bundle.python)
-    evidence = Evidence(experiment, claim, host, bare.environments, profiles, emit, options.runs)
-    return Hypothesis(subject, candidates, evidence)
+    release = next(filter(None, (*nearest, *candidates.releases(package)[-1:])), None)
+    allowed = spec.header.get("requires-python") or request.bundle.python
+    return candidates.holding_python(release, allowed) if release else candidates
 
 
 def _check_subject(package: str, request: Request, profiles: Profiles) -> None:
-    options, report, bundle = request.options, request.report, request.bundle
+    spec, bundle = request.spec, request.bundle
     if package in bundle.shadowed:
         raise Rejected(note("subject-is-the-project", package=package))
-    is_named = options.package or request.locks or any("==" in each for each in (*options.good, *options.bad))
-    is_plain = is_named or package in (*profiles.known, *report.bad, *report.good)
-    if options.project and not is_plain and len(others := sorted({*bundle.packages} - {"pytest"})) > 1:
+    is_named = spec.package or request.locks or any("==" in each for each in (*spec.good, *spec.bad))
+    is_plain = is_named or package in (*profiles.known, *spec.leads.bad, *spec.leads.good)
+    if spec.project and not is_plain and len(others := sorted({*bundle.packages} - {"pytest"})) > 1:
         raise Rejected(note("which-dependency", packages=others))
-
-
-def _check_flags(package: str, extras: tuple[str, ...], options: Options, profiles: Profiles) -> None:
-    if options.python and options.python not in PYTHONS:
-        raise Rejected(note("unknown-python", python=options.python, first=PYTHONS[0], last=PYTHONS[-1]))
-    if package in map(name_of, options.with_):
-        raise Rejected(note("subject-pinned", package=package))
-    for name in (package, *map(name_of, extras)):
-        if not is_allowed(name, options, profiles):
-            raise Inconclusive(note("package-not-allowed", package=name))
 
 
 def is_allowed(name: str, options: Options, profiles: Profiles) -> bool:
     trusted = {
         *profiles.known,
-        *map(name_of, options.with_),
+        *map(name_of, (*options.with_, *options.before_on)),
         profiles.resolve(options.package or ""),
         "pytest",
     }
@@ -220,12 +232,10 @@ def _with_locked(repro: Repro, request: Request, profiles: Profiles) -> Repro:
     )
 
 
-def _cuda_variant(
-    request: Request, subject: Subject, catalog: Catalog, hardware: Hardware, emit: Emit
-) -> str:
-    reported = request.report.variant or ""
-    stated = request.options.cuda or (reported if reported.startswith("cu") else "")
-    wanted = f"cu{stated.replace('.', '')}" if stated[:1].isdigit() else stated
+def _cuda_variant(spec: Spec, subject: Subject, catalog: Catalog, hardware: Hardware, emit: Emit) -> str:
+    reported = spec.leads.variant or ""
+    named = spec.cuda or (reported if reported.startswith("cu") else "")
+    wanted = f"cu{named.replace('.', '')}" if named[:1].isdigit() else named
     package = catalog.profiles[subject.package].companion or subject.package
     version = subject.bad[0].text if subject.bad and package == subject.package else subject.pins.get(package)
     versions = filter(None, (version, *(each.version for each in catalog.releases(package, "cpu")[-1:])))
@@ -239,11 +249,9 @@ def _cuda_variant(
     return chosen
 
 
-def _before(script: str, options: Options, candidates: Candidates, repro: Repro) -> Step:
-    profiles = candidates.catalog.profiles
-    first, *others = sorted(
-        map(Requirement, options.before_on), key=lambda spec: not profiles[spec.name].companion
-    )
+def _before(script: str, on: Sequence[str], candidates: Candidates, repro: Repro) -> Step:
+    profiles = candidates.profiles
+    first, *others = sorted(map(Requirement, on), key=lambda need: not profiles[need.name].companion)
     fitting = [
         each for each in candidates.releases(profiles.resolve(first.name)) if each.number in first.specifier
     ]
@@ -259,16 +267,15 @@ def _before(script: str, options: Options, candidates: Candidates, repro: Repro)
     )
 
 
-def _from_command(request: Request, line: str, profiles: Profiles) -> Repro:
+def _from_command(base: Repro, line: str, files: dict[str, str], profiles: Profiles) -> Repro:
     """It gets the packages that the line, the files it names and the report's script import."""
-    base = request.report.repros[0] if request.report.repros else Repro(script="")
     try:
         words = shlex.split(line)
     except ValueError as error:
         raise Rejected(note("bad-command", why=str(error).lower())) from None
-    scripts = [text for name, text in request.files.items() if name.endswith(".py")]
+    scripts = [text for name, text in files.items() if name.endswith(".py")]
     scripts += [word for word in words if "import " in word]
-    packages = [*base.packages, *_imported(scripts, request.files, profiles), *({"pytest"} & set(words))]
+    packages = [*base.packages, *_imported(scripts, files, profiles), *({"pytest"} & set(words))]
     # The observer is found through this variable, so the command may add to it but not replace it.
     line = re.sub(r"(?<![^\s;&(])PYTHONPATH=", 'PYTHONPATH="$PYTHONPATH":', line)
     return base.but(command=("sh", "-c", line), packages=tuple(dict.fromkeys(packages)))
@@ -278,7 +285,7 @@ def _from_test(bare: Hypothesis, test_id: str, emit: Emit) -> tuple[Repro, dict[
     """The test is taken from the history at the reported version, and stays the same in every probe."""
     package, profiles, environments = (
         bare.subject.package,
-        bare.evidence.profiles,
+        bare.candidates.profiles,
         bare.candidates.environments,
     )
     point = locate(bare.candidates, package, bare.subject.bad[0].text if bare.subject.bad else "latest")

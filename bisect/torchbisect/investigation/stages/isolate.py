@@ -8,9 +8,10 @@ from functools import partial
 from torchbisect.core.probe import Symbol
 from torchbisect.history import Clues
 from torchbisect.investigation.axes import confirm
-from torchbisect.investigation.events import Detail, Entered, Isolated, note
+from torchbisect.investigation.environments import Environments
+from torchbisect.investigation.events import Detail, Emit, Entered, Isolated, note
 from torchbisect.investigation.points import Edge, Point, fixed_point
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.pycode.functions import compare, ranking
 from torchbisect.pycode.functions.compare import Version
 from torchbisect.pycode.functions.swap import needs
@@ -45,7 +46,7 @@ class _Swaps:
     """Puts functions into the wheel at one `end` of the edge, as the wheel at the other end has them."""
 
     edge: Edge
-    evidence: Evidence
+    runs: Runs
     versions: Mapping[Point, Version]
     helpers: set[Symbol]
     tried: set[tuple[Point, frozenset[Symbol]]] = field(default_factory=set)
@@ -59,7 +60,7 @@ class _Swaps:
         return compare.mentioned(group, lacking, self.versions[self.other(end)].code)
 
     def point(self, end: Point, group: Sequence[Symbol]) -> Point:
-        package, chosen = self.edge.package, self.evidence.chosen
+        package, chosen = self.edge.package, self.runs.chosen
         changes = {"swapped": tuple(sorted(group)), "brought": self.brought(end, group)}
         lender = chosen(self.other(end)).version(package)
         return fixed_point(
@@ -70,11 +71,11 @@ class _Swaps:
         self.tried.add((end, frozenset(group)))
         if len(self.tried) > MOST_GROUPS:
             raise _TooManyGroups
-        point, before = self.point(end, group), self.evidence.settle(end)
-        if (state := self.evidence.check(point, before)) != "skip":
+        point, before = self.point(end, group), self.runs.settle(end)
+        if (state := self.runs.check(point, before)) != "skip":
             self.cleared.update(group if state == before else ())
             return state != before
-        run = self.evidence.samples(point.choices[0])[-1].run
+        run = self.runs.samples(point.choices[0])[-1].run
         return Broken(
             ranking.blamed(run, group, self.versions[self.other(end)].code, self.versions[end].code)
         )
@@ -93,47 +94,46 @@ class _Swaps:
                 left = [each for each in left if each in unfit]
 
 
-def clues_of(edge: Edge, evidence: Evidence, title: str) -> Clues:
-    if not (failure := evidence.failure(edge.bad)):
+def clues_of(edge: Edge, runs: Runs, title: str) -> Clues:
+    if not (failure := runs.failure(edge.bad)):
         return Clues()
     return Clues(
-        script=evidence.experiment.repro.script,
+        script=runs.experiment.repro.script,
         raised=failure.run.raised or failure.run.caught or failure.run.warnings,
-        trace=evidence.traced(edge.bad).run.trace,
+        trace=runs.traced(edge.bad).run.trace,
         text=f"{title}\n{failure.run.stdout[:2000]}",
     )
 
 
 def isolate(
     edge: Edge,
-    evidence: Evidence,
+    runs: Runs,
+    environments: Environments,
     title: str,
     tell: Callable[[Detail], None],
+    emit: Emit,
     suspicion: Callable[[set[Symbol]], Mapping[Symbol, float]] = lambda _: {},
 ) -> Isolation:
     """`suspicion` is what a history says of each definition."""
     ends = edge.before, edge.after
-    sources = [evidence.chosen(end).source(edge.package) for end in ends]
+    sources = [runs.chosen(end).source(edge.package) for end in ends]
     if len({each.version for each in sources if each and each.via == "wheel"}) < 2:
         return Isolation()
-    evidence.emit(Entered("functions"))
-    if unknown := next((end for end in ends if not evidence.trace(end)), None):
+    emit(Entered("functions"))
+    if unknown := next((end for end in ends if not runs.trace(end)), None):
         tell(Isolated((), note("functions-untraced", name=unknown.name)))
         return Isolation()
-    old, new = (
-        Version(evidence.environments.code(edge.package, evidence.chosen(end)), evidence.trace(end))
-        for end in ends
-    )
+    old, new = (Version(environments.code(edge.package, runs.chosen(end)), runs.trace(end)) for end in ends)
     executed = frozenset(old.executed | new.executed)
     changed = compare.differing(executed, old.code, new.code)
     helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
     if not (symbols := [each for each in changed if each not in helpers]):
         return Isolation(executed, is_alike=True)
-    if len(symbols) > FEW and (ordinary := evidence.experiment.ordinary()):
+    if len(symbols) > FEW and (ordinary := runs.experiment.ordinary()):
         for end, version in zip(ends, (old, new), strict=True):
-            version.ordinary = evidence.of(ordinary).traced(end.only(evidence.chosen(end))).run.trace
-    ranked = ranking.rank(symbols, old, new, clues_of(edge, evidence, title), suspicion(set(symbols)))
-    swaps = _Swaps(edge, evidence, {edge.before: old, edge.after: new}, helpers)
+            version.ordinary = runs.of(ordinary).traced(end.only(runs.chosen(end))).run.trace
+    ranked = ranking.rank(symbols, old, new, clues_of(edge, runs, title), suspicion(set(symbols)))
+    swaps = _Swaps(edge, runs, {edge.before: old, edge.after: new}, helpers)
     best, on_both, count = None, False, len(symbols)
     with suppress(_TooManyGroups):
         for end, group in swaps.flipping(ranked):
@@ -143,7 +143,7 @@ def isolate(
                 best, on_both = (end, group), there is True
                 break
     if not best or not confirm(
-        swaps.point(*best), best[0], "regression" if best[0] is edge.bad else "fixed", evidence
+        swaps.point(*best), best[0], "regression" if best[0] is edge.bad else "fixed", runs
     ):
         is_alike = not best and swaps.cleared >= set(symbols)
         tell(

@@ -6,27 +6,28 @@ from dataclasses import replace
 from torchbisect.catalog.release import Release
 from torchbisect.investigation.axes.releases import download_costs
 from torchbisect.investigation.candidates import Candidates
-from torchbisect.investigation.events import Rejected, note
+from torchbisect.investigation.events import Emit, Rejected, note
 from torchbisect.investigation.locate import built, find_release, locate, nearest_releases, release_or_nearest
 from torchbisect.investigation.points import Direction, Point
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.stages.hypotheses import Hypothesis
-from torchbisect.judge.printed import Prints
+from torchbisect.judge.checks.prints import Prints
+from torchbisect.options import is_installed
 from torchbisect.search import Ask, Line, advise
 
 
-def claimed_good(hypothesis: Hypothesis, bad: Point) -> list[Point]:
+def claimed_good(hypothesis: Hypothesis, bad: Point, emit: Emit) -> list[Point]:
     subject, candidates = hypothesis.subject, hypothesis.candidates
     package, series, points = subject.package, candidates.series(subject.package), []
     for named in subject.good:
-        if named.flagged:
+        if named.is_given:
             if (point := locate(candidates, package, named.text)).place == bad.place:
                 raise Rejected(note("good-is-bad", version=named.text))
             points.append(_on_the_older_wheel(point) if point.commit and _is_older(point, bad) else point)
         elif (release := find_release(candidates, package, named.text)) and release.pythons:
             points.append(series.point(release))
         else:
-            hypothesis.evidence.emit(note("good-unavailable", name=f"{package} {named.text}"))
+            emit(note("good-unavailable", name=f"{package} {named.text}"))
             points += map(series.point, nearest_releases(candidates, package, named.text))
     if not points and subject.good_companion:
         points += map(
@@ -36,28 +37,28 @@ def claimed_good(hypothesis: Hypothesis, bad: Point) -> list[Point]:
 
 
 def known_good(
-    claimed: Sequence[Point], bad: Point, hypothesis: Hypothesis, evidence: Evidence, *, may_build: bool
+    claimed: Sequence[Point], bad: Point, hypothesis: Hypothesis, runs: Runs, emit: Emit, *, may_build: bool
 ) -> list[Point]:
     """Those of the `claimed` that do pass."""
-    signature, passing = evidence.signature, []
+    signature, passing = runs.signature, []
     assert signature
     only_prints = isinstance(signature, Prints) and signature.needs_comparison
     for point in claimed:
         # Another version's binaries may be what fails, so a commit gets its own before it is disbelieved.
-        if evidence.settle(point, then=likely_next(hypothesis, bad)) != "good" and point.commit and may_build:
-            point = built(point, evidence.environments, evidence.emit) or point
+        if runs.settle(point, then=likely_next(hypothesis, bad)) != "good" and point.commit and may_build:
+            point = built(point, hypothesis.candidates.environments, emit) or point
         # It was seen to work with the dependencies of its day, so the reporter's pins may be what fails it.
-        dated = hypothesis.candidates.dated(point) if evidence.settle(point) == "bad" else None
-        if dated and evidence.settle(dated) == "good":
+        dated = hypothesis.candidates.dated(point) if runs.settle(point) == "bad" else None
+        if dated and runs.settle(dated) == "good":
             point = point.only(dated.choices[0])
-        state = evidence.settle(point)
+        state = runs.settle(point)
         # One failure of a flaky repro settles nothing: the search will.
-        if state == "good" or (state == "bad" and evidence.is_flaky):
+        if state == "good" or (state == "bad" and runs.is_flaky):
             passing.append(point)
         elif state == "skip":
-            evidence.emit(note("good-untestable", name=point.name, why=evidence.why_skipped(point).reason))
+            emit(note("good-untestable", name=point.name, why=runs.why_skipped(point).reason))
         elif not hypothesis.subject.has_flagged_good:
-            evidence.emit(
+            emit(
                 note("good-prints-alike", name=point.name)
                 if only_prints
                 else note("good-fails", name=point.name)
@@ -73,19 +74,25 @@ def known_good(
 
 def paired_with(candidates: Candidates, package: str, version: str | None) -> Release | None:
     """The release that goes with this version of its companion."""
-    name = candidates.catalog.profiles[package].companion
+    name = candidates.profiles[package].companion
     companion = release_or_nearest(candidates, name, version) if name and version else None
     return companion and candidates.supporting(package, companion)
 
 
 def likely_next(hypothesis: Hypothesis, bad: Point) -> list[Point]:
     """To prefetch: the newest release or what `--good` names, and then the middle of the range that the flags give."""
+    if hypothesis.is_installed:
+        return []
     subject, candidates = hypothesis.subject, hypothesis.candidates
     series = candidates.series(subject.package)
-    named = [find_release(candidates, subject.package, each.text) for each in subject.good if each.flagged]
+    named = [
+        find_release(candidates, subject.package, each.text)
+        for each in subject.good
+        if each.is_given and not is_installed(each.text)
+    ]
     good = [release for release in named if release and release.pythons]
     points = [series.point(release) for release in good]
-    if hypothesis.tries_newest and not hypothesis.evidence.signature:
+    if hypothesis.tries_newest and not hypothesis.runs.signature:
         points = [*map(series.point, candidates.releases(subject.package)[-1:]), *points]
     if not subject.is_between_flags or len(good) != 1 or not bad.release:
         return points

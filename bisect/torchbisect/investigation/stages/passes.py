@@ -4,10 +4,11 @@ import re
 from bisect import bisect_left
 
 from torchbisect.core.probe import Symbol
-from torchbisect.investigation.events import CompilerPass, Entered, note
+from torchbisect.investigation.environments import Environments
+from torchbisect.investigation.events import CompilerPass, Emit, Entered, note
 from torchbisect.investigation.experiment import PASS_MARK, Passes
 from torchbisect.investigation.points import Point
-from torchbisect.investigation.runs import Evidence
+from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.stages.backends import run_as
 
 BACKENDS = Symbol("torch/_inductor/compiler_bisector.py", "BACKENDS")
@@ -16,16 +17,14 @@ DECOMPOSING = "aot_eager_decomp_partition"
 EVERY_PASS = 10**6
 
 
-def name_pass(evidence: Evidence, bad: Point) -> None:
-    point = bad.only(candidate := evidence.chosen(bad))
-    if not candidate.source("torch") or not (
-        listed := evidence.environments.code("torch", candidate).get(BACKENDS)
-    ):
+def name_pass(runs: Runs, bad: Point, environments: Environments, emit: Emit) -> None:
+    point = bad.only(candidate := runs.chosen(bad))
+    if not candidate.source("torch") or not (listed := environments.code("torch", candidate).get(BACKENDS)):
         return
-    evidence.emit(Entered("passes"))
+    emit(Entered("passes"))
 
-    def run(backend: str, passes: Passes | None = None) -> Evidence:
-        return run_as(evidence.experiment.but(backend=backend, passes=passes), point, evidence)
+    def run(backend: str, passes: Passes | None = None) -> Runs:
+        return run_as(runs.experiment.but(backend=backend, passes=passes), point, runs)
 
     backend = DECOMPOSING if run(DECOMPOSING).state(point) == "bad" else "inductor"
     # Versions differ in their subsystems, so each wheel's own list is read.
@@ -47,10 +46,8 @@ def name_pass(evidence: Evidence, bad: Point) -> None:
             failure := run(backend, Passes(subsystem=subsystem, first=count)).failure(point)
         ):
             name = "".join(re.findall(rf"^{PASS_MARK} (.*)", failure.run.stderr, re.MULTILINE)[-1:])
-        evidence.emit(CompilerPass(subsystem, name))
+        emit(CompilerPass(subsystem, name))
         facts = {"subsystem": subsystem, "name": name, "count": count}
-        evidence.emit(
-            note("compiler-pass", **facts) if name else note("compiler-subsystem", subsystem=subsystem)
-        )
+        emit(note("compiler-pass", **facts) if name else note("compiler-subsystem", subsystem=subsystem))
         return
-    evidence.emit(note("no-compiler-pass", backend=backend))
+    emit(note("no-compiler-pass", backend=backend))

@@ -13,24 +13,25 @@ from torchbisect.core.errors import Fault, Unavailable
 from torchbisect.core.values import Frame
 from torchbisect.investigation.events import Doing, Emit, Note, note
 from torchbisect.profiles import Profile
-from torchbisect.report.model import Report, Sighting
+from torchbisect.report.model import Sighting
+from torchbisect.spec import Spec
 
 MOST_SIGHTINGS, MOST_FILES = 4, 8
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)")
 _STANDARD_LIBRARY = re.compile(r"/lib/python\d[\d.]*/|/Lib/|^<")
 
 
-def check_provenance(report: Report, catalog: Catalog, emit: Emit) -> dict[str, str]:
+def check_provenance(spec: Spec, catalog: Catalog, emit: Emit) -> dict[str, str]:
     """Note what the frames say, and return the newest fitting version where the reporter's does not fit."""
     fitted: dict[str, str] = {}
     seen: dict[str, set[tuple[str, int]]] = {}
-    for sighting in report.sightings[:MOST_SIGHTINGS]:
+    for sighting in spec.leads.sightings[:MOST_SIGHTINGS]:
         for profile in catalog.profiles.known.values():
             if not (frames := _frames_in(profile, sighting.frames)):
                 continue
             emit(Doing(note("matching-frames", package=profile.name)))
             claimed = sighting.claimed.get(profile.name) or (
-                report.bad.get(profile.name) if sighting.by_reporter else None
+                spec.leads.bad.get(profile.name) if sighting.by_reporter else None
             )
             if (
                 not claimed
@@ -46,8 +47,8 @@ def check_provenance(report: Report, catalog: Catalog, emit: Emit) -> dict[str, 
                 return {}
             if fits and sighting.by_reporter:
                 fitted.setdefault(profile.name, fits[-1].version)
-    opening = next((each for each in report.sightings if each.by_reporter and each.raised), None)
-    if opening and (elsewhere := _foreign(opening, report, catalog)):
+    opening = next((each for each in spec.leads.sightings if each.by_reporter and each.raised), None)
+    if opening and (elsewhere := _foreign(opening, spec, catalog)):
         emit(elsewhere)
     return fitted
 
@@ -145,7 +146,7 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text)
 
 
-def _foreign(sighting: Sighting, report: Report, catalog: Catalog) -> Note | None:
+def _foreign(sighting: Sighting, spec: Spec, catalog: Catalog) -> Note | None:
     """A note when the failure is raised outside the packages that could be bisected."""
     frames = [
         frame
@@ -159,10 +160,10 @@ def _foreign(sighting: Sighting, report: Report, catalog: Catalog) -> Note | Non
     parts = PurePosixPath(installed[1] if installed else path).parts
     ours = {
         module
-        for name in (*catalog.profiles.known, *report.bad, *filter(None, [catalog.options.package]))
+        for name in (*catalog.profiles.known, *spec.leads.bad, *filter(None, [spec.package]))
         for module in catalog.profiles[name].import_names
     }
-    if ours & set(parts) or (not installed and (report.repros or len(parts) < 2)):
+    if ours & set(parts) or (not installed and (spec.is_runnable or len(parts) < 2)):
         return None
     place = {"path": "/".join(parts[-3:]), "line": frames[-1].line}
     if installed or not path.startswith("/"):

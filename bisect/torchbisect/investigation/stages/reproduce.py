@@ -13,6 +13,7 @@ from torchbisect.investigation.axes.releases import newest_of, release_line
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import (
     Concluded,
+    Emit,
     Entered,
     Inconclusive,
     Matched,
@@ -20,6 +21,7 @@ from torchbisect.investigation.events import (
     Prepared,
     Probed,
     Rejected,
+    Specified,
     Suggested,
     Tried,
     note,
@@ -30,13 +32,12 @@ from torchbisect.investigation.runs import Sample, mark_of
 from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
+from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
-from torchbisect.judge.failures import Raises
+from torchbisect.judge.checks.prints import Prints
+from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.judgement import Judgement, Signature, skip
-from torchbisect.judge.printed import Prints
 from torchbisect.judge.quoting import is_output_quoted_in
-from torchbisect.judge.recognise import recognise
-from torchbisect.report.model import Report
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
 PATIENCE = (20, 90.0)
@@ -69,11 +70,11 @@ class Attempt:
 
     @property
     def samples(self) -> list[Sample]:
-        return self.hypothesis.evidence.samples(self.candidate)
+        return self.hypothesis.runs.samples(self.candidate)
 
     @property
     def passed(self) -> bool:
-        return self.hypothesis.evidence.state(self.start.point.only(self.candidate)) == "good"
+        return self.hypothesis.runs.state(self.start.point.only(self.candidate)) == "good"
 
     @property
     def passes(self) -> int:
@@ -84,7 +85,7 @@ class Attempt:
         return None if self.start.point.commit else self.start.point.release
 
     def is_of(self, hypothesis: Hypothesis) -> bool:
-        return self.hypothesis.evidence is hypothesis.evidence
+        return self.hypothesis.runs is hypothesis.runs
 
     def using(self, candidates: Candidates, release: Release) -> "Attempt":
         """The same release with other dependencies, which the rest of the search then keeps."""
@@ -94,43 +95,51 @@ class Attempt:
 
 
 def reproduce(
-    hypotheses: Sequence[Hypothesis], request: Request, fitted: dict[str, str], only: Starts | None = None
+    hypotheses: Sequence[Hypothesis],
+    request: Request,
+    fitted: dict[str, str],
+    emit: Emit,
+    only: Starts | None = None,
 ) -> tuple[Hypothesis, Point] | None:
     """The hypothesis that held, and where. `fitted` has the versions that the reporter's traceback fits.
 
     With `only`, it is tried where that says, and not on the versions that the report suggests.
     """
     misses: list[Attempt] = []
-    attempts = _attempts(hypotheses, request, only or partial(starts, request=request, fitted=fitted), misses)
-    for attempt in chain(attempts, () if only else _last_resorts(hypotheses[0], request, misses)):
+    attempts = _attempts(
+        hypotheses, only or partial(starts, options=request.options, fitted=fitted, emit=emit), misses
+    )
+    for attempt in chain(attempts, () if only else _last_resorts(hypotheses[0], misses)):
         if signature := _run(attempt):
-            return attempt.hypothesis, _accept(attempt, signature, None if only else request.report)
+            return attempt.hypothesis, _accept(attempt, signature, emit, looks_later=not only)
     lacks_full = False
-    if full := _without_shortcuts(misses, request.report):
+    if full := _without_shortcuts(misses):
         with suppress(NoRoom):
             if signature := _run(full):
-                return full.hypothesis, _accept(full, signature, None if only else request.report)
-        lacks_full = full.hypothesis.evidence.experiment.full and not (full.samples and full.passed)
-    _explain_misses(misses, request, is_confined=bool(only), lacks_full=lacks_full)
+                return full.hypothesis, _accept(full, signature, emit, looks_later=not only)
+        lacks_full = full.hypothesis.runs.experiment.full and not (full.samples and full.passed)
+    _explain_misses(misses, request, emit, is_confined=bool(only), lacks_full=lacks_full)
     return None
 
 
-def try_version(hypothesis: Hypothesis) -> Sample:
+def try_version(hypothesis: Hypothesis, emit: Emit) -> Sample:
     """One probe on the version that stands as the subject's bad one."""
-    subject, evidence, emit = hypothesis.subject, hypothesis.evidence, hypothesis.evidence.emit
-    if not subject.bad or not subject.bad[0].flagged:
+    subject, runs = hypothesis.subject, hypothesis.runs
+    if not subject.bad or not subject.bad[0].is_given:
         raise Rejected(note("version-needed", package=subject.package))
     point = locate(hypothesis.candidates, subject.package, subject.bad[0].text)
-    evidence.announce([point])
-    evidence.observe([point], here=True)
-    sample = evidence.samples(evidence.chosen(point))[0]
-    _describe(hypothesis, evidence.chosen(point))
-    judgement, found = sample.judgement, recognise(evidence.claim, sample.run, sample.tested.trial.seed)
+    runs.announce([point])
+    runs.observe([point], here=True)
+    sample = runs.samples(runs.chosen(point))[0]
+    _describe(hypothesis, point, emit)
+    judgement, found = sample.judgement, runs.recognise(sample)
     if isinstance(found, Signature):
         emit(Probed(sample.tested, judgement := found.alone(sample.run)))
         emit(Tried(point, mark_of(point, judgement), ()))
         if not (isinstance(found, Prints) and found.needs_comparison):
             emit(Matched(found.description, not found.needs_comparison))
+    elif offer := check_on_offer(hypothesis, sample):
+        emit(offer)
     emit(Newest((mark_of(point, judgement),)))
     if judgement.result == "skip":
         emit(Concluded("inconclusive", note("untestable", name=point.name, why=judgement.reason)))
@@ -143,9 +152,7 @@ def try_version(hypothesis: Hypothesis) -> Sample:
     return sample
 
 
-def _attempts(
-    hypotheses: Sequence[Hypothesis], request: Request, starts: Starts, made: list[Attempt]
-) -> Iterator[Attempt]:
+def _attempts(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]) -> Iterator[Attempt]:
     """Every way of trying the report once, and then more runs of those that passed."""
     for hypothesis in hypotheses:
         for start in starts(hypothesis):
@@ -158,105 +165,106 @@ def _attempts(
     for hypothesis in hypotheses:
         first = next((each for each in made if each.is_of(hypothesis)), None)
         if first and (release := first.release):
-            pinned = with_every_pin(hypothesis.candidates, release, request.report)
+            pinned = with_every_pin(hypothesis.candidates, release, hypothesis.spec)
             if not (attempt := first.using(pinned, release)).samples:
                 # It is nearer to what the reporter ran, so it is the one to repeat and to report on.
                 made.insert(made.index(first), attempt)
                 yield attempt
     for hypothesis in hypotheses:
         passed = next((each for each in made if each.is_of(hypothesis) and each.passed), None)
-        while passed and _worth_another_run(passed, request):
+        while passed and _worth_another_run(passed):
             yield passed
 
 
-def _last_resorts(hypothesis: Hypothesis, request: Request, misses: Sequence[Attempt]) -> Iterator[Attempt]:
+def _last_resorts(hypothesis: Hypothesis, misses: Sequence[Attempt]) -> Iterator[Attempt]:
     """Guesses. A pass on one says nothing about the report, so they do not count among the misses."""
-    firsts = {id(each.hypothesis.evidence): each for each in reversed(misses)}
+    firsts = {id(each.hypothesis.runs): each for each in reversed(misses)}
     for first in reversed(firsts.values()):
         if release := first.release:
-            for later in of_later_days(first.hypothesis.candidates, release, request.report):
+            for later in of_later_days(first.hypothesis.candidates, release, hypothesis.spec):
                 why = note("dependencies-of-a-later-day", day=later.day)
                 start = replace(first.start, why=why, is_a_guess=True)
                 if not (attempt := replace(first, start=start).using(later, release)).samples:
                     yield attempt
-                    while _worth_another_run(attempt, request):
+                    while _worth_another_run(attempt):
                         yield attempt
-    for start in also_named(hypothesis, request.report):
+    for start in also_named(hypothesis):
         if not (attempt := Attempt(hypothesis, start, start.point.choices[0])).samples:
             yield attempt
 
 
-def _without_shortcuts(misses: Sequence[Attempt], report: Report) -> Attempt | None:
+def _without_shortcuts(misses: Sequence[Attempt]) -> Attempt | None:
     """A failure may need a cold start, or Triton or an NVIDIA library merely to be there."""
     if not (miss := next((each for each in misses if each.passed), None)):
         return None
-    full = report.variant != "cpu" and any(each.run.lean for each in miss.samples)
+    full = miss.hypothesis.spec.leads.variant != "cpu" and any(each.run.lean for each in miss.samples)
     cold = all(each.run.warm for each in miss.samples)
-    evidence = miss.hypothesis.evidence
-    plain = evidence.of(evidence.experiment.but(full=full, cold=cold))
-    return replace(miss, hypothesis=replace(miss.hypothesis, evidence=plain)) if full or cold else None
+    runs = miss.hypothesis.runs
+    plain = runs.of(runs.experiment.but(full=full, cold=cold))
+    return replace(miss, hypothesis=replace(miss.hypothesis, runs=plain)) if full or cold else None
 
 
 def _run(attempt: Attempt) -> Signature | None:
     hypothesis, point = attempt.hypothesis, attempt.start.point
-    hypothesis.evidence.announce([point])
-    hypothesis.evidence.run([attempt.candidate], likely_next(hypothesis, point), here=True)
+    hypothesis.runs.announce([point])
+    hypothesis.runs.run([attempt.candidate], likely_next(hypothesis, point), here=True)
     last = attempt.samples[-1]
-    found = recognise(hypothesis.evidence.claim, last.run, last.tested.trial.seed)
+    found = hypothesis.runs.recognise(last)
     if isinstance(found, Signature) and attempt.start.is_a_guess and not found.described:
-        last.judgement = skip("other-failure", f"the report does not describe {found.description}")
-        hypothesis.evidence.emit(Probed(last.tested, last.judgement))
+        hypothesis.runs.overrule(
+            last, skip("other-failure", f"the report does not describe {found.description}")
+        )
         return None
     return found if isinstance(found, Signature) else None
 
 
-def _accept(attempt: Attempt, signature: Signature, report: Report | None) -> Point:
+def _accept(attempt: Attempt, signature: Signature, emit: Emit, *, looks_later: bool) -> Point:
     hypothesis, candidate, point = attempt.hypothesis, attempt.candidate, attempt.start.point
-    evidence, subject = hypothesis.evidence, hypothesis.subject
-    evidence.adopt(signature)
+    runs, subject = hypothesis.runs, hypothesis.subject
+    runs.adopt(signature)
     if attempt.start.why:
-        evidence.emit(attempt.start.why)
+        emit(attempt.start.why)
     if candidate != point.choices[0] and not point.commit and not candidate.forced:
-        evidence.emit(note("pins-dropped", name=point.name))
+        emit(note("pins-dropped", name=point.name))
     point = point.only(candidate)
-    evidence.show([point])
-    _describe(hypothesis, candidate)
-    if report and (later := _later_failure(attempt, signature, report)):
-        return _accept(*later, None)
-    evidence.emit(Matched(signature.description, not signature.needs_comparison))
-    if report and report.symptom.kind != "none" and isinstance(signature, Raises) and not signature.described:
-        evidence.emit(note("failure-undescribed"))
+    runs.show([point])
+    _describe(hypothesis, point, emit)
+    if looks_later and (later := _later_failure(attempt, signature, emit)):
+        return _accept(later[0], later[1], emit, looks_later=False)
+    emit(Matched(signature.description, not signature.needs_comparison))
+    is_quoted = looks_later and hypothesis.spec.leads.symptom.kind != "none"
+    if is_quoted and isinstance(signature, Raises) and not signature.described:
+        emit(note("failure-undescribed"))
     _learn_failure_rate(attempt)
-    if point.commit and subject.bad and not subject.bad[0].flagged:
+    if point.commit and subject.bad and not subject.bad[0].is_given:
         # The search goes on from the release under the reporter's own commit, if that fails too.
         release = hypothesis.candidates.find(point.package, candidate.version(point.package))
-        if release and evidence.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
-            return plain.only(evidence.chosen(plain))
+        if release and runs.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
+            return plain.only(runs.chosen(plain))
     return point
 
 
-def _later_failure(
-    attempt: Attempt, signature: Signature, report: Report
-) -> tuple[Attempt, Signature] | None:
+def _later_failure(attempt: Attempt, signature: Signature, emit: Emit) -> tuple[Attempt, Signature] | None:
     """Another failure that the report describes, on a later version that it calls bad.
 
     A report may quote an old release's error beside its own trouble, and bisecting that would find a false fix.
     """
     hypothesis, release = attempt.hypothesis, attempt.release
-    subject, evidence = hypothesis.subject, hypothesis.evidence
-    stated = report.latest_bad.get(subject.package)
-    if not release or not stated or signature.needs_comparison or any(each.flagged for each in subject.bad):
+    subject, runs = hypothesis.subject, hypothesis.runs
+    leads = hypothesis.spec.leads
+    stated = leads.latest_bad.get(subject.package)
+    if not release or not stated or signature.needs_comparison or any(each.is_given for each in subject.bad):
         return None
     later = find_release(hypothesis.candidates, subject.package, stated)
     if not later or not later.pythons or later.number <= release.number:
         return None
     point = as_reported(hypothesis.candidates, later)
-    if (state := evidence.settle(point)) == "skip":
+    if (state := runs.settle(point)) == "skip":
         other = Attempt(hypothesis, Start(point), point.choices[0])
-        found = recognise(evidence.claim, other.samples[0].run, other.samples[0].tested.trial.seed)
+        found = runs.recognise(other.samples[0])
         return (other, found) if isinstance(found, Signature) and found.described else None
-    if state == "good" and report.symptom.has_other_trouble and evidence.settle(point, CLAIM_DOUBT) == "good":
-        evidence.emit(Suggested(f"--bad={release.version}"))
+    if state == "good" and leads.symptom.has_other_trouble and runs.settle(point, CLAIM_DOUBT) == "good":
+        emit(Suggested(f"--bad={release.version}"))
         facts = {"name": attempt.start.point.name, "later": point.label, "failure": signature.description}
         raise Inconclusive(note("error-of-another-version", **facts))
     return None
@@ -267,71 +275,66 @@ def _learn_failure_rate(attempt: Attempt) -> None:
 
     A failure that came at the first try and is known by its message needs no repeat here: the final pair gets them.
     """
-    evidence, samples, point = attempt.hypothesis.evidence, attempt.samples, attempt.start.point
+    runs, samples, point = attempt.hypothesis.runs, attempt.samples, attempt.start.point
     then = likely_next(attempt.hypothesis, point)
     # A second run also shows which printed values vary.
-    if len(samples) < 2 and (isinstance(evidence.signature, Prints) or not evidence.looks_steady):
-        evidence.run([attempt.candidate], then, here=True)
-    if isinstance(evidence.signature, Prints):
-        evidence.adopt(evidence.signature.steadied(samples[-1].run))
-    while len(samples) < PATIENCE_IF_INTERMITTENT[0] and not evidence.experiment.exclusive:
+    if len(samples) < 2 and (isinstance(runs.signature, Prints) or not runs.looks_steady):
+        runs.run([attempt.candidate], then, here=True)
+    if isinstance(runs.signature, Prints):
+        runs.adopt(runs.signature.steadied(samples[-1].run))
+    while len(samples) < PATIENCE_IF_INTERMITTENT[0] and not runs.experiment.exclusive:
         results = [each.judgement.result for each in samples]
-        if results.count("bad") >= FAILURES_FOR_A_RATE or not (
-            "good" in results or evidence.claim.symptom.intermittent
-        ):
+        if results.count("bad") >= FAILURES_FOR_A_RATE or not ("good" in results or runs.is_said_to_be_flaky):
             return
-        evidence.announce([point])
-        evidence.run([attempt.candidate] * evidence.host.workers, then, here=True)
+        runs.announce([point])
+        runs.run([attempt.candidate] * runs.workers, then, here=True)
 
 
-def _worth_another_run(attempt: Attempt, request: Request) -> bool:
-    runs, seconds = PATIENCE_IF_INTERMITTENT if request.report.symptom.intermittent else PATIENCE
+def _worth_another_run(attempt: Attempt) -> bool:
+    most, seconds = PATIENCE_IF_INTERMITTENT if attempt.hypothesis.spec.flaky else PATIENCE
     count = attempt.passes
     if not attempt.passed:
         return False
-    if request.options.runs:
-        return count < request.options.runs
+    if asked := attempt.hypothesis.runs.min_runs:
+        return count < asked
     spent = sum(each.run.seconds for each in attempt.samples if each.judgement.result == "good")
-    return count < LEAST_TRIES or (count < runs and spent < seconds)
+    return count < LEAST_TRIES or (count < most and spent < seconds)
 
 
-def _describe(hypothesis: Hypothesis, candidate: Candidate) -> None:
-    evidence, versions = hypothesis.evidence, None
+def _describe(hypothesis: Hypothesis, point: Point, emit: Emit) -> None:
+    runs, candidate, versions = hypothesis.runs, hypothesis.runs.chosen(point), None
+    emit(Specified(as_it_ran(hypothesis, point)))
     with suppress(Unavailable):
-        plan = evidence.environments.plan(candidate)
+        plan = hypothesis.candidates.environments.plan(candidate)
         versions = plan.versions
         for text in plan.notes:
-            evidence.emit(note("resolution", text=text))
-    evidence.emit(Prepared(evidence.experiment.repro, candidate, versions))
+            emit(note("resolution", text=text))
+    emit(Prepared(runs.experiment.repro, candidate, versions))
 
 
 def _explain_misses(
-    misses: Sequence[Attempt], request: Request, *, is_confined: bool, lacks_full: bool
+    misses: Sequence[Attempt], request: Request, emit: Emit, *, is_confined: bool, lacks_full: bool
 ) -> None:
     miss = next((each for each in misses if each.passed), misses[0])
-    hypothesis, point, runs, emit = (
-        miss.hypothesis,
-        miss.start.point,
-        miss.passes,
-        miss.hypothesis.evidence.emit,
-    )
-    _describe(hypothesis, miss.candidate)
-    hypothesis.evidence.show([point.only(miss.candidate)])
+    hypothesis, point, passes, spec = miss.hypothesis, miss.start.point, miss.passes, miss.hypothesis.spec
+    _describe(hypothesis, point.only(miss.candidate), emit)
+    hypothesis.runs.show([point.only(miss.candidate)])
     if not any(each.passed and each.is_of(misses[0].hypothesis) for each in misses):
-        why: Judgement = next(
-            one.judgement for each in misses for one in each.samples if one.judgement.result == "skip"
-        )
-        emit(
-            Suggested(REMEDIES.get(why.code, "--metric=REGEX" if request.options.metric else "--match=REGEX"))
-        )
-        raise Inconclusive(note("untestable", name=point.name, why=why.reason))
+        skipped = next(one for each in misses for one in each.samples if one.judgement.result == "skip")
+        if offer := check_on_offer(hypothesis, skipped):
+            emit(offer)
+        if remedy := _remedy(skipped.judgement, request):
+            emit(remedy)
+        raise Inconclusive(note("untestable", name=point.name, why=skipped.judgement.reason))
     if hypothesis.subject.is_between_flags:
-        raise Rejected(note("bad-passes", version=point.label, runs=runs))
-    if request.report.device != "cpu" and request.device == "cpu":
-        raise Inconclusive(note("passes-on-cpu", runs=runs))
+        raise Rejected(note("bad-passes", version=point.label, runs=passes))
+    if offer := check_on_offer(hypothesis, miss.samples[0]):
+        emit(offer)
+    if spec.leads.device != "cpu" and spec.runs_on == "cpu":
+        raise Inconclusive(note("passes-on-cpu", runs=passes))
     if lacks_full:
         emit(Suggested("--full-install"))
-        raise Inconclusive(note("passes-lean", name=point.name, runs=runs))
+        raise Inconclusive(note("passes-lean", name=point.name, runs=passes))
     # What came before it on the same version had more of the report's pins.
     for earlier in (each for each in misses[: misses.index(miss)] if each.start.point.place == point.place):
         if (why := earlier.samples[-1].judgement).code != "unavailable":
@@ -340,36 +343,44 @@ def _explain_misses(
     if not miss.start.as_reported:
         if not is_confined:
             emit(Suggested("--bad=VERSION"))
-        raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=runs))
-    claim, lines = hypothesis.evidence.claim, miss.samples[0].run.stdout.split("\n")
-    is_in_passing = claim.symptom.raised and not claim.symptom.raised.frames
+        raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=passes))
+    symptom, lines = spec.leads.symptom, miss.samples[0].run.stdout.split("\n")
+    is_in_passing = symptom.raised and not symptom.raised.frames
     printed = [line for line in lines if line.strip()]
     # An error that is only named in a sentence may be an aside, and the output what the report is about.
-    if (
-        is_in_passing
-        and printed
-        and all(is_output_quoted_in(each, claim.symptom.complaint) for each in printed)
-    ):
+    if is_in_passing and printed and all(is_output_quoted_in(each, symptom.complaint) for each in printed):
         emit(Suggested("--match=REGEX"))
         raise Inconclusive(note("passes-but-prints-alike", name=point.name))
-    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=runs)))
+    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
-    if claim.symptom.raised and not claim.is_measured and not (request.options.only_range or is_confined):
-        _try_the_newest(hypothesis, point)
+    if (
+        hypothesis.runs.experiment.stated
+        and not hypothesis.runs.experiment.exclusive
+        and not (request.options.only_range or is_confined)
+    ):
+        _try_the_newest(hypothesis, point, emit)
 
 
-def _try_the_newest(hypothesis: Hypothesis, passed: Point) -> None:
-    evidence, candidates = hypothesis.evidence, hypothesis.candidates
+def _remedy(why: Judgement, request: Request) -> Suggested | None:
+    if why.code in REMEDIES:
+        return Suggested(REMEDIES[why.code])
+    if request.options.metric or request.options.match or not request.spec.check:
+        return Suggested("--metric=REGEX" if request.options.metric else "--match=REGEX")
+    return None
+
+
+def _try_the_newest(hypothesis: Hypothesis, passed: Point, emit: Emit) -> None:
+    runs, candidates = hypothesis.runs, hypothesis.candidates
     point = newest_of(release_line(candidates, candidates.series(passed.package), [passed]))[-1]
     if point.place != passed.place:
-        evidence.emit(Entered("newest"))
-        evidence.announce([point])
-        evidence.observe([point := point.only(point.choices[0])], here=True)
-        while evidence.state(point) == "good" and len(evidence.judgements(point)) < LEAST_TRIES:
-            evidence.observe([point], here=True)
-        evidence.emit(Newest((mark := evidence.mark(point),)))
+        emit(Entered("newest"))
+        runs.announce([point])
+        runs.observe([point := point.only(point.choices[0])], here=True)
+        while runs.state(point) == "good" and len(runs.judgements(point)) < LEAST_TRIES:
+            runs.observe([point], here=True)
+        emit(Newest((mark := runs.mark(point),)))
         if mark.result == "bad":
-            evidence.emit(
+            emit(
                 Suggested(
                     f"--bad={mark.package}=={mark.version}" if point.beside else f"--bad={mark.version}"
                 )

@@ -10,6 +10,7 @@ from torchbisect.catalog.release import Release
 from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import (
+    Emit,
     Inconclusive,
     Note,
     Rejected,
@@ -24,9 +25,9 @@ from torchbisect.investigation.locate import (
     release_or_nearest,
 )
 from torchbisect.investigation.points import Point, Series
-from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
+from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import paired_with
-from torchbisect.report.model import Report
+from torchbisect.options import Options
 from torchbisect.search import outward
 
 MOST_NAMED, MOST_UNNAMED = 3, 12
@@ -43,15 +44,15 @@ class Start:
     """Most scripts fail somehow on some version, so here only a failure that the report describes counts."""
 
 
-def starts(hypothesis: Hypothesis, request: Request, fitted: dict[str, str]) -> Iterator[Start]:
+def starts(hypothesis: Hypothesis, options: Options, fitted: dict[str, str], emit: Emit) -> Iterator[Start]:
     subject, candidates = hypothesis.subject, hypothesis.candidates
     package, series = subject.package, candidates.series(subject.package)
-    if subject.bad and subject.bad[0].flagged:
-        yield from _flagged(hypothesis, request)
+    if subject.bad and subject.bad[0].is_given:
+        yield from _given(hypothesis, options, emit)
         return
     for named in subject.bad:
-        yield from _stated(candidates, package, named.text, request.report.built_from.get(package))
-    companion = candidates.catalog.profiles[package].companion or ""
+        yield from _stated(candidates, package, named.text, hypothesis.spec.leads.built_from.get(package))
+    companion = candidates.profiles[package].companion or ""
     # People name the companion that they meant to install, and the traceback shows the one that ran.
     if (
         companion in fitted
@@ -67,15 +68,15 @@ def starts(hypothesis: Hypothesis, request: Request, fitted: dict[str, str]) -> 
     if package in fitted and (release := candidates.find(package, fitted[package])):
         yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
     elif not subject.bad and not paired:
-        yield from _unnamed(hypothesis, request.report.day)
+        yield from _unnamed(hypothesis, hypothesis.spec.date)
 
 
-def also_named(hypothesis: Hypothesis, report: Report) -> Iterator[Start]:
+def also_named(hypothesis: Hypothesis) -> Iterator[Start]:
     """The report's other versions, since its words may have been read the wrong way round."""
     subject, candidates = hypothesis.subject, hypothesis.candidates
-    if any(each.flagged for each in (*subject.bad, *subject.good)):
+    if any(each.is_given for each in (*subject.bad, *subject.good)):
         return
-    for text in report.named.get(subject.package, ())[:MOST_NAMED]:
+    for text in hypothesis.spec.leads.named.get(subject.package, ())[:MOST_NAMED]:
         if (release := release_or_nearest(candidates, subject.package, text)) and release.pythons:
             why = note("version-on-other-side", version=release.version)
             yield Start(candidates.series(subject.package).point(release), why=why, is_a_guess=True)
@@ -83,7 +84,7 @@ def also_named(hypothesis: Hypothesis, report: Report) -> Iterator[Start]:
 
 def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
     """The releases around the report's day, then back from the newest by growing steps, then in the gaps."""
-    candidates, evidence, package = hypothesis.candidates, hypothesis.evidence, hypothesis.subject.package
+    candidates, runs, package = hypothesis.candidates, hypothesis.runs, hypothesis.subject.package
     if not (releases := candidates.releases(package)):
         raise Inconclusive(note("no-wheel", name=package))
     series, last = candidates.series(package), len(releases) - 1
@@ -113,7 +114,7 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
             else note("version-found", version=version)
         )
         yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
-        why_skipped = evidence.why_skipped(point) if evidence.state(point) == "skip" else None
+        why_skipped = runs.why_skipped(point) if runs.state(point) == "skip" else None
         if not why_skipped:
             passed.add(at)
         elif why_skipped.code == "other-failure":
@@ -124,8 +125,8 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
             floor = at  # What the script uses had not been written yet.
 
 
-def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
-    candidates, python = hypothesis.candidates, request.options.python
+def _given(hypothesis: Hypothesis, options: Options, emit: Emit) -> Iterator[Start]:
+    candidates, python = hypothesis.candidates, hypothesis.spec.python
     for named in hypothesis.subject.bad:
         point = locate(candidates, hypothesis.subject.package, named.text)
         if point.release and not point.commit:
@@ -135,8 +136,10 @@ def _flagged(hypothesis: Hypothesis, request: Request) -> Iterator[Start]:
             continue
         # A pass on one wheel's binaries says nothing of the other's.
         yield from (Start(point.only(candidate)) for candidate in point.choices)
-        if request.options.compiles == "all" and (
-            compiled := built(point, candidates.environments, hypothesis.evidence.emit)
+        if (
+            point.commit
+            and options.compiles == "all"
+            and (compiled := built(point, candidates.environments, emit))
         ):
             yield Start(compiled)
 
@@ -170,7 +173,7 @@ def _stated(candidates: Candidates, package: str, text: str, ref: str | None) ->
 
 def as_reported(candidates: Candidates, release: Release, companion: str | None = None) -> Point:
     """The reporter's own environment, even where its packages' metadata forbids it."""
-    name = candidates.catalog.profiles[release.package].companion
+    name = candidates.profiles[release.package].companion
     stated = (
         None if name in set(map(name_of, candidates.held)) else companion or candidates.pins.get(name or "")
     )

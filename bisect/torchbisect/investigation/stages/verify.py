@@ -14,14 +14,15 @@ from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange
 from torchbisect.investigation.axes.functions import by_function, changed_by
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, Grafts
-from torchbisect.investigation.events import Entered, Note, Suggested, note
+from torchbisect.investigation.environments import Environments
+from torchbisect.investigation.events import Emit, Entered, Note, Suggested, note
 from torchbisect.investigation.locate import affords, released_before
 from torchbisect.investigation.points import Edge, Point, fixed_point
-from torchbisect.investigation.runs import Evidence
-from torchbisect.investigation.stages.find_commit import proved_commit
+from torchbisect.investigation.runs import Runs
+from torchbisect.investigation.stages.find_commit import CommitSearch
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.work import why_no_work
-from torchbisect.judge.printed import Prints
+from torchbisect.judge.checks.prints import Prints
 from torchbisect.options import Compile
 from torchbisect.pycode.functions import compare
 
@@ -41,10 +42,15 @@ class Answer:
 class Verification:
     hypothesis: Hypothesis
     fix: str | Path
+    emit: Emit
 
     @property
-    def evidence(self) -> Evidence:
-        return self.hypothesis.evidence
+    def environments(self) -> Environments:
+        return self.hypothesis.candidates.environments
+
+    @property
+    def runs(self) -> Runs:
+        return self.hypothesis.runs
 
     @property
     def package(self) -> str:
@@ -52,12 +58,12 @@ class Verification:
 
     @cached_property
     def proposal(self) -> Proposal:
-        return self.evidence.environments.proposal(self.package, self.fix)
+        return self.environments.proposal(self.package, self.fix)
 
     @cached_property
     def releases(self) -> list[Release]:
         """The wheels nearest to the change's base. On a release's branch, only that release's will do."""
-        candidates, history = self.hypothesis.candidates, self.evidence.environments.history(self.package)
+        candidates, history = self.hypothesis.candidates, self.environments.history(self.package)
         base = self.proposal.base
         fork, day = history.merge_base(base, history.tip) or base, history.day(base)
         earlier = released_before(candidates, candidates.series(self.package), fork)
@@ -82,7 +88,7 @@ class Verification:
             )
 
     def answer(self, bad: Point, compiles: Compile) -> Answer:
-        self.evidence.emit(Entered("verify"))
+        self.emit(Entered("verify"))
         if not self.releases:
             return Answer(None, note("no-wheel", name=self.package))
         entry = self._range(*[self._choices(self.releases[0])[0]] * 2).entries[0]
@@ -99,8 +105,14 @@ class Verification:
         if found.fixes is None and entry.native and compiles == "all":
             return self._by_building() or found
         if found.fixes is None and entry.native:
-            self.evidence.emit(Suggested("--compile=all"))
+            self.emit(Suggested("--compile=all"))
         return found
+
+    def between_ends(self, bad: Point, good: Point) -> Answer:
+        """Two whole environments, of which one is installed."""
+        self.emit(Entered("verify"))
+        how = note("carried-installed", without=bad.name, within=good.name)
+        return self._between(bad, good, how, is_exact=True) or Answer(None, note("noisy"))
 
     def _in_python(self, bad: Point) -> Answer:
         answers, base, commit = [], self.proposal.base, self.proposal.commit
@@ -121,10 +133,10 @@ class Verification:
             found = found or self._between(*patched, how)
             # Leaving out a part that conflicts is fair, but not one that was put in and breaks the repro.
             changed = patched[not holds]
-            conflicts = not found and self.evidence.settle(changed) == "skip"
+            conflicts = not found and self.runs.settle(changed) == "skip"
             if (
                 conflicts
-                and self.evidence.why_skipped(changed).code == "unavailable"
+                and self.runs.why_skipped(changed).code == "unavailable"
                 and (symbols := self._changed_and_run(bad, commits))
             ):
                 functions = by_function(commits, symbols, ())
@@ -139,14 +151,16 @@ class Verification:
 
     def _natively(self, bad: Point, compiles: Compile) -> Answer | None:
         """None if the repro runs nothing of the native half, so that the Python half is all that counts."""
-        if compiles == "none" or not self.evidence.profiles[self.package].graft:
+        if compiles == "none" or not self.environments.profiles[self.package].graft:
             return Answer(None, note("fix-needs-build"))
         wheels = list(self._wheels())
         lacking, holding = ([each for each in wheels if self._holds(each) == held] for held in (False, True))
-        failing = [each for each in lacking if self.evidence.state(fixed_point(each, self.package)) == "bad"]
+        failing = [each for each in lacking if self.runs.state(fixed_point(each, self.package)) == "bad"]
         commits = self._range((failing or lacking or holding)[0], (holding or failing or lacking)[0])
         try:
-            suspect, beyond = (grafts := Grafts(commits, self.evidence)).whole(entry := commits.entries[0])
+            suspect, beyond = (grafts := Grafts(commits, self.runs, self.emit)).whole(
+                entry := commits.entries[0]
+            )
         except Unavailable as error:
             return Answer(None, note("grafts-impossible", why=str(error)))
         if beyond or (suspect and entry.python and self._changed_and_run(bad, commits)):
@@ -157,7 +171,7 @@ class Verification:
             return None if entry.python else Answer(False, note("fix-never-runs"))
         answers = []
         for side, wheel in zip((OLDER, NEWER), commits.wheels, strict=True):
-            state = self.evidence.settle(point := fixed_point(wheel, self.package))
+            state = self.runs.settle(point := fixed_point(wheel, self.package))
             how = note("carried-graft", name=point.name)
             fails, unneeded = note("fix-fails", how=how), note("fix-unneeded", how=how)
             if self._holds(wheel) != (side == NEWER) or state == "skip":
@@ -170,22 +184,25 @@ class Verification:
                 is_weak = side == NEWER or self._native_gap(wheel)
                 answers.append(Answer(False, fails if side == OLDER else unneeded, is_weak))
         for fault in grafts.faults.values():
-            self.evidence.emit(fault)
+            self.emit(fault)
         return _together(answers)
 
     def _by_another_commit(self, compiles: Compile) -> Answer | None:
         """A change that has landed and cannot be carried is no fix if the result turns at some other commit."""
         sides = {
-            (self._holds(each), self.evidence.settle(point := fixed_point(each, self.package))): point
+            (self._holds(each), self.runs.settle(point := fixed_point(each, self.package))): point
             for each in self._wheels()
         }
         if not (before := sides.get((False, "bad"))) or not (after := sides.get((True, "good"))):
             return None
-        self.evidence.emit(Entered("commits"))
+        self.emit(Entered("commits"))
         edge = Edge("fixed", before, after)
-        if not (commit := proved_commit(edge, self.evidence, may_graft=compiles != "none")):
+        search = CommitSearch(
+            self.runs, self.environments, "none" if compiles == "none" else "files", self.emit
+        )
+        if not (commit := search.proved_commit(edge)):
             return None
-        history, proposal = self.evidence.environments.history(self.package), self.proposal
+        history, proposal = self.environments.history(self.package), self.proposal
         own = history.is_ancestor(commit, proposal.head) and not history.is_ancestor(commit, proposal.base)
         # The merge that brought the change in is the change itself.
         if own or history.is_ancestor(proposal.head, commit) != history.is_ancestor(
@@ -204,36 +221,36 @@ class Verification:
             and ".gitmodules" in commits.entries[0].paths
         ):
             return Answer(None, note("fix-moves-submodules"))
-        self.evidence.emit(Entered("builds"))
+        self.emit(Entered("builds"))
         without, with_ = (_first(commits.build(each)) for each in commits.commits)
         for point in (without, with_):
-            if not affords(point, commits.environments, self.evidence.emit):
+            if not affords(point, commits.environments, self.emit):
                 return None
-            if self.evidence.settle(point) == "skip" and point is without:
-                return Answer(None, note("builds-failed", why=self.evidence.why_skipped(point).reason))
+            if self.runs.settle(point) == "skip" and point is without:
+                return Answer(None, note("builds-failed", why=self.runs.why_skipped(point).reason))
         return self._between(without, with_, note("carried-build"), is_exact=True)
 
     def _between(self, without: Point, with_: Point, how: Note, *, is_exact: bool = False) -> Answer | None:
         """None if this way cannot tell. `is_exact` sides have all of the base's files, and all of the change's."""
-        evidence = self.evidence
-        if (state := evidence.check(without, "bad")) != "bad":
+        runs = self.runs
+        if (state := runs.check(without, "bad")) != "bad":
             return Answer(False, note("fix-unneeded", how=how), True) if state == "good" else None
-        if evidence.settle(with_) == "good" and (edge := confirm(without, with_, "fixed", evidence)):
+        if runs.settle(with_) == "good" and (edge := confirm(without, with_, "fixed", runs)):
             return self._checked(edge, how)
-        if evidence.state(with_) == "skip":
-            why = evidence.why_skipped(with_)
+        if runs.state(with_) == "skip":
+            why = runs.why_skipped(with_)
             # A missing module or a limit may be this machine's doing.
             is_its_own = why.code in ("other-failure", "another-result", "absent-api", "caught-something-new")
             said = note("fix-fails-otherwise", how=how, why=why.reason)
             return Answer(False if is_its_own else None, said) if is_exact else None
-        return Answer(False, note("fix-fails", how=how)) if evidence.state(with_) == "bad" else None
+        return Answer(False, note("fix-fails", how=how)) if runs.state(with_) == "bad" else None
 
     def _checked(self, edge: Edge, how: Note) -> Answer:
-        if why := why_no_work(edge, self.evidence):
+        if why := why_no_work(edge, self.runs, self.environments.profiles):
             return Answer(None, note("fix-avoids-the-failure", how=how, why=why))
-        if isinstance(signature := self.evidence.signature, Prints) and not signature.knows_a_pass:
+        if isinstance(signature := self.runs.signature, Prints) and not signature.knows_a_pass:
             return Answer(None, note("fix-only-changes", how=how))
-        bad, good = self.evidence.counts(edge)
+        bad, good = self.runs.counts(edge)
         return Answer(
             True, note("fix-passes", how=how, failures=bad.failures, runs=bad.runs, passes=good.runs)
         )
@@ -242,16 +259,14 @@ class Verification:
         """With the dependencies of each one's own day, unless it takes the reporter's to fail."""
         for release in self.releases:
             choices = self._choices(release)
-            failing = (
-                each for each in choices if self.evidence.settle(fixed_point(each, self.package)) == "bad"
-            )
+            failing = (each for each in choices if self.runs.settle(fixed_point(each, self.package)) == "bad")
             yield next(failing, choices[0])
 
     def _choices(self, release: Release) -> Sequence[Candidate]:
         return self.hypothesis.candidates.choices(release)[::-1]
 
     def _holds(self, wheel: Candidate) -> bool:
-        environments = self.evidence.environments
+        environments = self.environments
         place = environments.place(self.package, wheel)
         return bool(
             place and environments.history(self.package).is_ancestor(self.proposal.head, place.commit)
@@ -259,7 +274,7 @@ class Verification:
 
     def _native_gap(self, wheel: Candidate) -> bool:
         """Whether native code changed between the wheel and the change's base, so that their binaries differ."""
-        environments = self.evidence.environments
+        environments = self.environments
         history, place = environments.history(self.package), environments.place(self.package, wheel)
         ours = self.proposal.head if self._holds(wheel) else self.proposal.base
         if not place or not (fork := history.merge_base(place.commit, ours)):
@@ -267,7 +282,7 @@ class Verification:
         return any(each.native for end in (place.commit, ours) for each in history.between(fork, end))
 
     def _range(self, older: Candidate, newer: Candidate) -> CommitRange:
-        environments = self.evidence.environments
+        environments = self.environments
         history = environments.history(self.package)
         entries = [history.step(self.proposal.base, self.proposal.commit)]
         return CommitRange(
@@ -275,9 +290,9 @@ class Verification:
         )
 
     def _changed_and_run(self, bad: Point, commits: CommitRange) -> tuple[Symbol, ...]:
-        if not (trace := self.evidence.traced(bad).run.trace):
+        if not (trace := self.runs.traced(bad).run.trace):
             return ()
-        executed = compare.executed(trace, commits.environments.code(self.package, self.evidence.chosen(bad)))
+        executed = compare.executed(trace, commits.environments.code(self.package, self.runs.chosen(bad)))
         return tuple(changed_by(commits.entries[0], executed, commits))
 
 

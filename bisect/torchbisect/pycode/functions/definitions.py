@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
-Kind = Literal["function", "class", "value", "import", "block"]
+DefinitionKind = Literal["function", "class", "value", "import", "block"]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -19,7 +19,7 @@ class Definition:
     """
 
     name: str
-    kind: Kind
+    kind: DefinitionKind
     spans: tuple[range, ...]
     """Lines, counted from zero."""
     text: bytes
@@ -162,7 +162,9 @@ def _definitions(body: Sequence[ast.stmt], lines: Sequence[bytes], prefix: str) 
             yield from _definitions(node.body, lines, f"{prefix}{node.name}.")
         elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
             is_block = hasattr(node, "body") and not isinstance(node, ast.ClassDef)
-            kind: Kind = "function" if isinstance(node, _FUNCTIONS) else "block" if is_block else "value"
+            kind: DefinitionKind = (
+                "function" if isinstance(node, _FUNCTIONS) else "block" if is_block else "value"
+            )
             for name in dict.fromkeys(_bound(node)):
                 yield Definition(prefix + name, kind, (span,), _text(lines, span))
 

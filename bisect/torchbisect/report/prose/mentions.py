@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchbisect.profiles import Profiles
+from torchbisect.pycode import modules
 from torchbisect.report.prose import english
 from torchbisect.report.prose.english import Side
-from torchbisect.report.script import modules
 
 VERSION = (
     r"(?P<version>\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?(?:a|b|rc)\d{1,3})?(?:\.post\d{1,3})?(?:\.?dev\d{1,8})?)"

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
-from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Code
+from torchbisect.pycode import modules, syntax
+from torchbisect.pycode.script import Script
 from torchbisect.report.model import Repro, Symptom
-from torchbisect.report.script import completion, modules, observing, tests
+from torchbisect.report.script import completion, observing, tests
 from torchbisect.report.script.chains import Chain, Chainer
 from torchbisect.report.script.datafiles import missing_file
 from torchbisect.report.script.snippets import Snippet, block_snippets, inline_snippets, launches_in
@@ -64,7 +64,9 @@ def find_scripts(
         found.lacks = lacks  # Code in a sentence that cannot run was never meant to.
     # An error's own advice, such as a setting that hides it, would pass and so deny the report.
     found.repros.sort(
-        key=lambda each: bool((code := Code.of(each.script)) and code.only_sets_up and not code.only_imports)
+        key=lambda each: bool(
+            (code := Script.of(each.script)) and code.only_sets_up and not code.only_imports
+        )
     )
     if symptom.logged:
         found.repros = [observing.with_logging(each, symptom.logged) for each in found.repros]
@@ -140,11 +142,11 @@ class _Finder:
         elif code.modules and not code.only_sets_up:
             found.lacks.append("a complete script (nothing calls the code that is shown)")
 
-    def _whole(self, chain: Chain) -> tuple[Code | None, list[str]]:
+    def _whole(self, chain: Chain) -> tuple[Script | None, list[str]]:
         edits = [edit for each in chain for edit in each.edits]
         edits += [f"joined {len(chain)} pieces of code into one script"] if len(chain) > 1 else []
         text = "\n\n".join(each.code.text for each in chain)
-        code = chain[0].code if len(chain) == 1 else Code.of(text)
+        code = chain[0].code if len(chain) == 1 else Script.of(text)
         files = self._files_imported(chain)
         if code is None or any(each.broken for each in (*chain, *files)):
             return None, []
@@ -165,7 +167,7 @@ class _Finder:
             reached += [each for each in files if each not in reached]
         return reached[len(chain) :]
 
-    def _lack(self, code: Code) -> str | None:
+    def _lack(self, code: Script) -> str | None:
         if code.undefined:
             names = ", ".join(name[:40] for name in code.undefined[:3]) + (
                 " and more" if code.undefined[3:] else ""
@@ -191,7 +193,7 @@ class _Finder:
             (f"the reporter's own module {name[:60]}, which the script imports" for name in own), None
         )
 
-    def _does_something(self, code: Code, failing: bool) -> bool:
+    def _does_something(self, code: Script, failing: bool) -> bool:
         if not code.only_sets_up:
             return code.acts or completion.entry_call(code) is not None
         if not code.only_imports:

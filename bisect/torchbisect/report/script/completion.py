@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tomllib
 from collections.abc import Mapping
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,10 +9,10 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.core.probe import SCRIPT
 from torchbisect.profiles import Profiles
-from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Code
+from torchbisect.pycode import modules, syntax
+from torchbisect.pycode.header import script_header
+from torchbisect.pycode.script import Script
 from torchbisect.report.model import Repro
-from torchbisect.report.script import modules
 from torchbisect.report.structure.shell import Launch
 
 _PYTEST = ("python", "-m", "pytest", "-q", "-s", SCRIPT)
@@ -23,7 +22,7 @@ _IMAGE_FUNCTIONS = re.compile(
 )
 
 
-def usual_import(name: str, code: Code, seen: Mapping[str, str]) -> str | None:
+def usual_import(name: str, code: Script, seen: Mapping[str, str]) -> str | None:
     """The import that `name` stands for: one from elsewhere in the report, or else the customary one."""
     if name in seen:
         return seen[name]
@@ -43,13 +42,15 @@ _AMBIGUOUS = frozenset(
 )
 
 
-def with_imports(code: Code, seen: Mapping[str, str]) -> tuple[Code, list[str]]:
+def with_imports(code: Script, seen: Mapping[str, str]) -> tuple[Script, list[str]]:
     added = [found for name in code.undefined if (found := usual_import(name, code, seen))]
     whole = _starting_with(added, code) if added else None
     return (whole, [f"added {statement}" for statement in added]) if whole else (code, [])
 
 
-def with_files(code: Code, files: Mapping[str, Code], seen: Mapping[str, str]) -> tuple[Code, list[str]]:
+def with_files(
+    code: Script, files: Mapping[str, Script], seen: Mapping[str, str]
+) -> tuple[Script, list[str]]:
     """The script writes its other modules first. They stay modules, which matters to Dynamo and to pickle."""
     added, edits = ["import pathlib"], []
     for name, file in files.items():
@@ -65,16 +66,16 @@ def with_files(code: Code, files: Mapping[str, Code], seen: Mapping[str, str]) -
     return (whole, edits) if whole else (code, [])
 
 
-def _starting_with(statements: list[str], code: Code) -> Code | None:
+def _starting_with(statements: list[str], code: Script) -> Script | None:
     futures = [
         each for each in code.tree.body if isinstance(each, ast.ImportFrom) and each.module == "__future__"
     ]
     at = (futures[-1].end_lineno or 0) if futures else 0
     lines = code.text.split("\n")
-    return Code.of("\n".join([*lines[:at], *statements, *lines[at:]]))
+    return Script.of("\n".join([*lines[:at], *statements, *lines[at:]]))
 
 
-def entry_call(code: Code) -> tuple[str, str] | None:
+def entry_call(code: Script) -> tuple[str, str] | None:
     """For tests and functions that nothing calls: lines to add (none when pytest must run it), and the edit."""
     used = {node.id for node in code.nodes if isinstance(node, ast.Name)}
     if any(name.rpartition(".")[2] in ("main", "run_tests") for name, _ in code.calls):
@@ -99,7 +100,7 @@ def entry_call(code: Code) -> tuple[str, str] | None:
     return ("\n".join(calls), f"added a call of {', '.join(calls)}") if calls else None
 
 
-def finish(code: Code, edits: list[str], launch: Launch | None, profiles: Profiles) -> Repro:
+def finish(code: Script, edits: list[str], launch: Launch | None, profiles: Profiles) -> Repro:
     text, edits = code.text.rstrip("\n") + "\n", list(edits)
     command = launch.command if launch and launch.command else ("python", SCRIPT)
     if "pytest" not in command and (start := entry_call(code)):
@@ -127,7 +128,7 @@ def finish(code: Code, edits: list[str], launch: Launch | None, profiles: Profil
     )
 
 
-def _needs_launcher(code: Code) -> bool:
+def _needs_launcher(code: Script) -> bool:
     groups = [call for name, call in code.calls if name.endswith("init_process_group")]
     given = {keyword.arg for call in groups for keyword in call.keywords}
     return (
@@ -135,18 +136,6 @@ def _needs_launcher(code: Code) -> bool:
         and not given & {"rank", "store"}
         and not re.search(r"spawn|Process\(|MASTER_ADDR", code.text)
     )
-
-
-def script_header(text: str) -> dict[str, object]:
-    """The table of a PEP 723 header."""
-    _, opened, rest = text.partition("# /// script\n")
-    body, closed, _ = rest.partition("# ///")
-    if not (opened and closed):
-        return {}
-    try:
-        return tomllib.loads("\n".join(line[2:] for line in body.split("\n")))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _header_requirements(text: str) -> list[Requirement]:

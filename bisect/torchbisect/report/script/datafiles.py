@@ -4,7 +4,7 @@ import ast
 import re
 
 from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Code
+from torchbisect.pycode.script import Script
 
 _READERS = re.compile(
     r"(?:^|\.)(?:open|load|loadtxt|genfromtxt|fromfile|imread|load_file|load_image|load_library|from_file"
@@ -23,7 +23,7 @@ _CONTENT = re.compile(r"\n|: |^[{\[]")
 _JOINS_PATHS = re.compile(r"(?:^|\.)(?:Path|join|str|expanduser|abspath)$")
 
 
-def missing_file(code: Code) -> str | None:
+def missing_file(code: Script) -> str | None:
     """The first file that is read before the script has written any."""
     assigned = {
         node.targets[0].id: node.value

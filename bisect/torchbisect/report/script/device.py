@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from torchbisect.core.values import Hardware
-from torchbisect.pycode.script import Code
+from torchbisect.pycode.script import Script
 from torchbisect.report.prose import english
 from torchbisect.report.structure.pieces import Message, Piece
 
@@ -35,7 +35,7 @@ def device_of_script(
     script: str, hardware: Hardware, variant: str | None, *, had_cuda: bool | None = None
 ) -> Needed:
     """Code that picks an accelerator when there is one needs what the reporter had."""
-    code = Code.of(script)
+    code = Script.of(script)
     named, optional = _devices_in(code) if code else (set(), set())
     had = {
         "cuda": bool(hardware.gpus) and variant != "cpu" if had_cuda is None else had_cuda,
@@ -51,7 +51,7 @@ def device_of_script(
     return "mps" if "mps" in needed else "other" if needed else "cpu"
 
 
-def _devices_in(code: Code) -> tuple[set[str], set[str]]:
+def _devices_in(code: Script) -> tuple[set[str], set[str]]:
     """The devices that it uses, and those that it first asks about."""
     named, optional = set(), set()
     texts = [node for node in code.nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]

@@ -2,9 +2,10 @@
 
 import ast
 import re
+from typing import Literal
 
 from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Code
+from torchbisect.pycode.script import Script
 from torchbisect.report.model import Logged, Repro, Symptom
 from torchbisect.report.structure import logs, transcripts
 
@@ -15,8 +16,11 @@ if "REFERENCE_RUN" not in os.environ:
     print("{mark}{how} ---", flush=True)
     subprocess.run([sys.executable, {start}], env={{**os.environ, "REFERENCE_RUN": "1"{more}}}, check=True)
 """
-_EAGER = {"how": "without torch.compile", "start": "__file__", "more": ', "TORCHDYNAMO_DISABLE": "1"'}
-_ON_CPU = {"how": "on the CPU", "start": '"-c", open(__file__).read().replace("cuda", "cpu")', "more": ""}
+Reference = Literal["eager", "cpu"]
+_REFERENCES: dict[Reference, dict[str, str]] = {
+    "eager": {"how": "without torch.compile", "start": "__file__", "more": ', "TORCHDYNAMO_DISABLE": "1"'},
+    "cpu": {"how": "on the CPU", "start": '"-c", open(__file__).read().replace("cuda", "cpu")', "more": ""},
+}
 _RANDOM = re.compile(r"rand|dropout|bernoulli|multinomial|normal|uniform|\bnn\.[A-Z]", re.I)
 _DRAWN_WHILE_RUNNING = re.compile(r"rand|bernoulli|multinomial|normal_|normal\(|uniform|rrelu|gumbel", re.I)
 # What these print differs between two correct runs, or with the compiler turned off.
@@ -26,7 +30,7 @@ _NEVER_ALIKE = re.compile(
 )
 
 
-def with_echo(code: Code, symptom: Symptom) -> tuple[Code, list[str]]:
+def with_echo(code: Script, symptom: Symptom) -> tuple[Script, list[str]]:
     """Code from a notebook shows its values by naming them, or in comments. As a script it shows nothing."""
     stated = [each.text.partition("\n")[0] for each in (*symptom.actual, *symptom.expected)]
     lines = [*code.text.split("\n"), ""]
@@ -46,7 +50,7 @@ def with_echo(code: Code, symptom: Symptom) -> tuple[Code, list[str]]:
             and (each is code.tree.body[-1] or remark(each) or not isinstance(each.value, ast.Call))
         )
     ]
-    echoed = Code.of(transcripts.echo(code.text, shown))
+    echoed = Script.of(transcripts.echo(code.text, shown))
     return (echoed, [transcripts.ECHO_EDIT]) if echoed and echoed.text != code.text else (code, [])
 
 
@@ -62,39 +66,59 @@ def with_logging(repro: Repro, logged: Logged) -> Repro:
 
 def beside_reference(repro: Repro, *, against_cpu: bool) -> Repro | None:
     """The script followed by a second run of itself, eager or on the CPU, if the two ought to print alike."""
-    code = Code.of(repro.script)
+    code = Script.of(repro.script)
     if not code or len(repro.command) != 2 or _checks(code) or _NEVER_ALIKE.search(code.text):
         return None
     if against_cpu and "cuda" in code.text and not _RANDOM.search(code.text):
-        reference = _ON_CPU
+        reference: Reference = "cpu"
     elif re.search(r"torch\.compile\b", code.text) and not _draws_under_the_compiler(code):
-        reference = _EAGER
+        reference = "eager"
     else:
         return None
-    text, edits = code.text, [f"ran it a second time {reference['how']}, to compare what it prints"]
     if not any(name in ("print", "displayhook") for name, _ in code.calls):
         results = [each for each in code.tree.body if isinstance(each, ast.Assign)][-3:]
-        if (text := transcripts.echo(text, results)) == code.text:
+        if (text := transcripts.echo(code.text, results)) == code.text:
             return None
-        text, edits = f"from sys import displayhook\n{text}", ["printed its last results", *edits]
-    if _RANDOM.search(text):
-        seeds = "import random, numpy, torch\nrandom.seed(0), numpy.random.seed(0), torch.manual_seed(0)\n"
-        text, edits = seeds + text, ["seeded the random numbers", *edits]
-    text += _AGAIN.format(mark=REFERENCE_MARK, **reference)
-    return repro.but(script=text, edits=(*repro.edits, *edits)) if syntax.compiles(text) else None
+        repro = repro.but(
+            script=f"from sys import displayhook\n{text}", edits=(*repro.edits, "printed its last results")
+        )
+    compared = with_reference(repro, reference)
+    return compared if syntax.compiles(compared.script) else None
+
+
+def with_reference(repro: Repro, reference: Reference) -> Repro:
+    """The script followed by a second run of itself, in place of any that it had."""
+    if reference_in(repro.script) == reference:
+        return repro
+    text, edits = repro.script, list(repro.edits)
+    if earlier := reference_in(text):
+        text = text.replace(_AGAIN.format(mark=REFERENCE_MARK, **_REFERENCES[earlier]), "")
+    elif _RANDOM.search(text):
+        text = (
+            f"import random, numpy, torch\nrandom.seed(0), numpy.random.seed(0), torch.manual_seed(0)\n{text}"
+        )
+        edits.append("seeded the random numbers")
+    edits.append(f"ran it a second time {_REFERENCES[reference]['how']}, to compare what it prints")
+    return repro.but(
+        script=text + _AGAIN.format(mark=REFERENCE_MARK, **_REFERENCES[reference]), edits=tuple(edits)
+    )
+
+
+def reference_in(script: str) -> Reference | None:
+    return next((name for name, each in _REFERENCES.items() if REFERENCE_MARK + each["how"] in script), None)
 
 
 def has_random_input(repro: Repro) -> bool:
     return bool(_RANDOM.search(repro.script))
 
 
-def _checks(code: Code) -> bool:
+def _checks(code: Script) -> bool:
     return any("assert" in name for name, _ in code.calls) or any(
         isinstance(node, ast.Assert | ast.Raise) for node in code.nodes
     )
 
 
-def _draws_under_the_compiler(code: Code) -> bool:
+def _draws_under_the_compiler(code: Script) -> bool:
     """Inductor has a generator of its own, so compiled code rightly draws other numbers than eager code."""
     functions = (node for node in code.nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
     texts = (ast.unparse(each) for each in functions if getattr(each, "name", "") != "__init__")

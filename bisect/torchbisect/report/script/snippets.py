@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Code
+from torchbisect.pycode.script import Script
 from torchbisect.report.prose import english
 from torchbisect.report.structure import shell, tracebacks
 from torchbisect.report.structure.pieces import Message, Piece
 
-Role = Literal["failing", "plain", "working", "aside"]
+SnippetRole = Literal["failing", "plain", "working", "aside"]
 
 _ASIDE = re.compile(
     r"work-? ?arounds?\b|work(?:ed|ing|s)? around|meanwhile|in the meantime|for now\b|stop-?gap"
@@ -48,8 +48,8 @@ _MOST = 200
 
 @dataclass(eq=False)
 class Snippet:
-    code: Code
-    role: Role = "plain"
+    code: Script
+    role: SnippetRole = "plain"
     edits: list[str] = field(default_factory=list)
     broken: bool = False
     launch: shell.Launch | None = None
@@ -65,9 +65,9 @@ def block_snippets(message: Message) -> list[Snippet]:
         if len(found) >= _MOST:
             break
         if piece.kind == "code":
-            code = Code.of(piece.text)
+            code = Script.of(piece.text)
             if code is None:
-                found.append(Snippet(Code("", ast.Module([], [])), broken=True))
+                found.append(Snippet(Script("", ast.Module([], [])), broken=True))
             elif code.tree.body:
                 role = _role(piece, message.pieces[number + 1 : number + 12])
                 first, lead = piece.text.partition("\n")[0], english.last_sentence(piece.before)
@@ -87,7 +87,7 @@ def block_snippets(message: Message) -> list[Snippet]:
                     )
                 )
         for launch in launches_in(piece):
-            if launch.code and (code := Code.of(launch.code.strip())):
+            if launch.code and (code := Script.of(launch.code.strip())):
                 role = _role(piece, message.pieces[number + 1 : number + 12])
                 found.append(Snippet(code, role, ["took the script out of a command line"], launch=launch))
     return found
@@ -109,7 +109,7 @@ def launches_in(piece: Piece) -> list[shell.Launch]:
     return found
 
 
-def _role(piece: Piece, following: list[Piece]) -> Role:
+def _role(piece: Piece, following: list[Piece]) -> SnippetRole:
     lead = english.last_sentence(piece.before)
     if _fails(piece, following):
         return "failing"
@@ -166,18 +166,18 @@ def inline_snippets(text: str) -> list[Snippet]:
         )
         spans = list(english.SPAN.finditer(sentence))
         for span, end in zip(spans, [*(each.start() for each in spans[1:]), len(sentence)], strict=False):
-            code = Code.of(span[2].strip())
+            code = Script.of(span[2].strip())
             if code and code.tree.body and (role := _inline_role(code, sentence[span.end() : end], failing)):
                 found.append(Snippet(code, role, ["took the code out of a sentence"]))
         for words in _IMPORT_IN_WORDS.finditer(english.SPAN.sub("", sentence)) if failing else ():
             before = words.string[max(0, words.start() - 30) : words.start()]
             named = re.match(r"from|import (?:torch|\w+\.\w|\w+ as )", words[0])
-            if named and (not before or _DOING.search(before)) and (code := Code.of(words[0])):
+            if named and (not before or _DOING.search(before)) and (code := Script.of(words[0])):
                 found.append(Snippet(code, "failing", ["took the code out of a sentence"]))
     return found
 
 
-def _inline_role(code: Code, after: str, failing: bool) -> Role | None:
+def _inline_role(code: Script, after: str, failing: bool) -> SnippetRole | None:
     last, several = code.tree.body[-1], len(code.tree.body) > 1
     side = english.side_of(re.split(r"[,;]| but ", after)[0])
     if code.only_imports:

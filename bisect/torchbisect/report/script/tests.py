@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torchbisect.pycode.script import Code
+from torchbisect.pycode.script import Script
 
 # Its assertEqual compares tensors, which unittest's cannot.
 TEST_CASE = "from torch.testing._internal.common_utils import TestCase"
@@ -12,7 +12,7 @@ _FIXTURES = frozenset(
 )
 
 
-def in_a_test_case(code: Code) -> tuple[Code, list[str]]:
+def in_a_test_case(code: Script) -> tuple[Script, list[str]]:
     """Test methods that stand at the top level, put back into a class."""
     lines, edits = code.text.split("\n"), []
     methods = [each for each in _tests(code.tree.body) if [arg.arg for arg in each.args.args[:1]] == ["self"]]
@@ -31,11 +31,11 @@ def in_a_test_case(code: Code) -> tuple[Code, list[str]]:
         body = [*(f"@{ast.unparse(each)}" for each in kept), *lines[method.lineno - 1 : method.end_lineno]]
         heading = f"class Repro{number or ''}(TestCase):"
         lines[start : method.end_lineno] = [heading, *(f"    {line}".rstrip() for line in body)]
-    whole = Code.of("\n".join([TEST_CASE, *lines])) if methods else None
+    whole = Script.of("\n".join([TEST_CASE, *lines])) if methods else None
     return (whole, ["put the test method into PyTorch's TestCase", *edits]) if whole else (code, [])
 
 
-def missing_arguments(code: Code) -> list[str]:
+def missing_arguments(code: Script) -> list[str]:
     """The parameters that only the test's own suite would fill."""
     called = {name.rpartition(".")[2] for name, _ in code.calls}
     if "instantiate_device_type_tests" in called:

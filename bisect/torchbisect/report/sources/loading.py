@@ -9,6 +9,7 @@ from typing import BinaryIO
 from torchbisect.core.errors import BadInput
 from torchbisect.core.textfiles import decoded
 from torchbisect.profiles import Profiles
+from torchbisect.pycode.header import line_of_spec_table
 from torchbisect.report.model import Report
 from torchbisect.report.reader import read_text, read_thread, with_repro, with_script
 from torchbisect.report.sources import notebooks
@@ -78,12 +79,14 @@ def _script_report(text: str, name: str, profiles: Profiles) -> Report:
     """A script's comments and header can say what a report would."""
     if not clean(text).strip():
         return Report(title=name, missing=("a script that shows the problem",))
+    if line_of_spec_table(text):
+        return with_script(Report(title=name), text, profiles)
     fence = "~" * 40
     said = read_text(f"{fence}\n{text}\n{fence}", profiles) if len(text) < MAX_BYTES // 4 else Report()
     # Stray words in comments are too weak to say what the failure is. The first run will show it.
     if not (said.symptom.raised and said.symptom.raised.message) and not said.symptom.expected:
         said = said.but(symptom=Report().symptom)
-    return with_script(said.but(title=name, links=(), device="cpu"), text, profiles)
+    return with_script(said.but(title=name, is_from_a_report=False, links=(), device="cpu"), text, profiles)
 
 
 def _exists(source: str) -> bool:

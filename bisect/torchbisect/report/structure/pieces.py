@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from torchbisect.pycode import syntax
+from torchbisect.pycode.syntax import indent_of
 from torchbisect.report.structure import shell, tracebacks, transcripts
 from torchbisect.report.structure.markdown import Region, regions
-from torchbisect.report.text import indent_of
 
 Kind = Literal["heading", "prose", "code", "command", "output", "error"]
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from torchbisect.core.values import Frame, Raised
-from torchbisect.report.text import indent_of
+from torchbisect.pycode.syntax import indent_of
 
 _PREFIX = re.compile(
     r"^(?:\[(?:rank|default)\d+\]: ?|\(\w+ pid=\d+\) |\d{4}-\d\d-\d\dT[\d:.]+Z |\[\d+,\d+\]<std\w+>:)+"

@@ -16,7 +16,7 @@ ECHO_EDIT = "printed the values that an interactive prompt would echo"
 
 
 @dataclass
-class Entry:
+class Exchange:
     source: list[str]
     output: list[str] = field(default_factory=list)
 
@@ -25,9 +25,9 @@ class Entry:
         return any(tracebacks.begins_error(line.strip()) for line in self.output)
 
 
-def entries(lines: list[str]) -> list[Entry]:
+def entries(lines: list[str]) -> list[Exchange]:
     """`lines` start with a prompt."""
-    found: list[Entry] = []
+    found: list[Exchange] = []
     for line in lines:
         if prompt := PROMPT.match(line):
             text = line[prompt.end() :]
@@ -35,7 +35,7 @@ def entries(lines: list[str]) -> list[Entry]:
             if found and not found[-1].output and (text.startswith(" ") and _unfinished(found[-1])):
                 found[-1].source.append(text)
             else:
-                found.append(Entry([text.strip()]))
+                found.append(Exchange([text.strip()]))
         elif not found[-1].output and (more := _MORE.match(line)):
             found[-1].source.append(line[more.end() :])
         elif not found[-1].output and line and not _OUT.match(line) and _unfinished(found[-1], line):
@@ -45,7 +45,7 @@ def entries(lines: list[str]) -> list[Entry]:
     return found
 
 
-def _unfinished(entry: Entry, line: str = " ") -> bool:
+def _unfinished(entry: Exchange, line: str = " ") -> bool:
     if len(entry.source) > 200 or tracebacks.begins_error(line.strip()):
         return False
     text = "\n".join(entry.source)
@@ -55,7 +55,7 @@ def _unfinished(entry: Entry, line: str = " ") -> bool:
     )
 
 
-def script_of(session: list[Entry]) -> tuple[str, list[str]]:
+def script_of(session: list[Exchange]) -> tuple[str, list[str]]:
     """The script and the edits that made it."""
     edits = ["removed the prompts and output of an interactive session"]
     last_failure = max((n for n, entry in enumerate(session) if entry.failed), default=-1)

@@ -1,14 +1,21 @@
-"""The signature of a slowdown or of memory growth. Readings are logarithms, so gaps are ratios."""
+"""`measures` and `uses_more`: a number got worse. Readings are logarithms, so gaps are ratios."""
 
 import math
 import re
 from collections.abc import Sequence
 from statistics import fmean, stdev
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from torchbisect.core.probe import Run
-from torchbisect.judge.handlers import as_pass
+from torchbisect.judge.check import Check
+from torchbisect.judge.checks.hangs import HitsLimit
+from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.handlers import as_pass, handled
 from torchbisect.judge.judgement import AGAIN, BAD, GOOD, Judgement, Signature, skip
+from torchbisect.judge.obstacles import is_out_of_memory, obstacle
+from torchbisect.options import Regex
 
 MOST_REPEATS = 8
 NO_NUMBER = "it gave no number to compare"
@@ -27,10 +34,60 @@ _DIRECTION = re.compile(
 )
 
 
+_RESOURCES = {
+    "time": "the script's time apart from imports",
+    "memory": "the script's peak memory apart from imports",
+    "gpu-memory": "the script's peak GPU memory",
+}
+
+
+class MeasuresCheck(Check):
+    measures: Annotated[Regex, Field(min_length=1)]
+    better: Literal["higher", "lower"] | None = None
+    """Without it, the direction is guessed from the words beside the number."""
+
+    @property
+    def is_measured(self) -> bool:
+        return True
+
+    def find(self, run: Run, script: str, seed: int) -> Signature | Judgement:
+        measures = Measures(
+            description=f"the number printed as {self.measures}",
+            quantity="printed",
+            pattern=self.measures,
+            higher_is_better=self.better == "higher"
+            if self.better
+            else looks_higher_is_better(self.measures, run),
+            is_direction_guessed=not self.better,
+        )
+        return (
+            measures.if_read(run)
+            or obstacle(run)
+            or skip("no-number", "nothing that it printed matches the pattern")
+        )
+
+
+class UsesMoreCheck(Check):
+    uses_more: Literal["time", "memory", "gpu-memory"]
+
+    @property
+    def is_measured(self) -> bool:
+        return True
+
+    def find(self, run: Run, script: str, seed: int) -> Signature | Judgement:
+        if self.uses_more != "time" and run.ending == "memory":
+            return HitsLimit(description="memory that grows until the limit", ending="memory")
+        if self.uses_more != "time" and is_out_of_memory(run.raised):
+            return Raises.of(run.raised)
+        measures = Measures(description=_RESOURCES[self.uses_more], quantity=self.uses_more)
+        return measures.if_read(run) or obstacle(run) or skip("no-number", NO_NUMBER)
+
+
 class Measures(Signature):
     quantity: Literal["time", "memory", "gpu-memory", "printed"]
     pattern: str = ""
     higher_is_better: bool = False
+    is_direction_guessed: bool = False
     bad: tuple[float, ...] = ()
     good: tuple[float, ...] = ()
     """Readings of the reported version and of one that is clearly better. Without both, nothing is good."""
@@ -56,6 +113,14 @@ class Measures(Signature):
         signed = size if amount >= 0 else 2 * math.log(floor) - size
         return -signed if self.higher_is_better else signed
 
+    def if_read(self, run: Run) -> "Measures | None":
+        return self if self.but(handled=handled(run)).reading(run) is not None else None
+
+    def written(self) -> Check:
+        if self.quantity != "printed":
+            return UsesMoreCheck(uses_more=self.quantity)
+        return MeasuresCheck(measures=self.pattern, better="higher" if self.higher_is_better else "lower")
+
     def show(self, amount: float) -> str:
         if self.quantity == "printed":
             return f"{amount:.4g}"
@@ -75,7 +140,7 @@ class Measures(Signature):
             "not-compared", f"{self.description} is {amount}, and one run has nothing to compare with"
         )
 
-    def judge(self, runs: Sequence[Run]) -> Judgement:
+    def compare(self, runs: Sequence[Run]) -> Judgement:
         readings = [reading for run in runs if (reading := self.reading(run)) is not None]
         if len(readings) < len(runs):
             passed = as_pass(self, runs[-1])

@@ -1,10 +1,14 @@
-"""Signatures of wrong results that are only printed."""
+"""`prints` and `should_print`: a wrong result that is only printed."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator
 
 from torchbisect.core.probe import Run
+from torchbisect.judge.check import Check, LiteralCheck
 from torchbisect.judge.handlers import as_pass, look_alike
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.obstacles import obstacle
@@ -19,6 +23,77 @@ PARTLY_GONE = skip(
 _FLAG = re.compile(r"(?:tensor\()?(?:True|False|None)\)?")
 _COMMON = re.compile(rf"{_FLAG.pattern}|(?:tensor\()?\d\.?0?\)?")
 _MOST_SIDE_BY_SIDE = 50
+LONGEST_VALUE = 500
+
+
+def _as_printed(value: object) -> tuple[str, ...]:
+    """TOML's own numbers and booleans stand for what Python prints of them."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if not values or not all(isinstance(each, str | int | float) and tokenize(str(each)) for each in values):
+        raise ValueError("give the printed words or numbers as text, or a list of such texts")
+    return tuple(map(str, values))
+
+
+Printed = Annotated[tuple[str, ...], BeforeValidator(_as_printed)]
+
+
+class PrintsCheck(LiteralCheck):
+    prints: Printed
+    """It fails if it prints all of these."""
+    instead_of: Printed = ()
+    """It passes if it prints one of these."""
+
+    @classmethod
+    def matching(cls, run: Run) -> Self | None:
+        last = run.stdout.strip().rpartition("\n")[2]
+        return (
+            cls(prints=(last,))
+            if not obstacle(run) and len(last) <= LONGEST_VALUE and tokenize(last)
+            else None
+        )
+
+    def signature(self, run: Run) -> Signature:
+        return Signature(description=f"the output {' '.join(' '.join(self.prints).split())[:300]}")
+
+    def judge(self, run: Run, first: Signature) -> Judgement:
+        wrong, right = ([Stated(text=each) for each in texts] for texts in (self.prints, self.instead_of))
+        dtypes = any("dtype" in each for each in (*self.prints, *self.instead_of))
+        # Rounding is allowed for only where a nearly right value cannot be taken for the wrong one.
+        for tolerant in (False, True) if right else (False,):
+            if all(shows(each, run.stdout, dtypes, tolerant=tolerant) for each in wrong):
+                return _unless_asserted(run) or look_alike(first, run) or BAD
+            if any(shows(each, run.stdout, dtypes, tolerant=tolerant) for each in right):
+                return as_pass(first, run)
+        if not run.stdout.strip():
+            return obstacle(run) or skip("no-output", NO_OUTPUT)
+        return obstacle(run) or skip("another-result", ANOTHER_RESULT) if right else as_pass(first, run)
+
+
+class ShouldPrintCheck(LiteralCheck):
+    should_print: Printed
+
+    def signature(self, run: Run) -> Signature:
+        return Signature(description=f"the output {' '.join(run.stdout.split())[:300]}")
+
+    def judge(self, run: Run, first: Signature) -> Judgement:
+        if (passed := as_pass(first, run)) != GOOD:
+            return passed
+        if not run.stdout.strip():
+            return skip("no-output", NO_OUTPUT)
+        is_right = any(shows(Stated(text=each), run.stdout, "dtype" in each) for each in self.should_print)
+        return GOOD if is_right else BAD
+
+
+def check_of(actual: Sequence[Stated], expected: Sequence[Stated]) -> Check | None:
+    wrong, right = (tuple(each.text for each in side if tokenize(each.text)) for side in (actual, expected))
+    if wrong := tuple(each for each in wrong if each not in right):
+        return PrintsCheck.model_construct(prints=wrong, instead_of=right)
+    return ShouldPrintCheck(should_print=right) if right else None
+
+
+def _unless_asserted(run: Run) -> Judgement | None:
+    """A script may print a wrong value and then trip its own `assert` on it."""
+    return None if [each.type for each in run.raised] == ["AssertionError"] else obstacle(run)
 
 
 class Prints(Signature):
@@ -31,8 +106,9 @@ class Prints(Signature):
     """The places of values that differ between two runs of one environment, such as timings."""
     good_reference: str | None = None
     """With nothing expected: what a version that is said to work prints."""
+    trusts_good: bool = False
 
-    def judge(self, runs: Sequence[Run]) -> Judgement:
+    def compare(self, runs: Sequence[Run]) -> Judgement:
         if blocked := obstacle(runs[-1]):
             return blocked
         found = self._by_output(runs[-1].stdout)
@@ -42,6 +118,13 @@ class Prints(Signature):
         # A report that misses an exception expects the very output that the script's handler gives.
         intended = found == GOOD and self.expected and passed.code == "caught-something-new"
         return found if passed == GOOD or intended else passed
+
+    def written(self) -> Check | None:
+        def whole(output: str | None) -> list[Stated]:
+            is_quotable = output and not self.unsteady and len(output) <= LONGEST_VALUE
+            return [Stated(text=output.strip())] if output and is_quotable else []
+
+        return check_of(self.actual or whole(self.reference), self.expected or whole(self.good_reference))
 
     def alone(self, run: Run) -> Judgement:
         reason = "the report quotes no output, and one run has nothing to compare with"

@@ -11,7 +11,7 @@ EVEN_SHARE = 0.001
 """Spread over all points, so that a prior of zero cannot hide the culprit."""
 
 
-class Axis:
+class Positions:
     """The culprit is the first bad position: 0 when all are bad, and `size` when none is."""
 
     def __init__(

@@ -1,11 +1,8 @@
-"""The names of a package that a script uses, and the releases that lack them."""
+"""The names of a package that a script uses."""
 
 import ast
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 
-from torchbisect.investigation.candidates import Candidates
-from torchbisect.investigation.points import Point
 from torchbisect.pycode import syntax
 
 Dotted = list[str]
@@ -59,24 +56,6 @@ def needed(script: str, modules: Sequence[str], seen_absent: str | None = None) 
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
     }
     return sorted({".".join(each) for each in found if each[0] in modules and not stored & {*each}})
-
-
-def first_lacking(
-    way: Sequence[Point], apis: Sequence[str], candidates: Candidates
-) -> tuple[int, str] | None:
-    """Going by the wheels' directories, where along `way` one of `apis` is gone, and which. `way[0]` has them all."""
-    known = way[0].release
-
-    def lacking(point: Point) -> str | None:
-        if not known or not point.release or point.commit:
-            return None
-        release, python = point.release, candidates.python_for([point.release])
-        return next(
-            (api for api in apis if candidates.catalog.lacks(release, api, python, known=known)), None
-        )
-
-    at = bisect_left(way, True, lo=1, key=lambda point: bool(lacking(point))) if apis else len(way)
-    return (at, api) if at < len(way) and (api := lacking(way[at])) else None
 
 
 def _imported(tree: ast.Module) -> dict[str, str]:

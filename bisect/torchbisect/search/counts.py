@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from torchbisect.search.axis import Axis
 from torchbisect.search.model import Line, Observation
+from torchbisect.search.positions import Positions
 from torchbisect.search.rates import passes_needed
 
 STUCK = 8
@@ -18,7 +18,7 @@ NEGLIGIBLE = 3
 """Once a stretch is known to be untestable, so few points between two skips are not worth a sample."""
 
 
-class Point(NamedTuple):
+class Count(NamedTuple):
     position: int
     failures: int
     passes: int
@@ -38,11 +38,11 @@ class Opening(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Counts:
     """The points that ran divide the positions into segments: segment `i` ends at `points[i]`."""
 
-    axis: Axis
-    points: list[Point]
+    axis: Positions
+    points: list[Count]
     skips: list[int]
     first: int
     last: int
@@ -85,7 +85,7 @@ class Evidence:
         """No point has both passed and failed."""
         return not any(failures and passes for _, failures, passes in self.points)
 
-    def contradiction(self) -> tuple[Point, Point] | None:
+    def contradiction(self) -> tuple[Count, Count] | None:
         """The last point that never failed though an earlier one did: (that earlier one, the point)."""
         found = failed = None
         for point in self.points:
@@ -96,7 +96,7 @@ class Evidence:
         return found
 
 
-def tally(line: Line, observations: Iterable[Observation]) -> Evidence:
+def tally(line: Line, observations: Iterable[Observation]) -> Counts:
     counts: dict[int, list[int]] = {}
     for observation in observations:
         count = counts.get(observation.index)
@@ -120,19 +120,19 @@ def tally(line: Line, observations: Iterable[Observation]) -> Evidence:
     for index in sorted(counts, reverse=line.axis.mirrored):
         failures, passes, latest_skips = counts[index]
         if (failures or passes) and latest_skips < STUCK:
-            points.append(Point(flip(index), failures, passes))
+            points.append(Count(flip(index), failures, passes))
         else:
             skips.append(flip(index))
-    return Evidence(line.axis, points, skips, 0, line.size - 1)
+    return Counts(line.axis, points, skips, 0, line.size - 1)
 
 
-def last_change(line: Line, evidence: Evidence) -> Evidence:
+def last_change(line: Line, counts: Counts) -> Counts:
     """Where a surely good point follows a surely bad one, keep only the last good-to-bad stretch."""
-    points = evidence.points
+    points = counts.points
     first_bad = next((at for at, point in enumerate(points) if point.failures > 1), len(points))
     doubtful = [at for at in range(first_bad, len(points)) if not points[at].failures]
     if not doubtful:
-        return evidence
+        return counts
     # These points were picked for having failed, so each one's first failure says nothing of the rate.
     failed = [point for point in points if point.failures]
     failures = line.known_rate[0] + sum(point.failures - 1 for point in failed)
@@ -140,10 +140,10 @@ def last_change(line: Line, evidence: Evidence) -> Evidence:
     needed = max(line.min_runs, passes_needed(failures, runs, line.doubt))
     good = [at for at in doubtful if points[at].passes >= needed]
     end = len(points)
-    if good and good[-1] == end - 1 and not evidence.openings(end):
+    if good and good[-1] == end - 1 and not counts.openings(end):
         end = points.index(failed[-1]) + 1
         good = [at for at in good if at < end]
-        evidence = replace(evidence, points=points[:end], last=failed[-1].position)
+        counts = replace(counts, points=points[:end], last=failed[-1].position)
     if good:
-        evidence = replace(evidence, points=points[good[-1] : end], first=points[good[-1]].position)
-    return evidence
+        counts = replace(counts, points=points[good[-1] : end], first=points[good[-1]].position)
+    return counts

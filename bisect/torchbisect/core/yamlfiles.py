@@ -1,10 +1,13 @@
-"""What is wrong with a profile, by key and line."""
+"""Reads a YAML file of the user's, and says what is wrong with it by key and line."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+
+from torchbisect.core.errors import BadInput
 
 # Pydantic speaks of tuples and classes, which mean nothing to the author of a YAML file.
 _ADVICE = {
@@ -16,6 +19,19 @@ _ADVICE = {
     "model_type": "give keys and values",
     "string_type": "give text, in quotes if it looks like a number",
 }
+
+
+def load_yaml(
+    content: bytes, name: str, loader: type[yaml.SafeLoader] = yaml.SafeLoader
+) -> tuple[Any, yaml.Node | None]:
+    """The values, and the tree that knows their lines."""
+    try:
+        return yaml.load(content, loader), yaml.compose(content, loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadInput(f"{name} is not YAML at line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError):
+        raise BadInput(f"{name} is not YAML.") from None
 
 
 def mistakes(error: ValidationError, tree: yaml.Node | None) -> str:
@@ -40,5 +56,9 @@ def line_of(node: yaml.Node | None, path: Sequence[str | int]) -> int:
 
 def _mistake(error: ErrorDetails) -> str:
     key = ".".join(str(step) for step in error["loc"] if step != "[key]") or "its top level"
+    return f"{key}: {advice_for(error)}"
+
+
+def advice_for(error: ErrorDetails) -> str:
     advice = _ADVICE.get(error["type"], error["msg"].removeprefix("Value error, "))
-    return f"{key}: {advice[0].lower()}{advice[1:]}"
+    return advice[0].lower() + advice[1:]

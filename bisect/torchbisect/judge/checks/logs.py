@@ -1,12 +1,13 @@
-"""Signatures of failures that only show in the compiler's logs."""
+"""`logs`: a line is logged. A report's lines are sought in the compiler's logs, whose wording drifts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.judge.check import Check, LiteralCheck, Text, holds
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
-from torchbisect.judge.messages import name_replaced, words
+from torchbisect.judge.messages import name_replaced, quotable, words
 from torchbisect.judge.quoting import shares_a_name
 from torchbisect.judge.wording import ALIKE, likeness
 from torchbisect.report.model import Logged
@@ -22,6 +23,27 @@ _SCRIPT_LINE = re.compile(rf'{re.escape(SCRIPT)}(?:", line |:)(\d+)')
 _MOST_LINES = 2000
 
 
+class LogsCheck(LiteralCheck):
+    logs: Text
+
+    @classmethod
+    def of(cls, artifact: str, lines: Sequence[str]) -> "LogsCheck":
+        """With no line that says why, any record of the artifact counts."""
+        return cls(logs=next(filter(None, map(quotable, _telling(lines))), f"__{artifact}"))
+
+    def signature(self, run: Run) -> Signature:
+        return Signature(description=f"the log line {self._line_in(run)[:300]}")
+
+    def judge(self, run: Run, first: Signature) -> Judgement:
+        # A traceback quotes lines of source, and those were not logged.
+        quoted = {frame.source for raised in run.raised for frame in raised.frames}
+        return BAD if self._line_in(run, quoted) else as_pass(first, run)
+
+    def _line_in(self, run: Run, apart_from: Collection[str] = ()) -> str:
+        lines = (line.strip() for text in (run.stderr, run.stdout) for line in text.splitlines())
+        return next((line for line in lines if line not in apart_from and holds(line, self.logs)), "")
+
+
 class Logs(Signature):
     artifact: str
     lines: tuple[str, ...]
@@ -29,7 +51,7 @@ class Logs(Signature):
     """The script's lines that the records name."""
     count: int | None = None
 
-    def judge(self, runs: Sequence[Run]) -> Judgement:
+    def compare(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
         logged, count = _logged(run, self.artifact), _count(run)
         fewer = count is not None and self.count is not None and count < self.count
@@ -41,6 +63,9 @@ class Logs(Signature):
         if self.count is None and (logged or self.artifact in COUNTERS):
             return GOOD
         return skip("other-failure", f"its {self.artifact} log lacks the lines, but may only have changed")
+
+    def written(self) -> Check:
+        return LogsCheck.of(self.artifact, self.lines)
 
 
 def in_logs(stated: Logged, names: Sequence[str], run: Run, script: str) -> Logs | Judgement | None:
