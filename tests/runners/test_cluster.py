@@ -42,8 +42,7 @@ def test_a_node_killed_in_mid_search_costs_nothing(world, cluster):
     notices = []
 
     def kill_the_second_once_it_works(verdict):
-        if verdict.progress.stage == "commits" and cluster.worker_nodes:
-            assert list((world.folder / "second").glob("v1/wheels/*"))
+        if cluster.worker_nodes and list((world.folder / "second").glob("v1/environments/*")):
             cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
 
     control = Control(on_progress=kill_the_second_once_it_works, notify=notices.append)

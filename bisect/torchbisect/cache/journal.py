@@ -32,7 +32,7 @@ class JournalEntry(Value):
 
     def line(self) -> str:
         stored = self.but(run=sealed(self.run, self.key))
-        return stored.model_dump_json(exclude_defaults=True, exclude={"run": {"imported"}})
+        return stored.model_dump_json(exclude_defaults=True)
 
 
 class Journal:
