@@ -11,11 +11,13 @@ from torchbisect.judge.checks.matches import MatchesCheck
 from torchbisect.judge.checks.measures import MeasuresCheck, UsesMoreCheck
 from torchbisect.judge.checks.prints import PrintsCheck, ShouldPrintCheck
 from torchbisect.judge.checks.raises import RaisesCheck
+from torchbisect.judge.checks.should_raise import ShouldRaiseCheck
 from torchbisect.judge.checks.warns import WarnsCheck
 
 # Where a run would fail several, the one that says the most comes first.
 _KINDS: tuple[type[Check], ...] = (
     RaisesCheck,
+    ShouldRaiseCheck,
     CrashesCheck,
     HangsCheck,
     ExitsCheck,
