@@ -109,7 +109,7 @@ def test_not_reproduced_counts_its_runs_and_says_how_the_machines_differ(world):
     hardware = "```\nOS: Microsoft Windows 11 Home\nGPU models and configuration: GPU 0: NVIDIA L4\n```\n"
     verdict = world.run(REPORT + hardware)
     assert (verdict.status, verdict.exit_code) == ("not-reproduced", 0)
-    assert [probe.packages["toylib"] for probe in verdict.probes] == ["1.2.0"] * 20 + ["1.4.0"] * 3
+    assert [probe.packages["toylib"] for probe in verdict.probes] == ["1.2.0"] * 20 + ["1.4.0"] * 20
     assert any("Windows" in each for each in verdict.differences)
     assert any("NVIDIA L4" in each for each in verdict.differences)
 

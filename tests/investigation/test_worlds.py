@@ -158,12 +158,27 @@ def test_an_api_that_was_broken_from_its_start_never_worked():
     assert (finding.change, finding.releases) == ("never-worked", (None, "1.2.0"))
 
 
-def test_a_cherry_pick_that_was_found_by_function_is_traced_with_its_lines():
+def test_a_function_whose_surroundings_cannot_run_is_only_likely():
     incidents = (Incident("python", 17, style="fix"), Incident("broken", 12, 17))
     table = Table(World(30, (0, 2, 6, 13, 21, 28, 29), incidents, 10, picks=((3, 17),), seed=12540))
     (finding,) = table.verdict().findings
-    assert (table.by_hash[finding.commit].name, finding.proved_by) == ("c17", "function")
+    assert (finding.commit, table.by_hash[finding.likely].name) == (None, "p3.1")
+    assert finding.checks["flips"] == "not-run"
     assert [each.name for each in finding.changes] == ["slot"]
+
+
+ONCE_WRONG = {
+    "the newest release only warns, and the reported one passes": 6317,
+    "the newest release fails now and then, and the reported one passes": 5431,
+    "the error comes through the script's hook in one release and directly in another": 4816,
+    "a silenced error lies before one that comes through a hook": 4361,
+    "a flaky failure looks steady for a dozen runs": 140,
+}
+
+
+@pytest.mark.parametrize("name", ONCE_WRONG)
+def test_a_world_that_went_wrong_gets_no_false_statement(name):
+    assert not false_in(generate(ONCE_WRONG[name]))
 
 
 # The kinds that still get a false statement.

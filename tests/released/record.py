@@ -1,23 +1,21 @@
 """Writes samples/ with the code of a release. Never run it on later code to make a test pass.
 
 mkdir old && git archive ab87a83 | tar -x -C old
-PYTHONPATH=old/bisect:old/tests:tests python -m released.record
+PYTHONPATH=old/bisect:old/tests:tests python -m released.record [FOLDER UNDER samples/]
 """
 
 import json
 import os
-import pkgutil
 import subprocess
 import sys
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torchbisect
 from released import interface, scenes
 from support.toy import RELEASES, toy_world
 
-SAMPLES = Path(__file__).resolve().parent / "samples"
+SAMPLES = Path(__file__).resolve().parent / "samples" / "".join(sys.argv[1:])
 REPO = ["toylib=toylib.git"]
 
 
@@ -46,8 +44,7 @@ def record_extraction():
 
 
 def record_interface():
-    packages = [each.name for each in pkgutil.iter_modules(torchbisect.__path__) if each.ispkg]
-    modules = ["torchbisect", *(f"torchbisect.{name}" for name in ("engine", *packages))]
+    modules = ["torchbisect", *(f"torchbisect.{name}" for name in ("engine", "report", "search"))]
     rows = [
         json.dumps([module, name, parameters]) + "\n"
         for module in modules
@@ -58,7 +55,9 @@ def record_interface():
 
 if __name__ == "__main__":
     os.environ["BISECT_NO_UPSTREAM"] = "1"
-    record_extraction()
-    record_interface()
+    SAMPLES.mkdir(exist_ok=True)
+    if not sys.argv[1:]:
+        record_extraction()
+        record_interface()
     with TemporaryDirectory() as folder:
         record_runs(Path(folder))

@@ -1,4 +1,4 @@
-"""Every call that was valid in the released version is still valid."""
+"""Every call of the engine, the readers and the search that was valid in a release is still valid."""
 
 import importlib
 import json

@@ -17,7 +17,16 @@ from torchbisect.sandbox.machine import this_machine
 from torchbisect.verdict import Verdict
 
 SAMPLES = Path(__file__).parent / "samples"
-LINES = (SAMPLES / "journal.jsonl").read_text().splitlines()
+
+
+@pytest.fixture(params=[SAMPLES, SAMPLES / "5bf77aa"], ids=["ab87a83", "5bf77aa"])
+def samples(request):
+    return request.param
+
+
+@pytest.fixture
+def journal(samples):
+    return (samples / "journal.jsonl").read_text().splitlines()
 
 
 def assert_kept(old, new, where="$"):
@@ -35,8 +44,8 @@ def assert_kept(old, new, where="$"):
 
 
 @pytest.mark.parametrize("name", ["verdict-proved.json", "verdict-suspects.json"])
-def test_a_verdict_opens_whole_and_renders(name):
-    text = (SAMPLES / name).read_text()
+def test_a_verdict_opens_whole_and_renders(name, samples):
+    text = (samples / name).read_text()
     verdict = Verdict.model_validate_json(text)
     assert_kept(json.loads(text), json.loads(verdict.to_json()))
     assert "toylib broke between 1.1.0 and 1.2.0" in headline(verdict)
@@ -49,26 +58,26 @@ def test_extraction_keeps_its_keys_and_values():
     assert_kept(json.loads((SAMPLES / "extract.json").read_text()), json.loads(json.dumps(now)))
 
 
-def test_journal_lines_open_whole():
-    for line in LINES:
+def test_journal_lines_open_whole(journal):
+    for line in journal:
         assert_kept(json.loads(line), json.loads(JournalEntry.model_validate_json(line).line()))
 
 
-def test_the_same_hardware_keeps_its_digest():
-    machine = Verdict.model_validate_json((SAMPLES / "verdict-proved.json").read_text()).machine
-    assert {json.loads(line)["machine"] for line in LINES} == {digest(machine)}
+def test_the_same_hardware_keeps_its_digest(samples, journal):
+    machine = Verdict.model_validate_json((samples / "verdict-proved.json").read_text()).machine
+    assert {json.loads(line)["machine"] for line in journal} == {digest(machine)}
 
 
-def test_the_journal_answers_without_a_run(world):
+def test_the_journal_answers_without_a_run(world, samples, journal):
     """A run made now would have a duration of its own, so it would match none of the recorded ones."""
     toy = scenes.python_culprit(world)
     # A key covers the wheels' hashes, so the index serves the very files that were recorded.
     for upload in world.index.uploads.values():
-        upload.data = (SAMPLES / upload.filename).read_bytes()
-    recorded = {(entry["key"], entry["run"]["seconds"]) for entry in map(json.loads, LINES)}
+        upload.data = (samples / upload.filename).read_bytes()
+    recorded = {(entry["key"], entry["run"]["seconds"]) for entry in map(json.loads, journal)}
     # Runs from other hardware are partly repeated on purpose, so the lines get this machine's digest.
     here = digest(this_machine())
-    lines = [json.dumps(json.loads(line) | {"machine": here}) for line in LINES]
+    lines = [json.dumps(json.loads(line) | {"machine": here}) for line in journal]
 
     search = world.outcome(control=Control(entries=lines), python=scenes.PYTHON, until="releases")
     assert claims(search.verdict) == {
@@ -86,6 +95,7 @@ def test_the_journal_answers_without_a_run(world):
     assert all(used(outcome) and set(used(outcome)) <= recorded for outcome in tries)
     # The search may ask for more repeats than that release did, but for none of the same again.
     new = [key for key, seconds in used(search) if (key, seconds) not in recorded]
-    assert not set(new) & dict(recorded).keys()
     traced = {entry["key"] for entry in map(json.loads, search.entries) if entry["run"].get("trace")}
+    # Its traces lack the errors that a package caught, which the checks now need.
+    assert not (set(new) - traced) & dict(recorded).keys()
     assert len(set(new) - traced) <= 2 and len(used(search)) > 10

@@ -26,7 +26,7 @@ def locate(candidates: Candidates, package: str, text: str) -> Point:
     """The one point that a spec's version names."""
     if is_installed(text):
         existing = candidates.environments.installed(package, text)
-        return Point(package, f"{existing.version(package)} at {existing.installed}", lambda: [existing])
+        return Point(package, existing.version(package), lambda: [existing], at=existing.installed or "")
     if release := find_release(candidates, package, text):
         if not release.pythons:
             raise Rejected(note("no-wheel", name=f"{package} {release.version}"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from torchbisect.catalog.indexes import Catalog
@@ -23,6 +23,7 @@ from torchbisect.investigation.locate import locate
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.backends import name_backend
+from torchbisect.investigation.stages.blame import Culprit
 from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.find_range import find_range, try_newest
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hypotheses
@@ -73,6 +74,8 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
         return
     hypothesis, bad = found.hypothesis, found.bad
     candidates, runs = hypothesis.candidates, hypothesis.runs
+    # It is asked after the first finding, while the reported version is still in the cache.
+    backend = cache(partial(name_backend, runs, bad, emit))
     if culprits := list(blame_unsupported_pair(bad, candidates, runs, emit) or ()):
         for culprit in culprits:
             report_culprit(culprit, emit)
@@ -80,11 +83,19 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
             sharpen(culprit, candidates, request, emit)
     else:
         is_fixed = not options.only_range and try_newest(found.line, bad, runs, candidates.profiles, emit)
+        taken_as_steady: list[Culprit] = []
         for culprit in find_range(hypothesis, bad, found.claimed, options, emit, is_fixed=is_fixed):
             culprits.append(culprit)
             report_culprit(culprit, emit)
             sharpen(culprit, candidates, request, emit)
-    if name_backend(runs, bad, emit) == "inductor" and options.until == "commits":
+            taken_as_steady += [] if runs.is_flaky else [culprit]
+            backend()
+        # Their few passes prove little if the repro has since turned out to be flaky.
+        for culprit in taken_as_steady if runs.is_flaky else ():
+            if culprit.runs.state(culprit.edge.good) == "good":
+                report_culprit(culprit, emit)
+                sharpen(culprit, candidates, request, emit)
+    if backend() == "inductor" and options.until == "commits":
         name_pass(runs, bad, outside.environments, emit)
     if culprits and options.until == "commits":
         shrink_if_time_is_left(runs, bad, culprits[0].edge.good, outside.environments.seconds_left(), emit)

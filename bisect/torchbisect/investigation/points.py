@@ -10,7 +10,7 @@ from torchbisect.core.probe import Candidate
 from torchbisect.core.values import Result
 
 Direction = Literal["regression", "fixed"]
-Place = tuple[str, str, str | None, bool, Release | None]
+Place = tuple[str, str, str | None, bool, Release | None, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Point:
     built: bool = False
     beside: Release | None = None
     """Set when this differs from the plain release only in running with a later version of its companion."""
+    at: str = ""
+    """The interpreter of an installed environment. Two of those may have one version."""
 
     @cached_property
     def choices(self) -> tuple[Candidate, ...]:
@@ -33,7 +35,7 @@ class Point:
     @property
     def place(self) -> Place:
         """The same for all points of one version, whatever they run it with."""
-        return self.package, self.label, self.commit, self.built, self.beside
+        return self.package, self.label, self.commit, self.built, self.beside, self.at
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Point) and self.place == other.place and self.choices == other.choices
@@ -50,7 +52,9 @@ class Point:
 
     @property
     def name(self) -> str:
-        return f"{self.package} {self.commit[:7] if self.commit else self.label}"
+        return f"{self.package} {self.commit[:7] if self.commit else self.label}" + f" at {self.at}" * bool(
+            self.at
+        )
 
 
 def position_of(point: Point, line: Sequence[Point]) -> int | None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
 from torchbisect.core.probe import SCRIPT, Run, Trace
-from torchbisect.core.values import Frame
+from torchbisect.core.values import Frame, Raised
 from torchbisect.investigation.events import Note, note
-from torchbisect.investigation.points import Edge
+from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.runs import Runs
 from torchbisect.judge.checks.differs_from import Disagrees
 from torchbisect.judge.checks.prints import Prints
@@ -74,7 +74,7 @@ def why_silenced(edge: Edge, runs: Runs) -> Note | None:
     has_result = edge.change == "regression" and printed.strip() and "None" not in printed
     if (has_result and not runs.is_traced(edge.good)) or not (trace := _passing_trace(edge, runs)):
         return None
-    gives_nothing = bool({*_failing_lines(failure.run)[-1:]} & {*trace.none_lines})
+    gives_nothing = bool({*_failing_lines(failure.run)} & {*trace.none_lines})
     # With a result, it may be a fallback. Before a regression it is also the usual notice of an error to come.
     is_checked = "assert" in runs.experiment.repro.script or (
         isinstance(check, Guess) and check.symptom.expected
@@ -84,6 +84,14 @@ def why_silenced(edge: Edge, runs: Runs) -> Note | None:
     if warns_of(error, runs.traced(edge.good).run):
         return note("work-only-warns")
     return note("work-only-catches") if catches(error, trace) else None
+
+
+def hushes(point: Point, error: Raised, runs: Runs) -> bool:
+    """With no failing run to go by: whether a pass that gives no result still warns of this error or catches it."""
+    run = runs.samples(runs.chosen(point))[0].run
+    if not error.message or (run.stdout.strip() and "None" not in run.stdout):
+        return False
+    return warns_of(error, run) or catches(error, runs.traced(point).run.trace or Trace())
 
 
 def _why_idle(good: Trace, edge: Edge, runs: Runs, modules: Sequence[str]) -> Note | None:

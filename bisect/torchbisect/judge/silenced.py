@@ -2,9 +2,11 @@
 
 from torchbisect.core.probe import Run, Trace
 from torchbisect.core.values import Raised
+from torchbisect.judge.judgement import skip
 from torchbisect.judge.messages import words
 from torchbisect.judge.wording import ALIKE, likeness
 
+SILENCED = skip("silenced", "it only warns of the error or catches it, and gives no result")
 _MOST_LINES = 2000
 
 

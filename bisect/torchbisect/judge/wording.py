@@ -54,7 +54,8 @@ def same_failure(
         return None
     here, there = own_frames(reference[0]), own_frames(chain[0])
     # One helper of the script's may check several cases, so the call that led to it counts as well.
-    if here and there and not all(_same_statement(here[end], there[end]) for end in (0, -1)):
+    is_same_line = not here or not there or all(_same_statement(here[end], there[end]) for end in (0, -1))
+    if not is_same_line and not _differ_by_a_callback(reference[0], chain[0]):
         return None
     # A wrapper says the same whatever it wraps, so the root cause is what has to come back.
     root, raised = unwrapped(reference)[-1], unwrapped(chain)
@@ -77,6 +78,17 @@ def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
     if reference.type != raised.type:
         return score >= NEARLY_EQUAL and len(words(reference.message)) >= 3
     return score >= ALIKE or (score >= RELATED and _same_origin(reference, raised))
+
+
+def _differ_by_a_callback(one: Raised, other: Raised) -> bool:
+    """The package raises the very same error for the same call, once by way of the script's own code and once not."""
+    short, long = sorted((own_frames(one), own_frames(other)), key=len)
+    is_the_packages = all(each.frames[-1] not in own_frames(each) for each in (one, other))
+    is_same = (one.type, one.message) == (other.type, other.message) and bool(words(one.message))
+    if not (is_same and is_the_packages and len(short) < len(long) and long[: len(short)] == short):
+        return False
+    frames = max(one, other, key=lambda each: len(own_frames(each))).frames
+    return frames[frames.index(long[len(short)]) - 1] not in short
 
 
 def _same_assert(one: Raised, other: Raised) -> bool:

@@ -48,7 +48,8 @@ def gather(
     `texts` are files that the repro has already.
     """
     script = spec.repro.script
-    gathering = _Gathering(snapshots, profiles, Origins(options, profiles), dict(texts))
+    origins = Origins(options.but(cmd=spec.cmd, package=spec.package), profiles)
+    gathering = _Gathering(snapshots, profiles, origins, dict(texts))
     root = _existing(spec.project, "--project") if spec.project else None
     words = _paths_in(spec.cmd.replace(f"{root}/", "") if spec.cmd else "")
     file = file and Path(os.path.abspath(file))

@@ -55,17 +55,18 @@ def choose_needs(declared: Declared, root: Path, imported: Sequence[str], origin
     for each in (*main, *taken):
         each.specifier = SpecifierSet(re.sub(r"\+[^,]*", "", str(each.specifier)))
     indexes = [*declared.first_indexes, *declared.other_indexes]
-    facts = {
-        "needs-unusable": list(dict.fromkeys((*unusable, *odd))),
-        "needs-private": withheld,
-        "needs-unused": list(dict.fromkeys(each.name for each in offered if each not in taken)),
-        "needs-unread": declared.unread,
-        "needs-local": local,
-        "indexes-unused": sorted(
-            {without_password(url) for url in indexes if not origins.is_public("", url)}
+    notes = (
+        note("needs-unusable", lines=list(dict.fromkeys((*unusable, *odd)))),
+        note("needs-private", lines=withheld),
+        note("needs-unused", lines=list(dict.fromkeys(each.name for each in offered if each not in taken))),
+        note("needs-unread", lines=declared.unread),
+        note("needs-local", lines=local),
+        note(
+            "indexes-unused",
+            lines=sorted({without_password(url) for url in indexes if not origins.is_public("", url)}),
         ),
-    }
-    return Needs(main, taken, private, [note(code, lines=lines) for code, lines in facts.items() if lines])
+    )
+    return Needs(main, taken, private, [each for each in notes if each.facts["lines"]])
 
 
 def private_in_header(header: Mapping[str, Any], origins: Origins) -> set[str]:

@@ -81,6 +81,8 @@ class Fold:
                 stage = self.probes[tested].stage if tested in self.probes else self.progress.stage
                 self.probes[tested] = _record(stage, tested, judgement)
                 self.progress = self.progress.but(download=None)
+                if python := tested.trial.candidate.installed:
+                    self.add(note("installed", python=python))
                 if tested.run.lean:
                     self.add(note("lean"))
                 for origin in sorted(

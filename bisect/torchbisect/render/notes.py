@@ -125,6 +125,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "frames-unmatched": "The traceback was not matched against releases. {why}",
     "index-unreachable": "{text}",
     "install-it-here": "The repro ran outside a container, so install what it lacks on this machine",
+    "installed": "It ran in the environment of {python}, as that is installed",
     "lean": "These CPU runs left out the NVIDIA libraries and Triton; --full-install includes them",
     "nightly-variant": "There are no current {wanted} nightlies, so those for {chosen} were used",
     "no-cuda-variants": "No index lists CUDA variants of {package}, so its default build was used",

@@ -17,7 +17,9 @@ def name_backend(runs: Runs, bad: Point, emit: Emit) -> str | None:
     emit(Entered("backends"))
     point = fixed_point(runs.chosen(bad), bad.package)
     for backend, part in PARTS.items():
-        forced = run_as(experiment.but(backend=backend), point, runs)
+        # Inductor is the default, so a script that names no backend has run on it already.
+        is_as_written = backend == "inductor" and "backend" not in repro.script
+        forced = runs if is_as_written else run_as(experiment.but(backend=backend), point, runs)
         if forced.state(point) == "bad":
             emit(Backend(backend))
             emit(note("backend", backend=backend, part=part))

@@ -13,13 +13,13 @@ from torchbisect.investigation.axes.releases import (
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed, Concluded, Emit, Entered, NeverWorked, Newest, note
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, position_of
-from torchbisect.investigation.runs import Runs
+from torchbisect.investigation.runs import SURPRISE_DOUBT, Runs
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import known_good
 from torchbisect.investigation.stages.never_worked import why_it_never_worked
 from torchbisect.investigation.work import why_no_fix, why_silenced
-from torchbisect.judge.judgement import skip
+from torchbisect.judge.silenced import SILENCED
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 
@@ -117,12 +117,17 @@ def _boundary(
         found = look_outward(
             way, change, candidates, runs, emit, gallop=gallop, is_provisional=is_provisional
         )
-        if change == "fixed" or isinstance(found, Unbounded) or not why_silenced(found, runs):
+        if isinstance(found, Unbounded):
+            return found
+        # A fix that the newest build has lost again is rarer than a flaky failure that passes by luck.
+        is_surprising = change == "fixed" and runs.state(way[-1]) == "bad"
+        if is_surprising and runs.settle(found.good, SURPRISE_DOUBT) == "bad":
+            emit(Bracketed(None))
+            continue
+        if change == "fixed" or not why_silenced(found, runs):
             return found
         emit(Bracketed(None))
-        runs.rule_out(
-            found.good, skip("silenced", "it only warns of the error or catches it, and gives no result")
-        )
+        runs.rule_out(found.good, SILENCED)
 
 
 def _culprits(

@@ -45,7 +45,7 @@ def upgrades_of(hypothesis: Hypothesis, request: Request) -> Upgrades:
     barred = {name for name in names if not is_allowed(name, options, candidates.profiles)}
     # `pip freeze` lists the project itself, which is here as the checkout.
     locks = [each.without(bundle.shadowed) for each in request.locks]
-    origins = Origins(options, candidates.profiles)
+    origins = Origins(request.options.but(package=request.spec.package), candidates.profiles)
     locks = [each.withholding(origins.private(each.indexes)) for each in locks]
     python = hypothesis.spec.python or hypothesis.spec.leads.python
     if not (upgrades := upgrades_between((locks[0], locks[1]), candidates, python, bundle.python, barred)):
@@ -221,7 +221,7 @@ def _label(upgrades: Upgrades, name: str, side: int) -> str:
 
 
 def _unused_indexes(request: Request, profiles: Profiles) -> list[str]:
-    origins, found = Origins(request.options, profiles), set[str]()
+    origins, found = Origins(request.options.but(package=request.spec.package), profiles), set[str]()
     for lock in request.locks or ():
         indexes = lock.indexes
         found |= {indexes[name] for name in origins.private(indexes)}

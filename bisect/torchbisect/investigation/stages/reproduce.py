@@ -34,10 +34,12 @@ from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
 from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
+from torchbisect.investigation.work import hushes
 from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.quoting import is_output_quoted_in
+from torchbisect.judge.silenced import SILENCED
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
 PATIENCE = (20, 90.0)
@@ -376,8 +378,10 @@ def _try_the_newest(hypothesis: Hypothesis, passed: Point, emit: Emit) -> None:
         emit(Entered("newest"))
         runs.announce([point])
         runs.observe([point := point.only(point.choices[0])], here=True)
-        while runs.state(point) == "good" and len(runs.judgements(point)) < LEAST_TRIES:
+        while _worth_another_run(Attempt(hypothesis, Start(point), point.choices[0])):
             runs.observe([point], here=True)
+        if runs.state(point) == "good" and (error := runs.experiment.stated) and hushes(point, error, runs):
+            runs.rule_out(point, SILENCED)
         emit(Newest((mark := runs.mark(point),)))
         if mark.result == "bad":
             emit(
