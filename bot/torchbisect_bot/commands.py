@@ -9,7 +9,7 @@ from markdown_it.token import Token
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
-from torchbisect.pycode.header import line_of_spec_table
+from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
 
 Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
@@ -21,6 +21,8 @@ _LINE = re.compile(
     r"^[ \t]*/bisect[.,:!]?((?:[ \t].*)?(?:\n[ \t]*-{0,2}[\w-]+=\S.*)*)$", re.MULTILINE | re.IGNORECASE
 )
 _OUTPUT = re.compile(r'\s*(?:Traceback \(most recent|File ".*", line \d|[\w.]+(?:Error|Exception|Warning): )')
+_BARE_SPEC = re.compile(r"^# /// script\b.*", re.MULTILINE | re.DOTALL)
+_CHECK = re.compile(r"^[\s#`]*check\s*=\s*\{\s*\w+\s*=", re.MULTILINE)
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 
 
@@ -29,6 +31,8 @@ class Written(Value):
 
     line: str = ""
     script: str | None = None
+    has_stray_check: bool = False
+    """Only a spec's check was pasted. To go on without it would be to ignore a correction."""
 
 
 class Command(Value):
@@ -45,7 +49,13 @@ def find_command(body: str) -> Written | None:
             line = _LINE.search(token.content)
             if line and _starts_a_line(token):
                 scripts = (each.content for each in tokens[index:] if _is_script(each))
-                return Written(line=line[1].replace("\n", " ").strip(), script=next(scripts, None))
+                rest = "\n".join(with_plain_newlines(body).split("\n")[token.map[0] if token.map else 0 :])
+                bare = _BARE_SPEC.search(rest)
+                script = next(scripts, None) or (bare[0] if bare and line_of_spec_table(bare[0]) else None)
+                is_part = bool(_CHECK.search(rest)) and not line_of_spec_table(script or "")
+                return Written(
+                    line=line[1].replace("\n", " ").strip(), script=script, has_stray_check=is_part
+                )
     return None
 
 
@@ -54,6 +64,10 @@ def parse_command(written: Written) -> Command:
         raise BadInput(f"The command is longer than {LONGEST_LINE:,} bytes.")
     if len((written.script or "").encode()) > LONGEST_SCRIPT:
         raise BadInput(f"The script is longer than {LONGEST_SCRIPT:,} bytes: put it in the issue instead.")
+    if written.has_stray_check:
+        raise BadInput(
+            "A check needs the whole spec around it: post all of the folded block of the verdict, with your edit."
+        )
     lexer = shlex.shlex(written.line.translate(_TYPOGRAPHY), posix=True)
     # Backslashes and hashes belong to regular expressions here.
     lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""

@@ -45,3 +45,15 @@ def test_neither_a_stranger_nor_the_runners_own_python_is_let_in(github, job):
     )
     for line in ("try installed", "verify installed", "verify main bad=installed=/bin/sh"):
         assert job(github.comment(f"/bisect {line}", "maintainer")).outputs["status"] == "refused"
+
+
+def test_a_spec_without_a_fence_counts_and_a_check_alone_is_refused(github, job):
+    github.open_issue(REPORT)
+    job(
+        github.comment(
+            f"/bisect try 1.1.0\n\n{checking(RAISES.replace('raises', 'should_raise'))}", "maintainer"
+        )
+    )
+    assert "finishing without ValueError" in github.said()[-1]
+    done = job(github.comment(f"/bisect\n```toml\ncheck = {RAISES}\n```", "maintainer"))
+    assert done.outputs["status"] == "refused" and "whole spec" in github.said()[-1]

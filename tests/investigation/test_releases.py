@@ -185,3 +185,9 @@ def test_a_change_of_python_is_tested_by_itself(world):
     )
     verdict = world.run(report_of(versions="toylib==1.2.0, Python 3.8"), until="releases")
     assert claims(verdict) == {("python", "regression", "3.8", PYTHON)}
+
+
+def test_versions_are_listed_in_their_own_order_though_a_patch_came_late(world):
+    world.library(broken=range(13, 25), releases={"1.0.0": 0, "1.0.1": 30, "2.0.0": 20})
+    verdict = world.run(REPORT.replace("1.2.0", "2.0.0"), until="releases")
+    assert [mark.version for mark in verdict.tried] == ["1.0.1", "2.0.0"]

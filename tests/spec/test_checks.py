@@ -58,6 +58,11 @@ CASES = [
     ('{ prints = "3.50001" }', Run(stdout="half: 3.50001\n"), FINE, Run()),
     ("{ prints = false }", Run(stdout="False\n"), Run(stdout="True\n"), OTHER.but(stdout="False\n")),
     ("{ should_print = 3.5 }", Run(stdout="4\n"), FINE, SPLIT),
+    ('{ should_print = "[1, 2]" }', Run(stdout="[1, 2, 3] [[1, 2]]\n"), Run(stdout="tensor([1,2])\n"), SPLIT),
+    ('{ should_print = "cuda:0" }', Run(stdout="on cpu:0\n"), Run(stdout="on cuda:0\n"), SPLIT),
+    ('{ should_print = "0.0" }', Run(stdout="1e-09 -0.0 10.0\n"), Run(stdout="0.0\n"), Run()),
+    ('{ prints = "4", instead_of = "4.0" }', Run(stdout="4\n"), Run(stdout="4.0\n"), FINE),
+    ('{ should_raise = "ValueError", message = "7" }', FINE, SPLIT, Run(caught=SPLIT.raised)),
     ('{ differs_from = "cpu" }', compared(3, 3.5), compared(3.5, 3.5), SPLIT),
 ]
 
@@ -83,3 +88,10 @@ def test_the_check_on_offer_leaves_out_what_differs_from_run_to_run():
         check_matching(raising("OSError", "cannot map the block at 0x7f12ab34")).message
         == "cannot map the block at"
     )
+
+
+@pytest.mark.parametrize("kind", ["logs", "matches"])
+def test_a_line_of_the_script_that_a_warning_quotes_was_not_printed(kind):
+    script, check = 'toylib.check(1, "MISMATCH")', read_spec(checking(f'{{ {kind} = "MISMATCH" }}')).check
+    signature = recognise(check, script, Run(stdout="MISMATCH\n"), 0)
+    assert signature.judge([Run(stderr=f"repro.py:2: UserWarning: old\n  {script}\n")]).result == "good"

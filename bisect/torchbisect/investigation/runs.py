@@ -326,10 +326,12 @@ class Runs:
         for point in points:
             if (release := point.beside or point.release) and not point.commit and self.state(point):
                 self._shown[point.place] = point
-                by_date = self._environments.profiles[release.package].nightly_order == "date" and release.day
-                self._emit(
-                    Tried(point, self.mark(point), (by_date.toordinal() if by_date else 0, release.number))
+                # A late patch of an old series still stands before the next series. Only nightlies may go by date.
+                by_date = (
+                    release.nightly and self._environments.profiles[release.package].nightly_order == "date"
                 )
+                day = release.day.toordinal() if by_date and release.day else 0
+                self._emit(Tried(point, self.mark(point), (day, release.number)))
 
     def _from_journal(self, point: Point) -> Tested | None:
         candidate = self.chosen(point)

@@ -104,7 +104,7 @@ class Guess(Check):
             return RaisesCheck.of(symptom.raised, caught=bool(re.search(r"^\s*except\b", self.script, re.M)))
         if reference:
             return DiffersFromCheck(differs_from=reference)
-        if symptom.kind != "wrong-result" or "assert" in self.script:
+        if symptom.kind != "wrong-result" or self.is_test or "assert" in self.script:
             return None
         return check_of(symptom.actual, symptom.expected) or (
             DiffersFromCheck(differs_from="good") if self.has_good else None

@@ -3,6 +3,7 @@
 import re
 from difflib import SequenceMatcher
 
+from torchbisect.core.masking import mask
 from torchbisect.core.values import Raised
 
 _NOISE = re.compile(
@@ -24,7 +25,7 @@ _FILLER = re.compile(
     r"|has|have|not|must|should|expected|got|true|false)\b"
 )
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
-_VARYING = re.compile(r"\.\.\.|…|\btmp\w{8}\b|-?\d+\.\d+(?:e[-+]?\d+)?|\d{5,}")
+_VARYING = re.compile(r"\*\*\*|\.\.\.|…|\btmp\w{8}\b|-?\d+\.\d+(?:e[-+]?\d+)?|\d{5,}")
 LONGEST_QUOTE = 160
 _MEASURED = re.compile(
     r"\b(?:p?id|tid|port|rank|worker|process|thread|seed|handle|address|errno|time\w*|took|elapsed"
@@ -127,7 +128,10 @@ def _renamed(old: str, new: str, script: str) -> bool:
 
 
 def quotable(message: str) -> str:
-    """The longest part of its first line that should be the same in any run, on any machine."""
-    line = without_trailer(message).partition("\n")[0]
+    """The longest part of its first line that should be the same in any run, on any machine.
+
+    Secrets are masked first, as a part of one could not be told any more.
+    """
+    line = without_trailer(mask(message)).partition("\n")[0]
     parts = _VARYING.sub("\0", _NOISE.sub("\0", line)).split("\0")
-    return max((each.strip(" :,") for each in parts), key=len)[:LONGEST_QUOTE].strip()
+    return max((each.lstrip(" :,)").rstrip(" :,(") for each in parts), key=len)[:LONGEST_QUOTE].strip()

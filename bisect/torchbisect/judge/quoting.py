@@ -37,3 +37,14 @@ def shares_a_name(texts: Iterable[str], names: Sequence[str]) -> bool:
 
 def _letters(text: str) -> str:
     return re.sub(r"0x[0-9a-f]+|[\W\d_]", "", text.lower())
+
+
+def without_echoes(output: str, script: str) -> str:
+    """Warnings and tracebacks quote the script's lines, which were then not printed. A failed check's line stays."""
+    own = {
+        line for each in script.split("\n") if not (line := each.strip()).startswith(("assert", "raise"))
+    } - {""}
+    lines = output.split("\n")
+    return "\n".join(
+        each for each in lines if not (each.startswith((" ", ">")) and each.lstrip("> ").strip() in own)
+    )

@@ -43,4 +43,8 @@ def script_header(text: str) -> dict[str, Any]:
 def line_of_spec_table(text: str) -> int | None:
     """Where `[tool.bisect]` stands, or something that was meant to be it."""
     found = _TABLE.search(text := with_plain_newlines(text))
+    if not found and (header := split_header(text)):
+        # Its keys stand above every table, where nothing else would read them.
+        text = re.split(r"(?m)^\[", header.toml)[0]
+        found = re.search(r"(?m)^(?:check|bad|good)\s*=", text)
     return text.count("\n", 0, found.start()) + 1 if found else None

@@ -89,9 +89,7 @@ def terminal(verdict: Verdict) -> RenderableType:
         parts += [] if verdict.matched else ["", "What would have counted as the failure:"]
         parts.append(_indented(Text(one_line(verdict.check, 2000))))
         parts.append(
-            _indented(
-                Text("To correct that, edit the spec that `bisect extract --spec` prints, and run it.", "dim")
-            )
+            _indented(Text("To change that, run an edited spec. `bisect extract --spec` prints one.", "dim"))
         )
     if strips := wording.strips(verdict):
         parts += ["", "Versions tried:"]

@@ -118,7 +118,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "fault": "{why}",
     "stopped": "It was stopped",
     # The report and the set-up.
-    "check-would-match": "If what happened instead is the failure, a spec says so with: {check}",
+    "check-would-match": "If what happened instead is the failure, a spec says so with {check:quote}",
     "dependencies-of-a-later-day": "It fails with the dependencies of {day}, and not with those of the release's day",
     "failure-undescribed": "The report quotes no such error, so it is only taken to be the one that is meant",
     "frames-fit": _frames_fit,

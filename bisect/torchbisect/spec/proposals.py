@@ -1,6 +1,7 @@
 """From a report and the flags to specs, likeliest first. Nothing after this sees a report."""
 
 import os
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -91,7 +92,11 @@ def stated(spec: Spec, profiles: Profiles) -> Spec:
         }
     on_gpu = spec.runs_on == "cuda"
     guess = Guess(
-        symptom=leads.symptom, script=spec.repro.script, on_gpu=on_gpu, has_good=bool(changes.get("good"))
+        symptom=leads.symptom,
+        script=spec.repro.script,
+        on_gpu=on_gpu,
+        has_good=bool(changes.get("good")),
+        is_test="pytest" in spec.repro.command,
     )
     is_plain = leads.device == "cpu" and "cuda" not in spec.repro.script
     return spec.but(
@@ -211,6 +216,8 @@ def _with_flags(spec: Spec, options: Options, profiles: Profiles) -> Spec:
         raise BadInput(
             f"In the spec's `env`, {HIDDEN} stands for a secret: give the real value with --env {name}=VALUE."
         )
+    if re.search(rf"(?:^|[\s=/:'\"]){re.escape(HIDDEN)}(?:$|[\s@'\"])", changes.get("cmd", spec.cmd) or ""):
+        raise BadInput(f"In the command, {HIDDEN} stands for a secret: put the real value in its place.")
     held = {canonicalize_name(Requirement(each).name) for each in options.with_}
     kept = (each for each in spec.with_ if canonicalize_name(Requirement(each).name) not in held)
     return spec.but(**changes, env=tuple(env.values()), with_=(*kept, *options.with_))

@@ -53,14 +53,20 @@ def read_spec(text: str, profiles: Profiles | None = None) -> Spec:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise reader.not_toml(str(error)) from None
     tools = top.get("tool")
+    for key in top.keys() - {"dependencies", "requires-python", "tool"}:
+        below = "move it below [tool.bisect]" if key.replace("-", "_") in KEYS else ""
+        raise reader.wrong([key], below or _unknown(key, ("dependencies", "requires-python")))
     if not isinstance(tools, dict) or not isinstance(table := tools.pop("bisect", None), dict):
         raise reader.wrong(
             ["tool.bisect"], "the table must have this name, between `# /// script` and `# ///`"
         )
-    for key in top.keys() - {"dependencies", "requires-python", "tool"}:
-        below = "move it below [tool.bisect]" if key.replace("-", "_") in KEYS else ""
-        raise reader.wrong([key], below or _unknown(key, ("dependencies", "requires-python")))
-    return reader.spec(table, reader.repro(header.rest, top, profiles or Profiles()), top)
+    return reader.spec(
+        table,
+        reader.repro(
+            header.rest, top, profiles or Profiles(), has_command=bool({"cmd", "test"} & table.keys())
+        ),
+        top,
+    )
 
 
 @dataclass(frozen=True)
@@ -104,8 +110,8 @@ class _Reader:
             )
         return spec
 
-    def repro(self, script: str, header: dict[str, Any], profiles: Profiles) -> Repro:
-        """The script runs as it is written, less what pasting has done to it."""
+    def repro(self, script: str, header: dict[str, Any], profiles: Profiles, *, has_command: bool) -> Repro:
+        """The script runs as it is written, less what pasting has done to it. Tests that nothing calls are started."""
         tidied = (script, textwrap.dedent(script), textwrap.dedent(clean(script)))
         script = next(filter(syntax.compiles, tidied), script).strip("\n").rstrip()
         script += "\n" * bool(script)
@@ -113,13 +119,17 @@ class _Reader:
             SpecifierSet(str(header.get("requires-python", "")))
         except InvalidSpecifier:
             raise self.wrong(["requires-python"], 'give a range such as ">=3.10"') from None
+        repro = read_script(script, profiles)
+        repro = repro if repro.edits and not has_command else Repro(script=script, packages=repro.packages)
         if "dependencies" not in header:
-            return Repro(script=script, packages=read_script(script, profiles).packages)
+            return repro
         needs = [each for each in self._requirements(header["dependencies"]) if not each.url]
         names: list[str] = [each.name for each in needs if not each.marker]
         names += [companion for name in names if (companion := profiles[name].companion)]
         requirements = tuple(str(each) for each in needs if str(each) != each.name)
-        return Repro(script=script, packages=tuple(dict.fromkeys(names)), requirements=requirements)
+        return repro.but(
+            packages=tuple(dict.fromkeys((*names, *{"pytest"} & {*repro.command}))), requirements=requirements
+        )
 
     def wrong(self, path: Sequence[str], advice: str) -> BadInput:
         at = None

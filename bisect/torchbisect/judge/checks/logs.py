@@ -8,7 +8,7 @@ from torchbisect.judge.check import Check, LiteralCheck, Text, holds
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.messages import name_replaced, quotable, words
-from torchbisect.judge.quoting import shares_a_name
+from torchbisect.judge.quoting import shares_a_name, without_echoes
 from torchbisect.judge.wording import ALIKE, likeness
 from torchbisect.report.model import Logged
 from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
@@ -37,7 +37,10 @@ class LogsCheck(LiteralCheck):
     def judge(self, run: Run, first: Signature) -> Judgement:
         # A traceback quotes lines of source, and those were not logged.
         quoted = {frame.source for raised in run.raised for frame in raised.frames}
-        return BAD if self._line_in(run, quoted) else as_pass(first, run)
+        own = run.but(
+            stdout=without_echoes(run.stdout, first.script), stderr=without_echoes(run.stderr, first.script)
+        )
+        return BAD if self._line_in(own, quoted) else as_pass(first, run)
 
     def _line_in(self, run: Run, apart_from: Collection[str] = ()) -> str:
         lines = (line.strip() for text in (run.stderr, run.stdout) for line in text.splitlines())

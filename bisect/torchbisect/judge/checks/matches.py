@@ -13,6 +13,7 @@ from torchbisect.judge.exceptions import summary
 from torchbisect.judge.handlers import as_pass, handled, look_alike
 from torchbisect.judge.judgement import BAD, Judgement, Signature
 from torchbisect.judge.obstacles import obstacle
+from torchbisect.judge.quoting import without_echoes
 from torchbisect.options import Regex
 
 
@@ -39,7 +40,10 @@ class Matches(Signature):
 
     def compare(self, runs: Sequence[Run]) -> Judgement:
         run = runs[-1]
-        if any(re.search(self.pattern, text, re.M) for text in (run.stdout, run.stderr)):
+        if any(
+            re.search(self.pattern, without_echoes(text, self.script), re.M)
+            for text in (run.stdout, run.stderr)
+        ):
             return self._unasked(run) or look_alike(self.but(handled=self._known(run)), run) or BAD
         # The error that gave the match is no pass when it comes back in other words.
         others = tuple(each for each in self.handled if not self.quotes(summary(each, 2000)))

@@ -63,7 +63,7 @@ class MeasuresCheck(Check):
         return (
             measures.if_read(run)
             or obstacle(run)
-            or skip("no-number", "nothing that it printed matches the pattern")
+            or skip("no-number", "it printed no finite number that the pattern matches")
         )
 
 

@@ -24,12 +24,13 @@ _FLAG = re.compile(r"(?:tensor\()?(?:True|False|None)\)?")
 _COMMON = re.compile(rf"{_FLAG.pattern}|(?:tensor\()?\d\.?0?\)?")
 _MOST_SIDE_BY_SIDE = 50
 LONGEST_VALUE = 500
+_PIECE = re.compile(r"(?<![\w)])-?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d+)?(?!\w)|\w+|\S")
 
 
 def _as_printed(value: object) -> tuple[str, ...]:
     """TOML's own numbers and booleans stand for what Python prints of them."""
     values = value if isinstance(value, list | tuple) else [value]
-    if not values or not all(isinstance(each, str | int | float) and tokenize(str(each)) for each in values):
+    if not values or not all(isinstance(each, str | int | float) and str(each).strip() for each in values):
         raise ValueError("give the printed words or numbers as text, or a list of such texts")
     return tuple(map(str, values))
 
@@ -56,17 +57,13 @@ class PrintsCheck(LiteralCheck):
         return Signature(description=f"the output {' '.join(' '.join(self.prints).split())[:300]}")
 
     def judge(self, run: Run, first: Signature) -> Judgement:
-        wrong, right = ([Stated(text=each) for each in texts] for texts in (self.prints, self.instead_of))
-        dtypes = any("dtype" in each for each in (*self.prints, *self.instead_of))
-        # Rounding is allowed for only where a nearly right value cannot be taken for the wrong one.
-        for tolerant in (False, True) if right else (False,):
-            if all(shows(each, run.stdout, dtypes, tolerant=tolerant) for each in wrong):
-                return _unless_asserted(run) or look_alike(first, run) or BAD
-            if any(shows(each, run.stdout, dtypes, tolerant=tolerant) for each in right):
-                return as_pass(first, run)
+        if all(has_value(run.stdout, each) for each in self.prints):
+            return _unless_asserted(run) or look_alike(first, run) or BAD
         if not run.stdout.strip():
             return obstacle(run) or skip("no-output", NO_OUTPUT)
-        return obstacle(run) or skip("another-result", ANOTHER_RESULT) if right else as_pass(first, run)
+        if self.instead_of and not any(has_value(run.stdout, each) for each in self.instead_of):
+            return obstacle(run) or skip("another-result", ANOTHER_RESULT)
+        return as_pass(first, run)
 
 
 class ShouldPrintCheck(LiteralCheck):
@@ -80,8 +77,14 @@ class ShouldPrintCheck(LiteralCheck):
             return passed
         if not run.stdout.strip():
             return skip("no-output", NO_OUTPUT)
-        is_right = any(shows(Stated(text=each), run.stdout, "dtype" in each) for each in self.should_print)
-        return GOOD if is_right else BAD
+        return GOOD if any(has_value(run.stdout, each) for each in self.should_print) else BAD
+
+
+def has_value(output: str, value: str) -> bool:
+    """Whether it stands there as it is written, apart from spacing, and not as a part of a word, number or list."""
+    wanted, printed = (f" {' '.join(_PIECE.findall(text))} " for text in (value, output))
+    nested = r"(?<! \[)" if wanted.startswith(" [") else ""
+    return bool(re.search(nested + re.escape(wanted), printed))
 
 
 def check_of(actual: Sequence[Stated], expected: Sequence[Stated]) -> Check | None:
@@ -124,10 +127,14 @@ class Prints(Signature):
             is_quotable = output and not self.unsteady and len(output) <= LONGEST_VALUE
             return [Stated(text=output.strip())] if output and is_quotable else []
 
-        return check_of(self.actual or whole(self.reference), self.expected or whole(self.good_reference))
+        # A report's values are matched loosely, and a written check would not find them in that way.
+        is_literal = self.actual and all(has_value(self.reference, each.text) for each in self.actual)
+        return check_of(
+            self.actual if is_literal else whole(self.reference), whole(self.good_reference) or self.expected
+        )
 
     def alone(self, run: Run) -> Judgement:
-        reason = "the report quotes no output, and one run has nothing to compare with"
+        reason = "one run has no other output to compare with"
         return skip("not-compared", reason) if self.needs_comparison else BAD
 
     def _by_output(self, output: str) -> Judgement:

@@ -4,7 +4,7 @@ from torchbisect.core.probe import Run
 from torchbisect.judge.check import LiteralCheck
 from torchbisect.judge.checks.raises import ExceptionName, is_named
 from torchbisect.judge.handlers import as_pass
-from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature
+from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
 from torchbisect.judge.obstacles import other_failure
 
 
@@ -16,6 +16,11 @@ class ShouldRaiseCheck(LiteralCheck):
         return Signature(description=f"finishing without {self.should_raise}")
 
     def judge(self, run: Run, first: Signature) -> Judgement:
+        if not run.raised and any(is_named((each,), self.should_raise, self.message) for each in run.caught):
+            return skip(
+                "caught-something-new",
+                f"the script catches the {self.should_raise}, which has to end the run",
+            )
         if not is_named(run.raised, self.should_raise, self.message):
             return BAD if (finished := as_pass(first, run)) == GOOD else finished
         # A version that lacks the API raises TypeError or AttributeError too, and has checked nothing.

@@ -16,6 +16,7 @@ from torchbisect.judge.messages import (
 )
 from torchbisect.judge.worded import Worded
 from torchbisect.judge.wording import ALIKE, RELATED, alike, likeness
+from torchbisect.report.model import Repro
 
 
 class WarnsCheck(LiteralCheck):
@@ -28,6 +29,10 @@ class WarnsCheck(LiteralCheck):
     @classmethod
     def matching(cls, run: Run) -> Self | None:
         return next(map(cls.of, warnings_of(run)), None)
+
+    def prepared(self, repro: Repro) -> Repro:
+        """Python hides a library's DeprecationWarning unless it is asked for."""
+        return repro.but(variables={"PYTHONWARNINGS": "default"} | repro.variables)
 
     def signature(self, run: Run) -> Signature:
         warning = self._warning_in(run) or Raised(type="")
