@@ -241,3 +241,17 @@ def test_a_container_can_read_a_private_file_of_the_checkout(world, bisect):
     flags = ("--project=app", "--cmd=cat .env", "--on=toylib==1.2.0")
     assert "API_KEY=***" in bisect("try", *flags, sandbox="docker")[1]
     assert (world.cache_dir / "v1/inputs").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": ["TORCH_SERVE_CREDS=admin:s3cr3t-value"]},
+        {"env": ["CUDA_LICENSE=s3cr3t-value"]},
+        {"cmd": "SECRET_KEY_BASE=s3cr3t-value python check.py"},
+        {"cmd": "python check.py -H 'Authorization: Bearer s3cr3t-value'"},
+    ],
+)
+def test_a_secret_is_known_by_any_word_of_its_name_or_by_its_header(given):
+    line = command_line(["run", "report.md"], parse_options(given))
+    assert "***" in line and "s3cr3t" not in line

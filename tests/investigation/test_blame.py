@@ -195,3 +195,17 @@ def test_a_pin_that_is_also_the_dated_version_is_not_taken_for_never_worked(worl
     )
     verdict = world.run(report_of(versions="```\ntoylib==1.2.0\nhelper==2.4\n```"), good=good)
     assert claims(verdict) == {("helper", "regression", "2.1", "2.2")}
+
+
+def test_a_dependency_that_only_raises_its_floor_for_the_guilty_one_is_not_blamed(world):
+    old = WORKS + "def old():\n    pass\n"
+    world.library(
+        core=lambda commit: FAILS if commit >= 13 else old, releases={"1.0.0": 0, "1.1.0": 10, "1.2.0": 20}
+    )
+    world.module("front", "1.0", 2, "import mid\nfrom toylib import halve\n", requires=["mid", "toylib"])
+    world.module("mid", "1.0", 1, "from toylib import old\n", requires=["toylib>=1.0"])
+    world.module("mid", "2.0", 11, requires=["toylib>=1.1"])
+    verdict = world.run(
+        report_of("import front\nprint(front.halve(7))\n", versions="front==1.0"), until="releases"
+    )
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}

@@ -198,3 +198,31 @@ def test_releases_that_are_skipped_alike_end_the_way_outward(world):
         world, SCRIPT, f"```\n{ERROR}\n```", "toylib==1.19.0", good=["1.18.0"], only_range=True
     )
     assert {probe.packages["toylib"] for probe in confined.probes} == {"1.19.0", "1.18.0"}
+
+
+@pytest.mark.parametrize(
+    "hushed",
+    [
+        "warnings.warn('cannot split 7 into equal parts', DeprecationWarning)",
+        "warnings.warn('odd sizes are unsupported')",
+        "logging.error('halving failed')",
+    ],
+)
+def test_an_error_that_gave_way_to_none_is_no_fix_whatever_is_said_in_its_place(world, hushed):
+    late = f"import logging, warnings\ndef halve(number):\n    {hushed}\n"
+    world.library(core=lambda commit: late if commit >= 33 else FAILS if commit >= 13 else WORKS)
+    verdict = world.run(until="releases")
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert "only returns None" in verdict.newest[0].reason
+
+
+def test_the_commit_that_brings_the_reported_numbers_is_named_with_the_earlier_message_beside_it(world):
+    raises = (
+        "def halve(number):\n    raise RuntimeError('shape mismatch: expected [4, 3] but got {}')\n".format
+    )
+    toy = world.library(
+        core=lambda commit: WORKS if commit < 13 else raises([4, 1] if commit < 26 else [3, 4])
+    )
+    quoted = "```\nRuntimeError: shape mismatch: expected [4, 3] but got [3, 4]\n```"
+    (finding,) = world.run(report_of(outcome=quoted, versions="toylib==1.3.0"), repo=[toy.repo_flag]).findings
+    assert finding.commit == toy.commits[26] and any("[4, 1]" in each for each in finding.notes)

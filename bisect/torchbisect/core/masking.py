@@ -33,12 +33,14 @@ _SHAPES = (
     r"(?<=://)(?!git@|\*\*\*@)(?:[^/?#\s\"<>]{1,4000}|[^/\s:@\"<>\[]{1,200}:(?!\d+[/?#])[^\s\"<>,]{1,200})(?=@)",
     r"(?P<kept>[?&](?i:[\w.-]{0,40}(?:token|secret|passw(?:or)?d|signature|credential|api[_-]?key|access[_-]?key)"
     r"|key|sig|auth|pwd|jwt)=)[\w%+/=~-]+(?:\.[\w%+/=~-]+)*",
+    r"(?P<kept_header>(?i:authorization: ?(?:bearer|basic|token) |x-api-key: ?))[\w.~+/=-]{8,}",
     r"(?P<kept_path>/t/)[a-z]{2}-[0-9a-f-]{36}",
     r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,})",
 )
 _SHAPE = re.compile("|".join(_SHAPES))
 _SECRET_NAME = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credentials?|apikey|(?:^|[_-])(?:key|pass|auth|pat|pin))$"
+    r"|(?:^|[_-])(?:secrets?|passw(?:or)?d|creds?|credentials?|licen[sc]e|salt|cookie|(?:api|private|access)[_-]key)(?:[_-]|$)"
 )
 _SETTING_NAME = re.compile(
     r"_?(?:PY)?TORCH.*|PYTHON.*|PYTEST_.*|(?:OMP|KMP|GOMP|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|ATEN|CUDA|CUBLAS|CUDNN"
@@ -201,7 +203,7 @@ def _shaped(text: str) -> Iterator[str]:
 
 
 def _kept(found: re.Match[str]) -> str:
-    return found["kept"] or found["kept_path"] or ""
+    return found["kept"] or found["kept_path"] or found["kept_header"] or ""
 
 
 def _credentials(text: str) -> Iterator[str]:

@@ -179,7 +179,7 @@ class Runs:
             candidate, state = self.chosen(point), self.state(point)
             traced = self._traces.get(environment_key(self._environments, candidate))
             runs = (*self.samples(candidate), traced)
-            return not any(each and not each.run.warm and each.judgement.result == state for each in runs)
+            return not any(each and not each.run.warm and self.shows(each, state) for each in runs)
 
         # A flaky failure may take several runs to come again.
         for _ in range(self._passes_needed(None)):
@@ -187,6 +187,10 @@ class Runs:
                 self.announce(sides)
                 self.run([self.chosen(each) for each in sides], cold=True)
         return self.state(edge.good) == "good" and not any(map(is_unconfirmed, (edge.bad, edge.good)))
+
+    def shows(self, sample: Sample, result: Result | None) -> bool:
+        """Whether one run has this result, with other numbers counting as they do in a point's state."""
+        return [each.result for each in self._judged([replace(sample, counted=True)])] == [result]
 
     def rule_out(self, point: Point, why: Judgement) -> None:
         """Make it a skip, whatever its runs show and even if there are none."""

@@ -24,6 +24,7 @@ from torchbisect.pycode import syntax
 _BRANCHES = re.compile(r"\b(if|try|for|while|and|or|exit|suppress)\b")
 # Compiled code runs without passing through the script's lines.
 _COMPILES = re.compile(r"compile|dynamo|jit\.|export")
+_NONE = re.compile(r"\bNone\b")
 NOT_TRACED = note("work-untraced")
 
 
@@ -83,7 +84,12 @@ def why_silenced(edge: Edge, runs: Runs) -> Note | None:
         return None
     if warns_of(error, runs.traced(edge.good).run):
         return note("work-only-warns")
-    return note("work-only-catches") if catches(error, trace) else None
+    if catches(error, trace):
+        return note("work-only-catches")
+    # The warning may be in other words, or hidden. All that shows then is that the result has gone.
+    prints_none = len(_NONE.findall(printed)) > len(_NONE.findall(failure.run.stdout))
+    is_lost = edge.change == "fixed" and gives_nothing and prints_none and not is_checked
+    return note("work-gives-none") if is_lost else None
 
 
 def hushes(point: Point, error: Raised, runs: Runs) -> bool:
@@ -113,7 +119,7 @@ def _passing_trace(edge: Edge, runs: Runs) -> Trace | None:
     """None unless the good side passed under tracing too. Tracing spoils a measurement, so a clean end will do."""
     traced = runs.traced(edge.good)
     is_clean = runs.experiment.exclusive and not obstacle(traced.run)
-    return traced.run.trace if traced.judgement.result == "good" or is_clean else None
+    return traced.run.trace if runs.shows(traced, "good") or is_clean else None
 
 
 def _failing_lines(run: Run) -> list[int]:

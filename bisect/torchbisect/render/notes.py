@@ -265,6 +265,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "not-needed": "The result flips at {commit:short}, but undoing that commit on {version} changes nothing",
     "avoids-the-failure": "The result flips at {commit:short}, but on the side that does not fail, {why}",
     "work-avoided": "it passes without running the line that failed",
+    "work-gives-none": "it passes, but the call that failed only returns None; if that is right, assert it in the script",
     "work-only-warns": "it passes, but the same error shows as a warning or in its output",
     "work-only-catches": "it passes, but the package still raises the same error and only catches it",
     "work-untraced": "it passes, but the traced run that would show it to run the line that failed did not finish",

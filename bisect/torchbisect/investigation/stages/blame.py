@@ -16,6 +16,7 @@ from torchbisect.profiles import Profile
 
 PYTHON, VARIANT = "python", "cuda"
 MOST_SWAPS = 10
+MOST_DEPTH = 3
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def blame(edge: Edge, series: Series, candidates: Candidates, runs: Runs, emit: 
     return [Culprit(edge, series, runs, unsure, separated=False)]
 
 
-def blame_dependencies(crossing: Crossing) -> list[Culprit]:
+def blame_dependencies(crossing: Crossing, depth: int = MOST_DEPTH) -> list[Culprit]:
     """The first swap that flips the result and holds up, narrowed to two of that package's releases."""
     candidates, runs, change = crossing.candidates, crossing.runs, crossing.edge.change
     for name, (old, new) in list(crossing.differences().items())[:MOST_SWAPS]:
@@ -171,8 +172,19 @@ def blame_dependencies(crossing: Crossing) -> list[Culprit]:
                     points, change if points[0].label == old else backwards, candidates, runs
                 )
                 if isinstance(found, Edge):
-                    return [Culprit(found, series, runs)]
+                    return _or_its_dependency(Crossing(found, candidates, runs), series, depth)
     return []
+
+
+def _or_its_dependency(crossing: Crossing, series: Series, depth: int) -> list[Culprit]:
+    """A release that raises its floor for another package brings that one along, and may have no part in the failure."""
+    edge, runs = crossing.edge, crossing.runs
+    along = [name for name in crossing.differences() if name not in series.held]
+    if not along or crossing.moved_alone():
+        return [Culprit(edge, series, runs)]
+    if depth and (others := blame_dependencies(crossing, depth - 1)):
+        return others
+    return [Culprit(edge, series, runs, (note("others-changed", names=along),), separated=False)]
 
 
 def swapped(candidate: Candidate, name: str, version: str) -> Candidate:
