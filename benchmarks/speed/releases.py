@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import requests
@@ -27,7 +27,8 @@ class Search:
     bad: str
     repro: str
     answer: tuple[str, str]
-    pip_target: float = 3
+    pip_target: float | None = 3
+    """With none, the pip loop is not run."""
     uv_target: float = 1.2
 
     def run(self, script: Path, sandbox: str, cache: Path) -> Timed:
@@ -47,7 +48,8 @@ torch.save(argparse.Namespace(), file)
 file.seek(0)
 torch.load(file)
 """
-TORCH_2 = Search("3.11", "2.0.0", "2.9.1", LOADS_AN_OBJECT, ("2.5.1", "2.6.0"), pip_target=5, uv_target=2)
+TORCH_2 = Search("3.11", "2.0.0", "2.9.1", LOADS_AN_OBJECT, ("2.5.1", "2.6.0"), pip_target=5, uv_target=2.5)
+TORCH_2_FEW = replace(TORCH_2, good="2.5.0", bad="2.7.0", pip_target=None)
 
 
 def rows(search: Search, folder: Path, repeats: int, *, cached: bool = True) -> Iterator[str]:
@@ -67,14 +69,16 @@ def rows(search: Search, folder: Path, repeats: int, *, cached: bool = True) -> 
         loop = Loop(search, folder / "loop", python, catalog.index_url, script, versions)
         for _ in range(repeats):
             shutil.rmtree(cache, ignore_errors=True)
-            times["pip"].append(loop.time(loop.with_pip))
+            if search.pip_target:
+                times["pip"].append(loop.time(loop.with_pip))
             timed = search.run(script, "none", cache)
             times["ours"].append(timed.seconds)
             times["uv"].append(loop.time(loop.with_uv, same_runs_as=timed.verdict))
     work = f"{len(versions)} releases, torch {search.good} to {search.bad}, empty cache, {bandwidth:.0f} MB/s"
-    yield faster(f"{work}, against venv and pip", times["ours"], times["pip"], search.pip_target)
+    if search.pip_target:
+        yield faster(f"{work}, against venv and pip", times["ours"], times["pip"], search.pip_target)
     yield faster(
-        "the same, against uv with the same ends and confirmation",
+        f"{work}, against uv with the same ends and confirmation",
         times["ours"],
         times["uv"],
         search.uv_target,

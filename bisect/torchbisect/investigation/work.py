@@ -46,6 +46,8 @@ def why_no_work(edge: Edge, runs: Runs, profiles: Profiles) -> Note | None:
         return NOT_TRACED
     if not (trace := _passing_trace(edge, runs)):
         return NOT_TRACED
+    if runs.failure(edge.good):
+        return None  # It fails there in the open, with other numbers than the reported ones.
     if why := why_silenced(edge, runs):
         return why
     if not (lines := _failing_lines(failure.run)):
@@ -65,7 +67,7 @@ def why_no_work(edge: Edge, runs: Runs, profiles: Profiles) -> Note | None:
 def why_silenced(edge: Edge, runs: Runs) -> Note | None:
     """Whether the good side still meets the error, and only warns of it or catches it."""
     signature, failure, check = runs.signature, runs.failure(edge.bad), runs.failure_check
-    if not failure or not isinstance(signature, Raises) or is_own_check(signature):
+    if not failure or not isinstance(signature, Raises) or is_own_check(signature) or runs.failure(edge.good):
         return None
     error, printed = (
         unwrapped(signature.chain)[-1],
