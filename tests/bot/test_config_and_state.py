@@ -82,13 +82,17 @@ def test_state_survives_a_comment():
     assert (own.kind, own.key, own.state) == ("answer", "comment-5", state)
 
 
-def test_the_first_releases_state_opens_whole():
-    comment = (SAMPLES / "comment-1.md").read_text()
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("comment-1.md", "/bisect good=1.1.0 no-build"), ("comment-5bf77aa.md", "/bisect good=1.1.0")],
+)
+def test_a_releases_state_opens_whole(name, line):
+    comment = (SAMPLES / name).read_text()
     (own,) = read(comment)
     stored = json.loads(lzma.decompress(base64.b64decode(comment.split()[-2])))
     assert (own.kind, own.key) == ("answer", "comment-1001")
     assert own.state.model_dump(mode="json", exclude_unset=True) == stored
-    assert own.state.request.line == "/bisect good=1.1.0 no-build"
+    assert own.state.request.line == line
     assert {JournalEntry.model_validate_json(line).run.stdout for line in own.state.entries} == {"", "3.5\n"}
 
 
