@@ -90,7 +90,7 @@ def test_a_releases_state_opens_whole(name, line):
     comment = (SAMPLES / name).read_text()
     (own,) = read(comment)
     stored = json.loads(lzma.decompress(base64.b64decode(comment.split()[-2])))
-    assert (own.kind, own.key) == ("answer", "comment-1001")
+    assert (own.kind, own.key) == ("answer", comment.split()[-3])
     assert own.state.model_dump(mode="json", exclude_unset=True) == stored
     assert own.state.request.line == line
     assert {JournalEntry.model_validate_json(line).run.stdout for line in own.state.entries} == {"", "3.5\n"}

@@ -18,7 +18,7 @@ BISECT = [sys.executable, "-m", "torchbisect"]
 def test_a_metric_that_matches_nothing_is_named_and_replaced_in_the_next_command(world, bisect):
     world.library()
     _, out, _ = bisect("run", "report.md", "--good=1.0.0", "--metric=([0-9.]+) ms")
-    assert "nothing that it printed matches --metric" in out
+    assert "it printed no finite number that the pattern matches" in out
     assert out.splitlines()[-1].count("--metric") == 1
     assert out.endswith("--metric=REGEX\n")
 

@@ -75,7 +75,7 @@ def test_a_good_version_from_the_text_that_fails_is_dropped_with_a_note(world):
     [
         ({"good": ["1.3.0"], "bad": ["1.2.0"]}, "fails just as 1.2.0 does"),
         ({"good": ["1.0.0"], "bad": ["1.1.0"]}, "--bad 1.1.0 does not fail"),
-        ({"good": ["1.2"], "bad": ["1.2.0"]}, "is the version that fails"),
+        ({"good": ["1.2"], "bad": ["1.2.0"]}, "is the one that fails"),
         ({"bad": ["7.7"]}, "its releases go from 1.0.0 to 1.4.0"),
         ({"good": ["2024-13-45"]}, "is not a date"),
         ({"package": "nothing-like-it"}, "has no package named nothing-like-it"),
