@@ -154,7 +154,8 @@ def test_runs_at_once_share_one_download(repo, commits, opened):
 def test_a_run_killed_while_fetching_leaves_a_usable_cache(repo, commits, opened, tmp_path):
     script = """if True:
         import pathlib, sys
-        from torchbisect import cache, history, profiles
+        from torchbisect import history, profiles
+        from torchbisect.cache import cache
         folder = cache.Cache(pathlib.Path(sys.argv[2]))
         history.open_history(profiles.Profile(name="pkg"), sys.argv[1], folder, upstream=False).__enter__()
     """

@@ -112,6 +112,12 @@ def test_releases_share_the_trials_and_a_wheel_gets_its_header_when_it_runs_agai
     assert printed(runner(), SECOND) == "2"
 
 
+def test_an_idle_worker_prepares_the_wheel_while_its_first_probe_runs(runner):
+    local = runner(jobs=2)
+    outputs = [" ".join(run.stdout.split()) for _ in range(2) for _, run in local.run([probe_of()])]
+    assert outputs == [COLD, "1"]
+
+
 def test_a_release_on_which_another_releases_trial_does_not_hold_runs_as_it_does_cold(world, runner):
     files = {path: text.replace("NUMBER", "3") for path, text in TORCH.items()}
     files["torch/_inductor/cpu_vec_isa.py"] += "VecISA.check_build = lambda isa, code: False\n"

@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -68,22 +69,27 @@ class WarmStarts:
         self._lowers: dict[str | None, bool] = {}
         """By script, whether any of its runs has got as far as Inductor."""
         self._failed: set[str] = set()
+        self._ahead: set[str] = set()
+        self._idle_worker = ThreadPoolExecutor(1, "warm")
+        services.held.callback(self._idle_worker.shutdown, cancel_futures=True)
 
     def learn(self, probe: Probe, run: Run) -> None:
         script = probe.files.get(SCRIPT)
         self._lowers[script] = self._lowers.get(script, False) or LOWERING_FILE in run.imported
 
     @contextmanager
-    def hold(self, probe: Probe, prepare: Prepare) -> Iterator[WarmStart | None]:
-        """What the probe's last step may start with."""
+    def hold(self, probe: Probe, prepare: Prepare, *, has_idle_worker: bool) -> Iterator[WarmStart | None]:
+        """What the probe's last step may start with. An idle worker prepares its wheel meanwhile, for later probes."""
         with ExitStack() as held:
             start = None
             # A warm start only saves time, so the probe goes on without one that cannot be made.
             with suppress(BisectError, OSError):
-                start = self._start(probe, prepare, held)
+                start = self._start(probe, prepare, held, has_idle_worker)
             yield start
 
-    def _start(self, probe: Probe, prepare: Prepare, held: ExitStack) -> WarmStart | None:
+    def _start(
+        self, probe: Probe, prepare: Prepare, held: ExitStack, has_idle_worker: bool
+    ) -> WarmStart | None:
         step = probe.steps[-1]
         if probe.cold or probe.trace or probe.exclusive or probe.device != "cpu" or step.variables:
             return None
@@ -93,8 +99,12 @@ class WarmStarts:
         source = step.candidate.source(PACKAGE)
         if self._will_lower(probe) and not (source and source.via == "build"):
             name = f"warm/{digest(wheel.identity, step.candidate.python, self._toolchain)}"
-            if self._cache.has(name) or self._is_worth_it(name, bool(plan.changes)):
-                make = partial(self._make, plan, wheel, prepare)
+            make = partial(self._make, plan, wheel, prepare)
+            is_begun = self._cache.has(name) or name in self._ahead
+            if has_idle_worker and not is_begun and name not in self._failed:
+                self._ahead.add(name)
+                self._idle_worker.submit(self._make_ahead, name, make)
+            elif is_begun or self._is_worth_it(name, bool(plan.changes)):
                 try:
                     folder = held.enter_context(self._cache.entry(name, make, estimate=HEADER_BYTES))
                 except BisectError:
@@ -104,6 +114,15 @@ class WarmStarts:
                     return WarmStart(warm=Warm(trials=prepared.trials, folder=folder), prepared=prepared)
         trials = self._shared_trials()
         return WarmStart(warm=Warm(trials=trials)) if trials else None
+
+    def _make_ahead(self, name: str, make: Callable[[Path], None]) -> None:
+        try:
+            with self._cache.entry(name, make, estimate=HEADER_BYTES):
+                return
+        except (BisectError, OSError):
+            self._failed.add(name)
+        finally:
+            self._ahead.discard(name)
 
     def _will_lower(self, probe: Probe) -> bool:
         """Until a script has run, its text is all there is to go by."""

@@ -37,6 +37,7 @@ class LocalRunner:
         self._store = services.store
         self._upcoming: Sequence[Candidate] = ()
         self._running: Sequence[Candidate] = ()
+        self._has_idle_worker = False
         self._store.traffic.on_download = services.on_download
         self._imported: frozenset[str] = frozenset()
         self._downloaders: dict[str, Downloader] = {}
@@ -52,6 +53,7 @@ class LocalRunner:
 
     def run(self, probes: Sequence[Probe]) -> Iterator[tuple[int, Run]]:
         self._running = [step.candidate for probe in probes for step in probe.steps]
+        self._has_idle_worker = len(probes) < self.workers
         self._prefetcher.want(self._upcoming, self._running, start=False)
         failure: BaseException | None = None
         with ThreadPoolExecutor(1 if any(probe.exclusive for probe in probes) else self.workers) as pool:
@@ -151,7 +153,11 @@ class LocalRunner:
         with ExitStack() as held:
             try:
                 full = full or self._needs_full_install(probe)
-                start = held.enter_context(self._warm_starts.hold(probe, partial(self._prepare, full=full)))
+                start = held.enter_context(
+                    self._warm_starts.hold(
+                        probe, partial(self._prepare, full=full), has_idle_worker=self._has_idle_worker
+                    )
+                )
                 environments = [
                     held.enter_context(self._store.hold(step.candidate, full=full)) for step in probe.steps
                 ]
