@@ -8,6 +8,7 @@ header belongs to one wheel, and is shared by the environments that are made fro
 import os
 import re
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,6 +71,7 @@ class WarmStarts:
         """By script, whether any of its runs has got as far as Inductor."""
         self._failed: set[str] = set()
         self._ahead: set[str] = set()
+        self._waiting: deque[Callable[[], None]] = deque()
         self._idle_worker = ThreadPoolExecutor(1, "warm")
         services.held.callback(self._idle_worker.shutdown, cancel_futures=True)
 
@@ -103,7 +105,7 @@ class WarmStarts:
             is_begun = self._cache.has(name) or name in self._ahead
             if has_idle_worker and not is_begun and name not in self._failed:
                 self._ahead.add(name)
-                self._idle_worker.submit(self._make_ahead, name, make)
+                self._waiting.append(partial(self._make_ahead, name, make))
             elif is_begun or self._is_worth_it(name, bool(plan.changes)):
                 try:
                     folder = held.enter_context(self._cache.entry(name, make, estimate=HEADER_BYTES))
@@ -114,6 +116,11 @@ class WarmStarts:
                     return WarmStart(warm=Warm(trials=prepared.trials, folder=folder), prepared=prepared)
         trials = self._shared_trials()
         return WarmStart(warm=Warm(trials=trials)) if trials else None
+
+    def prepare_ahead(self) -> None:
+        """Start what `hold` left to the idle worker. This comes once the probe has its wheels, which both need."""
+        with suppress(IndexError):
+            self._idle_worker.submit(self._waiting.popleft())
 
     def _make_ahead(self, name: str, make: Callable[[Path], None]) -> None:
         try:

@@ -164,6 +164,7 @@ class LocalRunner:
             except Unavailable as error:
                 return Run(ending="unavailable", detail=str(error), exit_code=None, step=len(probe.steps) - 1)
             self._compile_ahead(environments[-1])
+            self._warm_starts.prepare_ahead()
             if probe.exclusive:
                 self._prefetcher.quiet()
                 wait(self._compiling)
