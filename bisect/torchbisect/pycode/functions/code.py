@@ -40,7 +40,7 @@ class Code:
         if not (definition := self.get(symbol)):
             return
         path = symbol.path
-        local = {each.name: each for each in definition.imports()}
+        local = {each.name: each for each in definition.imports}
         for each in (definition, *local.values()):
             yield from filter(None, [self._imported(path, each)])
         found = [Symbol(path, name) for name in sorted(definition.names - local.keys())]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
+from torchbisect.core.values import digest
+
 DefinitionKind = Literal["function", "class", "value", "import", "block"]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -40,18 +42,17 @@ class Definition:
     def owner(self) -> str:
         return self.name.rpartition(".")[0]
 
-    @cached_property
+    @property
     def nodes(self) -> list[ast.AST]:
         # The `if` lets an indented member parse as it stands, and the `pass` completes a heading.
         indent = self.text[: len(self.text) - len(self.text.lstrip(b" \t"))]
         text = b"if 1:\n" * bool(indent) + self.text + (indent + b" pass\n") * (self.kind == "class")
-        tree = _parse(text)
-        return list(ast.walk(tree)) if tree else []
+        return _nodes(text)
 
     @cached_property
     def behaviour(self) -> str:
         """Equal where only layout, comments, docstrings or a function's annotations differ."""
-        return repr([_described(node) for node in self._running()]) if self.nodes else repr(self.text)
+        return digest(repr([_described(node) for node in self._running()]) if self.nodes else repr(self.text))
 
     @cached_property
     def names(self) -> set[str]:
@@ -84,11 +85,16 @@ class Definition:
             return other is not None
         return self.text == other.text or self.behaviour == other.behaviour
 
-    def imports(self) -> Iterator["Definition"]:
+    @cached_property
+    def imports(self) -> list["Definition"]:
         """Those inside it."""
-        for node in self.nodes if self.kind != "import" else ():
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                yield from _imports(node, "")
+        inside = self.nodes if self.kind != "import" and b"import" in self.text else ()
+        return [
+            each
+            for node in inside
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for each in _imports(node, "")
+        ]
 
     def _running(self) -> Iterator[ast.AST]:
         waiting = self.nodes[:1]
@@ -120,7 +126,7 @@ class Module:
         return self.definitions[name].body_end or self.definitions[name].spans[-1].stop
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def read_module(source: bytes) -> Module | None:
     """None if this Python cannot parse it."""
     if not (tree := _parse(source)):
@@ -139,6 +145,13 @@ def read_module(source: bytes) -> Module | None:
         found[each.name] = each
     loose = (node for node in tree.body if not _is_prose(node) and not any(_bound(node)))
     return Module(lines, found, {ast.unparse(node).encode(errors="replace") for node in loose})
+
+
+# The trees of all that a compiler executes would take hundreds of megabytes, so only the last few are kept.
+@lru_cache(maxsize=32)
+def _nodes(source: bytes) -> list[ast.AST]:
+    tree = _parse(source)
+    return list(ast.walk(tree)) if tree else []
 
 
 def _parse(source: bytes) -> ast.Module | None:
