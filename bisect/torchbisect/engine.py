@@ -106,7 +106,7 @@ def _on(specs: Sequence[str], options: Options) -> Options:
 
 
 def _refuse_installed(options: Options) -> None:
-    if any(map(is_installed, (*options.good, *options.bad))):
+    if options.has_installed_end:
         raise BadInput(
             "An installed environment has no place among the releases: use it with try, shell or verify."
         )
@@ -136,7 +136,7 @@ def _conduct(
     fetched: bool = False,
 ) -> Outcome:
     fetched = fetched or (isinstance(report, Report) and report.fetched)
-    if any(map(is_installed, (*options.good, *options.bad))):
+    if options.has_installed_end:
         options = _for_installed(options, control, fetched=fetched)
     with ExitStack() as held:
         return Session(options, control, held, fetched=fetched).conduct(report, stages, source, command)

@@ -149,6 +149,10 @@ class Options(Value):
         return "jobs" in self.model_fields_set
 
     @property
+    def has_installed_end(self) -> bool:
+        return any(map(is_installed, (*self.good, *self.bad)))
+
+    @property
     def compiles(self) -> Compile:
         """`no_build` overrules `compile`."""
         return "none" if self.no_build else self.compile

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -58,10 +58,6 @@ def python_of(version: str) -> str:
     return os.path.abspath(path)
 
 
-def installation(python: str, modules: Sequence[str]) -> Installation:
-    return _installation(python, tuple(modules))
-
-
 @contextmanager
 def environment_of(python: str, found: Installation) -> Iterator[Environment]:
     """A repro says `python`, and the interpreter may have any name."""
@@ -82,7 +78,7 @@ def environment_of(python: str, found: Installation) -> Iterator[Environment]:
 
 
 @cache
-def _installation(python: str, modules: tuple[str, ...]) -> Installation:
+def installation(python: str, modules: tuple[str, ...]) -> Installation:
     try:
         done = subprocess.run(
             [python, "-B", "-c", _ASK, *modules],

@@ -157,7 +157,7 @@ def verify(request: Request, outside: Outside, emit: Emit, fix: str | Path) -> N
     def near_the_fix(hypothesis: Hypothesis) -> Iterator[Start]:
         if (is_named := bool(hypothesis.subject.bad)) or by_ends:
             yield from starts(hypothesis, request.options, {}, emit)
-        if not by_ends and not hypothesis.is_installed:
+        if not by_ends and not hypothesis.subject.is_installed:
             near = Verification(hypothesis, fix, emit).without_it()
             yield from (Start(point, is_a_guess=is_named) for point in near)
 

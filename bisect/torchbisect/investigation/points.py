@@ -52,9 +52,8 @@ class Point:
 
     @property
     def name(self) -> str:
-        return f"{self.package} {self.commit[:7] if self.commit else self.label}" + f" at {self.at}" * bool(
-            self.at
-        )
+        name = f"{self.package} {self.commit[:7] if self.commit else self.label}"
+        return f"{name} at {self.at}" if self.at else name
 
 
 def position_of(point: Point, line: Sequence[Point]) -> int | None:

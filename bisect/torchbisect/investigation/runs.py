@@ -88,7 +88,7 @@ class Runs:
         sample.judgement = judgement
         self._emit(Probed(sample.tested, judgement))
 
-    def unrecorded(self, trial: Trial) -> Run:
+    def unjudged(self, trial: Trial) -> Run:
         """A run that is not judged, and counts toward no point."""
         (tested,) = self._host.tester.test([trial])
         return tested.run

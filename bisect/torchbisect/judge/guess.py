@@ -101,7 +101,7 @@ class Guess(Check):
         if symptom.raised and symptom.kind == "warning":
             return WarnsCheck.of(symptom.raised)
         if symptom.raised and symptom.raised.type.isidentifier():
-            return RaisesCheck.of(symptom.raised, caught=bool(re.search(r"^\s*except\b", self.script, re.M)))
+            return RaisesCheck.of(symptom.raised, caught=syntax.has_handler(self.script))
         if reference:
             return DiffersFromCheck(differs_from=reference)
         if symptom.kind != "wrong-result" or self.is_test or "assert" in self.script:

@@ -83,6 +83,10 @@ class Profiles:
         name = self.resolve(package)
         return self.known.get(name) or Profile(name=name)
 
+    def modules(self, *packages: str) -> tuple[str, ...]:
+        """The import names of these packages, and of all that have a profile."""
+        return tuple(name for each in (*packages, *self.known) for name in self[each].import_names)
+
     def resolve(self, name: str) -> str:
         """The package that people mean by `name`, such as torch for "PyTorch"."""
         name = canonicalize_name(name)

@@ -111,10 +111,7 @@ class _Gathering:
         named = [path for path in code if any(path.is_relative_to(root / word) for word in words)]
         named += [path for path in code if path.name == "conftest.py" and named]
         # A project's `backends/torch.py` is not what its tests mean by `import torch`.
-        famous = {
-            *USUAL_IMPORTS,
-            *(name for each in self.profiles.known.values() for name in each.import_names),
-        }
+        famous = {*USUAL_IMPORTS, *self.profiles.modules()}
         stems = {name for path in code for name in path.relative_to(root).with_suffix("").parts} - famous
         imported, _ = imported_from(
             script, named or ([] if script else code), [root / each for each in folders], stems

@@ -177,3 +177,7 @@ def _value(assignment: str) -> str:
 
 def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def has_handler(text: str) -> bool:
+    return bool(re.search(r"^\s*except\b", text, re.M))

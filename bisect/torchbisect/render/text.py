@@ -105,7 +105,7 @@ def _word(found: re.Match[str]) -> str:
 
 
 def inline(line: Phrase) -> str:
-    """A `Line` as Markdown."""
+    """A `Phrase` as Markdown."""
 
     def piece(part: str | Span) -> str:
         if isinstance(part, Span):

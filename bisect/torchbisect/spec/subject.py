@@ -35,6 +35,10 @@ class Subject:
         return bool(self.bad and self.good) and all(named.is_flag for named in (*self.bad, *self.good))
 
     @property
+    def is_installed(self) -> bool:
+        return any(is_installed(named.text) for named in self.bad)
+
+    @property
     def has_flagged_good(self) -> bool:
         return any(named.is_flag for named in self.good)
 

@@ -73,13 +73,15 @@ class OverlayFlip(CheckoutFlip):
         return [note("binaries", name=name)] if self.swaps_every_file else []
 
     def _swaps_all_that_differs(self, *, on_newer: bool) -> bool:
+        if not self.swaps_every_file:
+            return False
         commits, at = self.commits, self.commits.positions[self.commit]
         one, two = (commits.environments.untracked(commits.package, wheel) for wheel in commits.wheels)
         differing = {path for path, _ in one.items() ^ two.items()}
         only_libraries = all(_LIBRARY.search(path) for path in differing)
         # The wheel's binaries have the native changes on its side of the commit, which the commit itself never had.
         foreign = any(entry.native for entry in (commits.whole[at + 1 :] if on_newer else commits.whole[:at]))
-        return self.swaps_every_file and (not differing or (only_libraries and not foreign))
+        return not differing or (only_libraries and not foreign)
 
     def _check_needed(self, newer: str) -> Doubt | None:
         """Later commits ran on the newer binaries too, where a native cause could have taken over from this one."""

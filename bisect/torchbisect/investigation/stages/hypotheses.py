@@ -34,9 +34,10 @@ from torchbisect.investigation.locate import find_release, locate, nearest_relea
 from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.tester import Host
 from torchbisect.judge.guess import Guess
-from torchbisect.options import Options, is_installed
+from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.projects.locks import Lock
+from torchbisect.pycode import syntax
 from torchbisect.report import read_script
 from torchbisect.report.model import Repro
 from torchbisect.sandbox.variants import choose_variant
@@ -72,10 +73,6 @@ class Hypothesis:
     runs: Runs
     tries_newest: bool = False
     """The newest release is run straight after the reported one."""
-
-    @property
-    def is_installed(self) -> bool:
-        return any(is_installed(each.text) for each in self.subject.bad)
 
 
 def hypotheses(
@@ -141,16 +138,14 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         pins=subject.pins,
         held=spec.with_,
     )
-    if any(is_installed(each.text) for each in subject.bad):
+    if subject.is_installed:
         candidates = replace(candidates, variant=spec.runs_on)
     else:
         candidates = _from_the_index(candidates, subject, request, emit)
     check = spec.check or Guess(
         symptom=spec.leads.symptom,
         script=repro.script,
-        modules=tuple(
-            name for each in (subject.package, *profiles.known) for name in profiles[each].import_names
-        ),
+        modules=profiles.modules(subject.package),
         on_gpu=spec.runs_on == "cuda",
         has_good=has_good,
         is_test=bool(spec.project and re.search(r"\b(?:pytest|unittest)\b", spec.cmd or "")),
@@ -165,7 +160,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         device=spec.runs_on,
         timeout=spec.seconds,
         # Watching slows the script, which would spoil a measurement.
-        watch_handlers=bool(re.search(r"^\s*except\b", repro.script, re.M)) and not check.is_measured,
+        watch_handlers=syntax.has_handler(repro.script) and not check.is_measured,
         exclusive=check.is_measured,
         stated=check.error or spec.leads.symptom.raised,
     )

@@ -81,7 +81,7 @@ def paired_with(candidates: Candidates, package: str, version: str | None) -> Re
 
 def likely_next(hypothesis: Hypothesis, bad: Point) -> list[Point]:
     """To prefetch: the newest release or what `--good` names, and then the middle of the range that the flags give."""
-    if hypothesis.is_installed:
+    if hypothesis.subject.is_installed:
         return []
     subject, candidates = hypothesis.subject, hypothesis.candidates
     series = candidates.series(subject.package)

@@ -27,7 +27,7 @@ def why_it_never_worked(found: Unbounded, candidates: Candidates, runs: Runs, le
         return None
     if found.beyond:
         absent = runs.why_skipped(found.beyond).absent
-        modules = [name for each in (last.package, *profiles.known) for name in profiles[each].import_names]
+        modules = profiles.modules(last.package)
         is_new = absent and is_the_failing_api(absent, failure.run, script, modules, leads.title)
         return note("api-appeared", api=absent, version=last.label) if is_new else None
     # An older release that has only sources, or wheels for other machines, may have worked.

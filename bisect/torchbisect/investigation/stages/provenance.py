@@ -158,11 +158,7 @@ def _foreign(sighting: Sighting, spec: Spec, catalog: Catalog) -> Note | None:
     path = frames[-1].file.replace("\\", "/")
     installed = _INSTALLED.search(path)
     parts = PurePosixPath(installed[1] if installed else path).parts
-    ours = {
-        module
-        for name in (*catalog.profiles.known, *spec.leads.bad, *filter(None, [spec.package]))
-        for module in catalog.profiles[name].import_names
-    }
+    ours = set(catalog.profiles.modules(*spec.leads.bad, *filter(None, [spec.package])))
     if ours & set(parts) or (not installed and (spec.is_runnable or len(parts) < 2)):
         return None
     place = {"path": "/".join(parts[-3:]), "line": frames[-1].line}

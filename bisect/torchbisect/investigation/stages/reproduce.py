@@ -328,7 +328,7 @@ def _explain_misses(
         if remedy := _remedy(skipped.judgement, request):
             emit(remedy)
         raise Inconclusive(note("untestable", name=point.name, why=skipped.judgement.reason))
-    if hypothesis.subject.is_between_flags and not hypothesis.is_installed:
+    if hypothesis.subject.is_between_flags and not hypothesis.subject.is_installed:
         raise Rejected(note("bad-passes", version=point.label, runs=passes))
     if offer := check_on_offer(hypothesis, miss.samples[0]):
         emit(offer)

@@ -142,6 +142,6 @@ class _Shrinker:
             repro=whole.repro.but(script=text + "\n"), timeout=min(whole.timeout, patience)
         )
         seed = self.seed + attempt * (self.signature.seed is None)
-        run = self.runs.unrecorded(Trial(experiment, candidate, attempt, seed))
+        run = self.runs.unjudged(Trial(experiment, candidate, attempt, seed))
         self.spent.append(run.seconds)
         return run

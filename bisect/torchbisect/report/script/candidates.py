@@ -160,7 +160,7 @@ class _Finder:
 
     def _files_imported(self, chain: Chain) -> list[Snippet]:
         """The report's other files that the chain imports, directly or through one another."""
-        known = {name for profile in self.profiles.known.values() for name in profile.import_names}
+        known = self.profiles.modules()
         reached = list(chain)
         for snippet in reached:
             files = [self.files[name] for name in snippet.code.modules if name in self.files.keys() - known]
@@ -179,7 +179,7 @@ class _Finder:
             return "a complete script (the code is an excerpt)"
         if not syntax.compiles(code.text):
             return "a script that is valid Python"
-        known = {name for profile in self.profiles.known.values() for name in profile.import_names}
+        known = self.profiles.modules()
         files = (frame.file for frame in self.frames[1:] if "-packages" not in frame.file)
         beside = {re.split(r"[/\\]", file)[-1].removesuffix(".py") for file in files}
         own = (
