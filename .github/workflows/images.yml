@@ -26,7 +26,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Install torchbisect, which names the images
-        run: python3 -m venv "$RUNNER_TEMP/venv" && "$RUNNER_TEMP/venv/bin/pip" install .
+        run: bash action/install.sh python3 "$RUNNER_TEMP/venv"
       - name: Log in
         env:
           TOKEN: ${{ github.token }}

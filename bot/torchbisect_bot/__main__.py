@@ -1,0 +1,3 @@
+from torchbisect_bot.main import main
+
+main()
