@@ -1,4 +1,5 @@
-# In place of bisect.yml: every report starts on a CPU runner, and those that need CUDA go on to a GPU.
+# A template: `bisect init bisect-gpu` writes it into your repository, with the Action's address filled in.
+# Every report starts on a CPU runner, and those that need CUDA go on to a GPU.
 name: Bisect
 
 # Anyone can cause these events. The bot checks roles itself and runs their code only in containers.
@@ -37,7 +38,7 @@ jobs:
       needs-gpu: ${{ steps.bisect.outputs.needs-gpu }}
     steps:
       - id: bisect
-        uses: OWNER/torchbisect@main # better: a commit's full hash
+        uses: OWNER/torchbisect@main
         with:
           # Strangers' code reaches the GPU only when a maintainer asks: by command, label or dispatch.
           # Set this to true, and drop the second half of the condition below, to send new issues too.

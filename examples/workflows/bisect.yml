@@ -1,4 +1,5 @@
-# Copy this file to .github/workflows/ on the default branch. Nothing else is needed.
+# A template: `bisect init` writes it into your repository, with the Action's address filled in.
+# Runs the script in a bug report, and comments with the release and commit that broke or fixed it.
 name: Bisect
 
 # Anyone can cause these events. The bot checks roles itself and runs their code only in containers.
@@ -35,7 +36,7 @@ jobs:
         github.event.comment.id || github.event.label.id || 'report' }}
     steps:
       - id: bisect
-        uses: OWNER/torchbisect@main # better: a commit's full hash
+        uses: OWNER/torchbisect@main
       - if: always() && steps.bisect.outputs.results-dir
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:

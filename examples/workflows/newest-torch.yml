@@ -1,3 +1,4 @@
+# A template: `bisect init newest-torch` writes it into your repository, with the Action's address filled in.
 # For a project that depends on torch: test against the newest one each week, and bisect when that fails.
 name: Newest torch
 
@@ -30,7 +31,7 @@ jobs:
         run: sh -c "$TEST"
       - id: bisect
         if: failure() && steps.test.outcome == 'failure'
-        uses: OWNER/torchbisect@main # better: a commit's full hash
+        uses: OWNER/torchbisect@main
         with:
           cmd: ${{ env.TEST }}
           # A version that is known to pass, such as good=torch==2.8, saves downloads.

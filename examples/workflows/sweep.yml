@@ -1,3 +1,4 @@
+# A template: `bisect init sweep` writes it into your repository, with the Action's address filled in.
 # Each week, which open bugs still fail on the newest build. The table goes to the job summary.
 name: Sweep
 
@@ -19,15 +20,20 @@ jobs:
       issues: read # `write` for --comment
     steps:
       - name: Install torchbisect
-        run: | # better: a commit's full hash
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet git+https://github.com/OWNER/torchbisect@main
+        env:
+          SOURCE: OWNER/torchbisect@main
+        run: |
+          git init --quiet "$RUNNER_TEMP/torchbisect"
+          cd "$RUNNER_TEMP/torchbisect"
+          git fetch --quiet --depth 1 "$GITHUB_SERVER_URL/${SOURCE%@*}" "${SOURCE#*@}"
+          git checkout --quiet FETCH_HEAD
+          bash action/install.sh python3 "$RUNNER_TEMP/venv"
       - name: Sweep
         env:
           GITHUB_TOKEN: ${{ github.token }}
         # Add --comment 5 to tell at most five issues a week that they are fixed. Status 1 means cut short.
         run: >-
-          "$RUNNER_TEMP/venv/bin/bisect" sweep "$GITHUB_REPOSITORY" --label bug
+          "$RUNNER_TEMP/venv/bin/python" -I -m torchbisect sweep "$GITHUB_REPOSITORY" --label bug
           --sandbox docker --cache-size 9G --budget 5h
           --allow-package numpy --allow-package scipy --allow-package pillow
           --allow-package expecttest --allow-package hypothesis --allow-package psutil

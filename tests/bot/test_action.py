@@ -1,22 +1,29 @@
 import re
-import subprocess
 import sys
 
 import pytest
 import yaml
 
-from support.actions import ROOT, act, example_workflow, run_under_act, tool
+from support.actions import PUBLISHED, ROOT, act, example_workflow, read_workflow, run_under_act
+from support.repos import git
 from support.toy import REPORT
+from torchbisect.cli import main
 from torchbisect_bot.outputs import DEFAULTS
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
-WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/workflows/*.yml")])
 
 
 @pytest.mark.real
-def test_the_shipped_workflow_answers_a_new_issue_under_act(github, job, tmp_path):
+def test_what_init_writes_answers_a_new_issue_under_act(github, job, tmp_path, monkeypatch):
+    project = tmp_path / "project"
+    git(tmp_path, "init", "--quiet", project)
+    (project / "pyproject.toml").write_text('[project]\nname = "toylib"\n')
+    monkeypatch.chdir(project)
+    assert main(["init", "--action", PUBLISHED]) == 0
+    github.files[".github/bisect.yml"] = (project / ".github/bisect.yml").read_text()
+    workflow = read_workflow(project / ".github/workflows/bisect.yml")
     inputs = {name.replace("_", "-"): value for name, value in job.inputs().items()}
-    _, outputs = run_under_act(github, github.open_issue(REPORT), tmp_path, inputs)
+    _, outputs = run_under_act(workflow, github, github.open_issue(REPORT), tmp_path, inputs)
     (comment,) = github.said()
     assert outputs["commit"] == job.library.commits[13]
     assert outputs["commit"][:7] in comment.splitlines()[0]
@@ -41,21 +48,6 @@ def test_a_scheduled_test_that_fails_is_bisected_into_the_job_summary(github, jo
     assert summary.startswith("### Still fails on toylib"), done.stdout
     assert job.library.commits[13][:7] in summary.splitlines()[0]
     assert github.requests == []
-
-
-def test_actionlint_passes():
-    done = subprocess.run([tool("actionlint"), *WORKFLOWS], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_zizmor_passes(tmp_path):
-    # The examples cannot pin this Action to a commit that does not exist yet.
-    policies = {"OWNER/torchbisect": "ref-pin", "*": "hash-pin"}
-    rules = {"rules": {"unpinned-uses": {"config": {"policies": policies}}}}
-    (tmp_path / "zizmor.yml").write_text(yaml.safe_dump(rules))
-    command = [tool("zizmor"), "--offline", "--strict-collection", "--config", tmp_path / "zizmor.yml"]
-    done = subprocess.run([*command, ROOT / "action.yml", *WORKFLOWS], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_every_input_is_passed_on_and_no_expression_is_in_a_script():

@@ -14,7 +14,7 @@ from support.repos import git
 from support.toy import REPORT
 
 pytestmark = pytest.mark.real
-SHIPPED = ("pyproject.toml", "README.md", "bisect", "bot", "images")
+SHIPPED = ("pyproject.toml", "README.md", "bisect", "bot", "examples", "images")
 
 
 def copy_of_the_project(root, folder):
@@ -63,6 +63,7 @@ def test_profiles_and_dockerfiles_ship_inside(world, request, how):
         path.name for path in request.config.rootpath.glob("images/*.Dockerfile")
     }
     assert (target / "torchbisect/profiles/torch.yaml").exists() and (target / "bin/bisect-bot").exists()
+    assert (target / "torchbisect/templates/workflows/bisect.yml").exists()
     toy = world.library(broken=range(13, 40))
     command = [
         target / "bin/bisect",

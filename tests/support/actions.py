@@ -14,6 +14,7 @@ import yaml
 from support.github import REPOSITORY, TOKEN
 
 ROOT = Path(__file__).parents[2]
+PUBLISHED = f"tools/torchbisect@{'1a' * 20}"
 
 
 def tool(name):
@@ -28,9 +29,8 @@ def read_outputs(path):
     return {name: value for name, _, value in re.findall(r"(.+)<<(\w+)\n(.*)\n\2\n", path.read_text())}
 
 
-def run_under_act(github, event, folder, inputs, example="bisect.yml"):
-    """Run a shipped workflow on this checkout's Action. Returns the log, and the last job's outputs."""
-    workflow = example_workflow(example)
+def run_under_act(workflow, github, event, folder, inputs):
+    """Run the bot's workflow on this checkout's Action. Returns the log, and the last job's outputs."""
     for job in workflow["jobs"].values():
         *_setup, bot, _upload = job["steps"]
         bot["with"] = {**bot.get("with", {}), "python": sys.executable, **inputs}
@@ -44,7 +44,11 @@ def run_under_act(github, event, folder, inputs, example="bisect.yml"):
 
 
 def example_workflow(name):
-    workflow = yaml.safe_load((ROOT / "examples/workflows" / name).read_text())
+    return read_workflow(ROOT / "examples/workflows" / name)
+
+
+def read_workflow(path):
+    workflow = yaml.safe_load(path.read_text())
     workflow["on"] = workflow.pop(True)  # YAML reads a bare `on` as true
     return workflow
 
@@ -52,13 +56,12 @@ def example_workflow(name):
 def act(workflow, github, event, folder):
     """Run a workflow on this checkout's Action, in the repository `folder / "project"`."""
     action, project = folder / "action", folder / "project"
-    for name in ("bisect", "bot", "images"):
+    for name in ("action", "bisect", "bot", "examples", "images"):
         shutil.copytree(
             ROOT / name, action / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
         )
-    for name in ("action.yml", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, action)
-    (project / ".github/workflows").mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", action)
+    (project / ".github/workflows").mkdir(parents=True, exist_ok=True)
     (project / ".github/workflows/bisect.yml").write_text(yaml.safe_dump(workflow))
     for words in (
         ("init", "-q", "-b", "main"),
@@ -70,7 +73,8 @@ def act(workflow, github, event, folder):
     command = [
         *(tool("act"), event[0], "--eventpath", variables["GITHUB_EVENT_PATH"], "--directory", project),
         *("-P", "ubuntu-24.04=-self-hosted", "-P", "gpu=-self-hosted"),
-        *("--local-repository", f"OWNER/torchbisect@main={action}", "--action-offline-mode"),
+        *(f"--local-repository={name}={action}" for name in ("OWNER/torchbisect@main", PUBLISHED)),
+        "--action-offline-mode",
         *("--action-cache-path", folder / "act", "--no-cache-server", "--secret", f"GITHUB_TOKEN={TOKEN}"),
         *("--env", f"GITHUB_API_URL={github.url}", "--env", f"GITHUB_SERVER_URL={github.origin}"),
         *("--env", f"GITHUB_REPOSITORY={REPOSITORY}"),
