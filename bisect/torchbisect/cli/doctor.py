@@ -11,6 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import click
 import requests
 from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest
@@ -24,6 +25,7 @@ from torchbisect.core.values import Hardware, Value
 from torchbisect.history.git import Git
 from torchbisect.options import Options, secrets_of
 from torchbisect.profiles import Profiles
+from torchbisect.render import plain
 from torchbisect.sandbox.container import Container, Containers
 from torchbisect.sandbox.docker import device_requests
 from torchbisect.sandbox.engine import connect, reason_of
@@ -48,6 +50,15 @@ class Diagnosis(Value):
     remedy: str = ""
 
 
+def show_checks(options: Options) -> int:
+    results = checks(options)
+    for check in results:
+        click.echo(f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<14} {plain(check.detail)}")
+        if check.remedy:
+            click.echo(f"{'':<21}{plain(check.remedy)}")
+    return 0 if all(check.ok for check in results) else 1
+
+
 def checks(options: Options) -> list[Diagnosis]:
     with hiding(secrets_of(options, general_index(options))), ThreadPoolExecutor() as pool:
         indexes = [pool.submit(_index, *index) for index in _indexes(options)]
@@ -66,7 +77,7 @@ def _sandbox(options: Options) -> list[Diagnosis]:
     machine = this_machine()
     if options.sandbox == "none":
         engine = Diagnosis(name="engine", ok=True, detail="Not needed with --sandbox none.")
-        return [engine, _probe(options), _gpu(machine, None)]
+        return [engine, _probe(options), gpu_check(machine, None)]
     try:
         with closing(connect()) as client:
             engine = _engine(client.info())
@@ -75,13 +86,16 @@ def _sandbox(options: Options) -> list[Diagnosis]:
                 image = Diagnosis(name="image", ok=True, detail=f"{images.ensure('run')} is ready.")
             except Fault as fault:
                 remedy = "Name a Debian-like image that can reach its packages with --base-image."
-                return [engine, _failed("image", fault, remedy), _gpu(machine, None)]
-            return [engine, image, _probe(options.but(sandbox="docker")), _gpu(machine, images)]
+                return [engine, _failed("image", fault, remedy), gpu_check(machine, None)]
+            return [engine, image, _probe(options.but(sandbox="docker")), gpu_check(machine, images)]
     except Fault as fault:
-        return [_failed("engine", fault, "Start Docker."), _gpu(machine, None)]
+        return [_failed("engine", fault, "Start Docker."), gpu_check(machine, None)]
     except (DockerException, OSError) as error:
         detail = f"The Docker engine fails: {reason_of(error)}."
-        return [Diagnosis(name="engine", ok=False, detail=detail, remedy="Restart it."), _gpu(machine, None)]
+        return [
+            Diagnosis(name="engine", ok=False, detail=detail, remedy="Restart it."),
+            gpu_check(machine, None),
+        ]
 
 
 def _engine(info: Mapping[str, Any]) -> Diagnosis:
@@ -136,7 +150,7 @@ def _cause(run: Run) -> str:
     )
 
 
-def _gpu(machine: Hardware, images: Images | None) -> Diagnosis:
+def gpu_check(machine: Hardware, images: Images | None) -> Diagnosis:
     if not machine.gpus:
         return Diagnosis(
             name="GPU",
