@@ -98,13 +98,8 @@ runs:
       env:
         BOT_PYTHON: ${{ inputs.python }}
       run: |
-        if ! "$BOT_PYTHON" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-          echo "::error::torchbisect needs Python 3.11 or later: add actions/setup-python, or set the input python."
-          exit 2
-        fi
         venv="$(mktemp -d "$RUNNER_TEMP/torchbisect-XXXXXX")"
-        "$BOT_PYTHON" -I -m venv "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$GITHUB_ACTION_PATH"
+        bash "$GITHUB_ACTION_PATH/action/install.sh" "$BOT_PYTHON" "$venv"
         echo "venv=$venv" >> "$GITHUB_OUTPUT"
 
     - name: Answer the event
@@ -136,4 +131,4 @@ runs:
         BISECT_BOT_PROFILES: ${{ inputs.profiles }}
         BISECT_BOT_RESULTS_DIR: ${{ inputs.results-dir }}
       # With exec, the runner's signals reach the bot, which then posts what it has.
-      run: exec "$BOT_VENV/bin/bisect-bot"
+      run: exec "$BOT_VENV/bin/python" -I -m torchbisect_bot

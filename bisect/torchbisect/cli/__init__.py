@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from torchbisect import __version__
-from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags, only, without
+from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags, given, only, without
 from torchbisect.core.errors import BisectError
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -197,13 +197,48 @@ def extract(source: str, as_spec: bool, as_json: bool, **values: Any) -> int:
     return show_extraction(source, values, as_spec=as_spec, as_json=as_json)
 
 
-@bisect.command(short_help="Check this machine, and run a small probe.")
-@flags(MACHINE, CACHE)
-def doctor(**values: Any) -> int:
-    """Check the engine, GPU, disk, indexes and git, run a small probe, and say how to mend what fails."""
-    from torchbisect.cli.upkeep import show_checks
+@bisect.command(short_help="Write the workflow and configuration for this repository.")
+@click.argument("workflow", default="bisect")
+@click.option(
+    "--action",
+    metavar="OWNER/REPO@REF",
+    help="Where GitHub gets torchbisect. Default: the repository and commit that it was installed from.",
+)
+@click.option("--print", "only_print", is_flag=True, help="Print the workflow, and write nothing.")
+def init(workflow: str, action: str | None, only_print: bool) -> int:
+    """Write a workflow and the bot's configuration into the repository that this is run in.
 
-    return show_checks(values)
+    WORKFLOW is bisect, which answers issues, or another shipped one, such as bisect-gpu, newest-torch or sweep.
+    No file is overwritten: it exits 1 if the workflow exists and differs.
+    """
+    from torchbisect.cli.init import set_up
+
+    return set_up(workflow, action, only_print=only_print)
+
+
+@bisect.command(short_help="Check this machine, and run a small probe.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Also bisect a known regression of torch, try the GPU, and print a table for a bug report.",
+)
+@click.option(
+    "--on",
+    metavar="installed[=PYTHON]",
+    help="Only the GPU part of --full, in an environment that exists, with no Docker or network.",
+)
+@flags(only(PROBING, "--repo"), MACHINE, CACHE)
+def doctor(full: bool, on: str | None, **values: Any) -> int:
+    """Check the engine, GPU, disk, indexes and git, run a small probe, and say how to mend what fails.
+
+    --full downloads releases of torch and clones its history into the cache. It writes nothing to GitHub.
+    """
+    from torchbisect.cli.doctor import show_checks
+    from torchbisect.cli.selfcheck_table import show_self_check
+    from torchbisect.options import parse_options, with_environment
+
+    options = with_environment(parse_options(given(values)))
+    return show_self_check(options, on) if full or on is not None else show_checks(options)
 
 
 @bisect.command()

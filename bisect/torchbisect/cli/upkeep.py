@@ -1,4 +1,4 @@
-"""`bisect doctor` and `bisect cache`."""
+"""`bisect cache`."""
 
 import json
 from collections import Counter
@@ -9,18 +9,6 @@ import click
 from torchbisect.cache.cache import Cache, gigabytes
 from torchbisect.cli.flags import given
 from torchbisect.options import parse_options, with_environment
-
-
-def show_checks(values: dict[str, Any]) -> int:
-    from torchbisect.cli.doctor import checks
-    from torchbisect.render import plain
-
-    results = checks(with_environment(parse_options(given(values))))
-    for check in results:
-        click.echo(f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<14} {plain(check.detail)}")
-        if check.remedy:
-            click.echo(f"{'':<21}{plain(check.remedy)}")
-    return 0 if all(check.ok for check in results) else 1
 
 
 def show_cache(values: dict[str, Any], *, clear: bool, as_json: bool) -> int:
