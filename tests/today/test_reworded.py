@@ -1,0 +1,32 @@
+"""Releases that fail at the script's same line in other words."""
+
+from support.toy import FAILS, WORKS, claims
+from torchbisect.render import markdown
+
+NEW_WORDS = 'def halve(number):\n    raise ValueError("Unsupported operand, see the manual")\n'
+OTHER_FAULT = (
+    'def halve(number):\n    if number > 5:\n        raise ValueError("Unsupported operand, see the manual")\n'
+    '    raise ValueError(f"cannot split {number} into equal parts")\n'
+)
+
+
+def history(later):
+    return lambda commit: WORKS if commit < 13 or commit >= 35 else FAILS if commit < 25 else later
+
+
+def test_a_reworded_error_is_the_same_failure_and_both_messages_are_shown(world):
+    world.library(core=history(NEW_WORDS))
+    verdict = world.run(until="releases")
+    assert claims(verdict) == {
+        ("toylib", "regression", "1.1.0", "1.2.0"),
+        ("toylib", "fixed", "1.3.0", "1.4.0"),
+    }
+    (said,) = [line for line in markdown(verdict).splitlines() if "fails there too, differently" in line]
+    assert "Unsupported operand" in said and "cannot split 7" in said and "count as one failure" in said
+
+
+def test_another_fault_at_the_same_line_is_told_of_and_moves_no_boundary(world):
+    world.library(core=history(OTHER_FAULT))
+    verdict = world.run(until="releases")
+    assert ("toylib", "fixed", "1.2.0", "1.4.0") in claims(verdict)
+    assert "not shown to be the same fault" in markdown(verdict)
