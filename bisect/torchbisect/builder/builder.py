@@ -66,7 +66,7 @@ class Builder:
         self._local = images is None
         self._runner: BuildRunner = ContainerRunner(images, stop) if images else LocalBuildRunner(stop)
         forbidden = os.environ.get("BISECT_NO_UPSTREAM", "").lower() not in ("", "0", "false", "no")
-        self._upstream = upstream and not forbidden
+        self.upstream = upstream and not forbidden
         self._units: dict[str, int] = {}
         self._shares: dict[tuple[str, str], float] = {}
         self._set_up_faults: dict[str, str] = {}
@@ -186,7 +186,7 @@ class Builder:
     def _build(self, request: BuildRequest, git: Git, origin: str | None, workspace: Workspace) -> str | None:
         """Leave a wheel in the workspace, or return why the commit gives none."""
         settings = self._settings(request)
-        submodules = Submodules(workspace.submodules, git, self._upstream)
+        submodules = Submodules(workspace.submodules, git, self.upstream)
         sources = gather(git, request.commit, origin, submodules, settings.skip_submodules)
         entry = entry_point(sources.parts[0], settings)
         wheels = self._dependencies(request, entry, sources.parts[0]).wheels

@@ -8,11 +8,12 @@ import shutil
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from torchbisect.builder.grafts import linking, symbols
 from torchbisect.builder.grafts.sources import Sources, encoded
+from torchbisect.builder.grafts.third_party import ThirdPartyHeaders, wanted
 from torchbisect.builder.grafts.wheel import libraries_of, module_of, reported_flags, shipped
 from torchbisect.builder.runners import KILLED, BuildJob, BuildRunner, LocalBuildRunner
 from torchbisect.builder.toolchain import parallel_jobs
@@ -21,7 +22,7 @@ from torchbisect.core.errors import Fault, Unavailable
 from torchbisect.core.probe import Graft, Unit
 from torchbisect.core.values import digest
 from torchbisect.environments.venv import held_interpreter
-from torchbisect.profiles.graft import GraftProfile
+from torchbisect.profiles.graft import GraftProfile, ThirdParty
 
 # Raise it when a change in this package could give another graft, or another trace.
 FORMAT = 1
@@ -35,8 +36,9 @@ _ERROR = re.compile(r"^.*(?:error:|undefined reference|multiple definition).*$",
 
 
 class Compiler:
-    def __init__(self, cache: Cache, runner: BuildRunner) -> None:
+    def __init__(self, cache: Cache, runner: BuildRunner, *, upstream: bool) -> None:
         self._cache, self._runner = cache, runner
+        self._third_party = ThirdPartyHeaders(cache, upstream=upstream)
 
     def settings(self, profile: GraftProfile) -> str:
         """A name for all that decides a graft but its sources and its wheel."""
@@ -79,31 +81,56 @@ class Compiler:
         edited = sources.edited(graft.edits)
         edited = sources.read(graft.headers) | edited
         trees = [_tree(unit, edited, sources, wheel, profile) for unit in graft.units]
-        keys = [
-            (self.settings(profile), wheel.name, python, unit, tree)
-            for unit, tree in zip(graft.units, trees, strict=True)
-        ]
+        with ExitStack() as borrowed:
+            others = [
+                self._other_headers(unit, edited, sources, wheel, profile, borrowed) for unit in graft.units
+            ]
+            keys = [
+                (self.settings(profile), wheel.name, python, unit, tree, [each.parts[-2:] for each in other])
+                for unit, tree, other in zip(graft.units, trees, others, strict=True)
+            ]
 
-        def make(folder: Path) -> None:
-            with ExitStack() as held, ThreadPoolExecutor(parallel_jobs()) as pool:
+            def make(folder: Path) -> None:
+                with ExitStack() as held, ThreadPoolExecutor(parallel_jobs()) as pool:
 
-                def compiled(at: int) -> Path:
-                    def run(target: Path) -> None:
-                        self._compile(target, graft.units[at], trees[at], wheel, profile, python)
+                    def compiled(at: int) -> Path:
+                        def run(target: Path) -> None:
+                            self._compile(
+                                target, graft.units[at], trees[at], others[at], wheel, profile, python
+                            )
 
-                    return held.enter_context(self._kept(keys[at], run)) / OUTPUT
+                        return held.enter_context(self._kept(keys[at], run)) / OUTPUT
 
-                objects = list(pool.map(compiled, range(len(keys))))
-                self._link(folder, dict(zip(objects, graft.units, strict=True)), wheel, profile)
+                    objects = list(pool.map(compiled, range(len(keys))))
+                    self._link(folder, dict(zip(objects, graft.units, strict=True)), wheel, profile)
 
-        with self._kept(keys, make) as folder:
-            yield folder
+            with self._kept(keys, make) as folder:
+                yield folder
+
+    def _other_headers(
+        self,
+        unit: Unit,
+        edited: Mapping[str, str],
+        sources: Sources,
+        wheel: Path,
+        profile: GraftProfile,
+        held: ExitStack,
+    ) -> dict[Path, ThirdParty]:
+        found = {}
+        names = sources.included_names(sources.included([unit.path], edited), edited)
+        for project in wanted(names, wheel, profile):
+            # The include may be under a condition that is false. If it is not, the compiler names the header.
+            with suppress(Unavailable):
+                if folder := self._third_party.hold(project, sources, held):
+                    found[folder] = project
+        return found
 
     def _compile(
         self,
         folder: Path,
         unit: Unit,
         tree: Mapping[str, str],
+        others: Mapping[Path, ThirdParty],
         wheel: Path,
         profile: GraftProfile,
         python: str,
@@ -118,13 +145,15 @@ class Compiler:
         with held_interpreter(self._cache, python, host_will_do=local) as prefix:
             folders = [*profile.include, *(wheel / each for each in profile.include.values() if each)]
             folders += sorted(prefix.glob(f"include/python{python}*"))
+            folders += [path / each.folder for path, each in others.items()]
             words = [
                 *("g++", *_FLAGS, *profile.flags, *json.loads(reported)),
+                *(flag for each in others.values() for flag in each.flags),
                 *shlex.split(profile.variants.get(unit.variant, "")),
                 *(f"-I{each}" for each in dict.fromkeys(folders)),
                 *(f"./{unit.path}", "-o", OUTPUT),
             ]
-            self._run(folder, shlex.join(words), tree, (wheel, prefix))
+            self._run(folder, shlex.join(words), tree, (wheel, prefix, *others))
 
     def _link(self, folder: Path, objects: Mapping[Path, Unit], wheel: Path, profile: GraftProfile) -> None:
         """The graft takes the module's place and depends on it, which puts it first in every lookup."""

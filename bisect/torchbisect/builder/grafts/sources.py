@@ -21,7 +21,7 @@ class Sources:
     """The repository at the commit that a wheel was made from."""
 
     def __init__(self, repository: Repository, profile: GraftProfile, commit: str) -> None:
-        self.commit, self._repository, self._roots = commit, repository, tuple(profile.include)
+        self.commit, self.repository, self._roots = commit, repository, tuple(profile.include)
         self.blobs = {
             path: file.blob for path, file in repository.files(commit).items() if file.mode.startswith("100")
         }
@@ -30,23 +30,23 @@ class Sources:
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """A file that the clone lacks is left out."""
         blobs = {path: self.blobs[path] for path in paths if path in self.blobs}
-        texts = read_blobs(self._repository, blobs.values()) if blobs else {}
+        texts = read_blobs(self.repository, blobs.values()) if blobs else {}
         return {path: texts[blob] for path, blob in blobs.items() if blob in texts}
 
     def prefetch(self, paths: Iterable[str]) -> None:
         """These files and every header, in one request. Following the includes would take one for each level."""
-        if self._repository.can_fetch:
+        if self.repository.can_fetch:
             headers = (path for path in self.blobs if path.endswith(_HEADERS))
             # What is really needed and still missing fails when it is read.
             with suppress(Fault):
-                self._repository.prefetch(self.blobs[each] for each in {*paths, *headers} & self.blobs.keys())
+                self.repository.prefetch(self.blobs[each] for each in {*paths, *headers} & self.blobs.keys())
 
     def edited(self, edits: Iterable[Edit]) -> dict[str, str]:
         """The new text of each file, or `Unavailable` if an edit conflicts."""
         texts: dict[str, str] = {}
         for edit in edits:
             base = self.blobs.get(edit.path, ABSENT)
-            known = read_blobs(self._repository, (base, edit.old, edit.new))
+            known = read_blobs(self.repository, (base, edit.old, edit.new))
             if not {base, edit.old, edit.new} <= known.keys():
                 raise Unavailable(f"The clone lacks a version of {edit.path}.")
             texts[edit.path] = self._merge(edit, texts.get(edit.path, known[base]), known)
@@ -64,6 +64,11 @@ class Sources:
             fresh = {each for path in fresh for each in own.get(path, self._includes[path])} - found
             found |= fresh
         return found
+
+    def included_names(self, paths: Collection[str], edited: Mapping[str, str]) -> set[str]:
+        """What the `#include` lines of these files say."""
+        texts = self.read(paths) | {path: edited[path] for path in paths if path in edited}
+        return {name for text in texts.values() for name in includes(text)}
 
     def _resolved(self, path: str, text: str, added: Collection[str]) -> list[str]:
         folders = (*self._roots, posixpath.dirname(path))
@@ -84,7 +89,7 @@ class Sources:
                 file.write_bytes(encoded(content))
             options = ["--stdout", *(["--theirs"] if edit.forced else [])]
             try:
-                return _decoded(self._repository.git.output("merge-file", *options, *map(str, files)))
+                return _decoded(self.repository.git.output("merge-file", *options, *map(str, files)))
             except GitFailed:
                 raise Unavailable(f"The change conflicts with others to {edit.path}.") from None
 
