@@ -3,9 +3,10 @@
 from support.toy import FAILS, WORKS, claims
 from torchbisect.render import markdown
 
-NEW_WORDS = 'def halve(number):\n    raise ValueError("Unsupported operand, see the manual")\n'
+NEW_WORDS = 'def halve(number):\n    raise ValueError("Unsupported operand\\nHint: only even ones have equal parts")\n'
 OTHER_FAULT = (
-    'def halve(number):\n    if number > 5:\n        raise ValueError("Unsupported operand, see the manual")\n'
+    "def halve(number):\n    if number > 5:\n"
+    '        raise ValueError("Unsupported operand\\nHint: only even ones have equal parts")\n'
     '    raise ValueError(f"cannot split {number} into equal parts")\n'
 )
 

@@ -64,6 +64,7 @@ class Profile(Value):
     native_paths: tuple[str, ...] = ()
     native_callers: tuple[str, ...] = ()
     inert_paths: tuple[str, ...] = ()
+    compiled_at_run_time: dict[str, tuple[str, ...]] = {}
     pin_files: dict[str, str] = {}
     build: BuildProfile = BuildProfile()
     graft: GraftProfile | None = None

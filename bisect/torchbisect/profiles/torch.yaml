@@ -60,6 +60,14 @@ native_paths:
   - tools/jit/*
   - tools/codegen/*
 inert_paths: [tools/linter/*, tools/stats/*, tools/testing/*, tools/test/*, android/*, ios/*, docker/*, scripts/*, binaries/*, .jenkins/*]
+# Inductor's C++ includes these from the installed wheel. The first moved in 2.8.
+compiled_at_run_time:
+  torch/_inductor/codegen/cpp.py:
+    - torch/_inductor/codegen/cpp_prefix.h
+    - torch/include/torch/csrc/inductor/cpp_prefix.h
+    - torch/include/**/cpu/vec/**/*.h
+    - torch/include/c10/util/*math*.h
+    - torch/include/ATen/native/Math.h
 pin_files:
   .ci/docker/ci_commit_pins/triton.txt: triton
   .ci/docker/triton_version.txt: triton
@@ -149,9 +157,14 @@ graft:
           -includestdexcept]
   reported:
     - {file: torch/share/cmake/Torch/TorchConfig.cmake, pattern: 'CXX_STANDARD (1[4-9]|2\d)', flags: '-std=gnu++\1'}
+    - {file: torch/share/cmake/*/*.cmake, pattern: 'cxx_std_(2\d)', flags: '-std=gnu++\1'}
     - {file: torch/share/cmake/Torch/TorchConfig.cmake, pattern: '-D_GLIBCXX_USE_CXX11_ABI=\d'}
     # The symbol table names each kernel's file after its CPU capability, and the dispatch stubs take one each.
     - {file: torch/lib/libtorch*.so, pattern: '\.cpp\.(AVX|AVX2|AVX512)\.cpp\x00', flags: '-DHAVE_\1_CPU_DEFINITION'}
+  third_party:
+    - {headers: [fmt/*], submodule: third_party/fmt, flags: [-DFMT_HEADER_ONLY]}
+    - {headers: [ideep.hpp, ideep/*], submodule: third_party/ideep}
+    - {headers: [mkl.h, mkl_*.h], conda: mkl-include 2024.*}
   variant_sources: [aten/src/ATen/native/cpu/*, aten/src/ATen/native/quantized/cpu/kernels/*]
   variants:
     .DEFAULT.cpp: -DCPU_CAPABILITY=DEFAULT -DCPU_CAPABILITY_DEFAULT

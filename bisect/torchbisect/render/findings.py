@@ -2,12 +2,13 @@
 
 import hashlib
 import re
+from itertools import accumulate
 
 from torchbisect.render.summary import commit_link, in_headline, repository, short, span, versions
 from torchbisect.render.text import Phrase, Span
 from torchbisect.verdict import Finding, ProofCheck, Verdict
 
-MOST_CHANGES = 4
+MOST_CHANGES, MOST_LINES, MOST_CHARACTERS = 4, 40, 2800
 _METHODS = {
     "overlay": "this commit and its parent were both run, by putting their Python files into the same wheel.",
     "function": "the functions below were put into each of the two wheels, as this commit and as its parent has them.",
@@ -45,10 +46,19 @@ def changes(finding: Finding) -> list[tuple[Phrase, str]]:
         url = f"{home}/commit/{commit}#diff-{anchor}" if commit and home else None
         where: Phrase = (Span(change.name), " in ") if change.name else ()
         opening = "The change to " if commit else "Between the two wheels, the change to "
-        shown.append(((opening, *where, Span(change.path, url), ":"), change.diff))
+        shown.append(((opening, *where, Span(change.path, url), ":"), _beginning(change.diff)))
     if (more := len(finding.changes) - MOST_CHANGES) > 0:
         shown.append(((f"It takes {more} more, which the JSON verdict has.",), ""))
     return shown
+
+
+def _beginning(diff: str) -> str:
+    """Whole lines, and a count of the rest."""
+    lines = diff.splitlines(keepends=True)
+    count = sum(size <= MOST_CHARACTERS for size in accumulate(map(len, lines[:MOST_LINES])))
+    if count == len(lines) or not count:
+        return diff
+    return "".join(lines[:count]) + f"[{len(lines) - count} more lines, which the JSON verdict has]\n"
 
 
 def suspects(finding: Finding) -> list[str]:

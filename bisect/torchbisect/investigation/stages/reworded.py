@@ -12,9 +12,11 @@ from torchbisect.investigation.runs import Runs
 from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.exceptions import script_lines, summary
 from torchbisect.judge.judgement import Judgement
+from torchbisect.judge.messages import words
 from torchbisect.judge.wording import unwrapped
 from torchbisect.pycode.functions.origin import is_reworded, origin_of
 
+SOME_WORDS = 0.25
 # A compiler quotes the line that it was reading, which no frame of the traceback has.
 _QUOTED_LINE = re.compile(rf'File "(?:[^"\n]*/)?{re.escape(SCRIPT)}", line (\d+)')
 
@@ -69,7 +71,8 @@ def _shared_origin(
     points: Sequence[Point], errors: Sequence[Raised], runs: Runs, environments: Environments
 ) -> str | None:
     """The function in which the one message took the place of the other."""
-    if errors[0].type != errors[1].type or any(each.commit for each in points):
+    shared = max(_words_kept(*errors), _words_kept(*errors[::-1]))
+    if errors[0].type != errors[1].type or shared < SOME_WORDS or any(each.commit for each in points):
         return None
     origins, codes = [], []
     for point, error in zip(points, errors, strict=True):
@@ -78,3 +81,9 @@ def _shared_origin(
             return None
         origins.append(origin)
     return origins[0].symbol.name if is_reworded(origins[0], origins[1], (codes[0], codes[1])) else None
+
+
+def _words_kept(one: Raised, other: Raised) -> float:
+    """New words for a fault still name what it is about, if only in the details under the message."""
+    ours, text = words(one.message), _QUOTED_LINE.split(other.message)[0].lower()
+    return len(ours & set(re.findall(r"\w+", text))) / max(len(ours), 1)

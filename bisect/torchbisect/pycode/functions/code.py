@@ -1,32 +1,51 @@
 """One version of a package's Python code, be it a wheel's or a commit's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from torchbisect.core.probe import Symbol
-from torchbisect.pycode.functions.definitions import Definition, Module, read_module
+from torchbisect.pycode.functions.definitions import Definition, Module, read_header, read_module
 
 
 class Code:
-    def __init__(self, read: Callable[[str], bytes | None]) -> None:
-        """`read` takes a path under site-packages, and gives None for a file that is not there."""
+    def __init__(
+        self, read: Callable[[str], bytes | None], paths: Callable[[str], Iterable[str]] = lambda _: ()
+    ) -> None:
+        """`read` takes a path under site-packages, and gives None for a file that is not there. `paths` takes a glob."""
+        self.paths = paths
         self._read = read
         self._modules: dict[str, Module | None] = {}
+        self._lender: Code | None = None
 
     @classmethod
     def under(cls, folder: Path) -> "Code":
         def read(path: str) -> bytes | None:
             return (folder / path).read_bytes() if (folder / path).is_file() else None
 
-        return cls(read)
+        return cls(read, lambda pattern: (str(each.relative_to(folder)) for each in folder.glob(pattern)))
 
     def module(self, path: str) -> Module | None:
+        if path not in self._modules and self._lender:
+            return self._lender.module(path)
         if path not in self._modules:
             # Paths come from traces, which the repro can write.
             is_inside = path.isprintable() and len(path) < 250 and not {"", ".", ".."} & set(path.split("/"))
-            source = self._read(path) if is_inside and path.endswith(".py") else None
-            self._modules[path] = None if source is None else read_module(source)
+            source = self._read(path) if is_inside and path.endswith((".py", ".h")) else None
+            parse = read_module if path.endswith(".py") else read_header
+            self._modules[path] = None if source is None else parse(source)
         return self._modules[path]
+
+    def having(self, definitions: Mapping[Symbol, Definition]) -> "Code":
+        """With these in place of its own. The lines of its files stay as they are."""
+        changed = Code(self._read, self.paths)
+        changed._lender = self
+        for symbol, definition in definitions.items():
+            if module := changed.module(symbol.path):
+                changed._modules[symbol.path] = replace(
+                    module, definitions=module.definitions | {symbol.name: definition}
+                )
+        return changed
 
     def is_unparsable(self, path: str) -> bool:
         return not self.module(path) and self._read(path) is not None

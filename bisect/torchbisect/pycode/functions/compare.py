@@ -82,7 +82,7 @@ def helpers(changed: Sequence[Symbol], side: Version, other: Version) -> set[Sym
             in_new_class = not other.code.get(symbol._replace(name=each.owner))
             follows = in_new_class or (each.handle in named and each.short_name not in inherited)
         else:
-            follows = each.short_name in named or not each.is_decorated
+            follows = each.short_name in named or not (each.is_decorated or each.kind == "call")
         if follows and not other.code.get(symbol):
             found.add(symbol)
     return found
@@ -109,10 +109,15 @@ def changes(symbols: Sequence[Symbol], old: Code, new: Code) -> tuple[CodeChange
             before = gone.pop(nearest)
         found[symbol] = before, after
     found |= {symbol: (before, None) for symbol, before in gone.items()}
-    is_import = {symbol: (after or before).kind == "import" for symbol, (before, after) in found.items()}  # type: ignore[union-attr]
+    # An import that was only added or removed serves the other changes, and is no change by itself.
+    telling = [
+        symbol
+        for symbol, pair in found.items()
+        if all(pair) or not any(each and each.origin for each in pair)
+    ]
     return tuple(
         CodeChange(path=symbol.path, name=symbol.name, diff="".join(_hunks(*found[symbol])))
-        for symbol in sorted(found, key=is_import.__getitem__)
+        for symbol in telling or found
     )
 
 

@@ -1,6 +1,7 @@
 """A module's source, cut into the definitions that can be swapped one at a time. Nothing is ever imported."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Literal
 
 from torchbisect.core.values import digest
 
-DefinitionKind = Literal["function", "class", "value", "import", "block"]
+DefinitionKind = Literal["function", "class", "value", "import", "block", "call", "file"]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -18,6 +19,8 @@ class Definition:
     """All statements that bind one name, as a property's getter and setter do.
 
     A class is only its heading, and each member is `Class.member`. A `block` is an `if`, `try` or loop.
+    A `call` is a statement such as `register(add, rule)`. It is named after its first words, and so is a
+    function called `_` after those of its decorator. A `file` is all of a C++ header, and has no name.
     """
 
     name: str
@@ -44,10 +47,35 @@ class Definition:
 
     @property
     def nodes(self) -> list[ast.AST]:
+        if self.kind == "file":
+            return []
         # The `if` lets an indented member parse as it stands, and the `pass` completes a heading.
         indent = self.text[: len(self.text) - len(self.text.lstrip(b" \t"))]
         text = b"if 1:\n" * bool(indent) + self.text + (indent + b" pass\n") * (self.kind == "class")
         return _nodes(text)
+
+    @property
+    def first_parsed_line(self) -> int:
+        """The number that `nodes` give the first line of its text."""
+        return 1 + self.text[:1].isspace()
+
+    @property
+    def is_valid(self) -> bool:
+        return self.kind == "file" or bool(self.nodes)
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """The names that it binds inside itself."""
+        stored = {
+            node.id for node in self.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        inner = {node.name for node in self.nodes if isinstance(node, (*_FUNCTIONS, ast.alias))}
+        return stored | inner | set(self.parameters)
+
+    @cached_property
+    def signature(self) -> ast.arguments | None:
+        functions = (node for node in self.nodes if isinstance(node, _FUNCTIONS))
+        return next((each.args for each in functions), None) if self.kind == "function" else None
 
     @cached_property
     def behaviour(self) -> str:
@@ -73,8 +101,8 @@ class Definition:
 
     @cached_property
     def parameters(self) -> list[str]:
-        function = next((node for node in self.nodes if isinstance(node, _FUNCTIONS)), None)
-        return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)] if function else []
+        found = ast.walk(self.signature) if self.signature else ()
+        return [node.arg for node in found if isinstance(node, ast.arg)]
 
     @property
     def is_decorated(self) -> bool:
@@ -147,6 +175,11 @@ def read_module(source: bytes) -> Module | None:
     return Module(lines, found, {ast.unparse(node).encode(errors="replace") for node in loose})
 
 
+def read_header(source: bytes) -> Module:
+    lines = (source + b"\n" * (not source.endswith(b"\n"))).splitlines(keepends=True)
+    return Module(lines, {"": Definition("", "file", (range(len(lines)),), b"".join(lines))}, set())
+
+
 # The trees of all that a compiler executes would take hundreds of megabytes, so only the last few are kept.
 @lru_cache(maxsize=32)
 def _nodes(source: bytes) -> list[ast.AST]:
@@ -173,6 +206,12 @@ def _definitions(body: Sequence[ast.stmt], lines: Sequence[bytes], prefix: str) 
                 prefix + node.name, "class", (heading,), _text(lines, heading), body_end=span.stop
             )
             yield from _definitions(node.body, lines, f"{prefix}{node.name}.")
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and not prefix:
+            yield Definition(_call_name(node.value), "call", (span,), _text(lines, span))
+        elif isinstance(node, _FUNCTIONS) and node.name == "_" and node.decorator_list:
+            yield Definition(
+                prefix + _call_name(node.decorator_list[0]), "function", (span,), _text(lines, span)
+            )
         elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
             is_block = hasattr(node, "body") and not isinstance(node, ast.ClassDef)
             kind: DefinitionKind = (
@@ -180,6 +219,15 @@ def _definitions(body: Sequence[ast.stmt], lines: Sequence[bytes], prefix: str) 
             )
             for name in dict.fromkeys(_bound(node)):
                 yield Definition(prefix + name, kind, (span,), _text(lines, span))
+
+
+def _call_name(node: ast.expr) -> str:
+    """As `register(aten add)`. A dot would make it a member's name."""
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Call):
+        node = node.func
+    parts = [node.func, *node.args[:1]] if isinstance(node, ast.Call) else [node]
+    callee, *first = (" ".join(re.findall(r"\w+", ast.unparse(each))[:4]) for each in parts)
+    return f"{callee}({''.join(first)})"
 
 
 def _imports(node: ast.Import | ast.ImportFrom, prefix: str) -> Iterator[Definition]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from torchbisect.core.probe import Run, Symbol
 from torchbisect.history.clues import Clues, read_leads
@@ -14,14 +14,19 @@ from torchbisect.pycode.functions.swap import needs
 # Words are compared by their first letters, so that "truthy" finds "truth".
 STEM = 5
 # What changed lines count for, beside those that only the repro runs.
-ORDINARY_LINES, UNRUN_LINES = 0.25, 0.05
+NAMING_LINES, ORDINARY_LINES, UNRUN_LINES = 0.6, 0.25, 0.05
 _WORDS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 
 
 def rank(
-    symbols: Sequence[Symbol], old: Version, new: Version, clues: Clues, known: Mapping[Symbol, float]
+    symbols: Sequence[Symbol],
+    old: Version,
+    new: Version,
+    clues: Clues,
+    known: Mapping[Symbol, float],
+    naming: Collection[Symbol],
 ) -> list[Symbol]:
-    """Likeliest first. `known` is what the history says of each, from 0 to 1."""
+    """Likeliest first. `known` is what the history says of each, from 0 to 1, and `naming` name what the script uses."""
     leads = read_leads(clues)
     telling, share = {}, {}
     for symbol in symbols:
@@ -33,10 +38,13 @@ def rank(
     def score(symbol: Symbol) -> float:
         before, after = old.code.get(symbol), new.code.get(symbol)
         in_traceback = leads.functions.get((symbol.path, symbol.name.rpartition(".")[2]), 0)
-        # With other parameters, or as a class with other bases, it seldom runs without its callers.
-        fits = not (before and after) or (before.parameters == after.parameters and before.kind != "class")
-        signs = 0.5 + shared[symbol] + in_traceback + known.get(symbol, 0)
-        return signs * share[symbol] * (1 if fits else 0.3)
+        is_named = symbol in naming and share[symbol] > UNRUN_LINES
+        # Two runs part ways in code that both execute, unless it is a decorator that changed.
+        is_late = before and after and before.kind == "function" and not is_named
+        is_late = is_late and not (symbol in old.executed and symbol in new.executed)
+        is_heading = before and after and before.kind == "class"
+        signs = 0.5 + shared[symbol] + in_traceback + known.get(symbol, 0) + is_named / 2
+        return signs * max(share[symbol], is_named * NAMING_LINES) * (0.3 if is_late or is_heading else 1)
 
     return sorted(symbols, key=score, reverse=True)
 
@@ -50,7 +58,7 @@ def telling_lines(symbol: Symbol, old: Version, new: Version) -> tuple[str, floa
             ran += [line] * ((symbol.path, number) in side.covered[0])
             particular += [line] * ((symbol.path, number) in side.covered[1])
     definition = new.code.get(symbol) or old.code.get(symbol)
-    if definition and definition.kind == "value":
+    if definition and definition.kind in ("value", "call"):
         return "".join(every), ORDINARY_LINES
     return "".join(particular or ran or every), 1 if particular else ORDINARY_LINES if ran else UNRUN_LINES
 
@@ -89,7 +97,7 @@ def blamed(run: Run, group: Sequence[Symbol], donor: Code, base: Code) -> list[S
     error, message = run.raised[-1], run.raised[-1].message[:300]
     # Python names the function that was called wrongly, as in "Class.method() takes 2 arguments".
     found = [each for each in group if re.search(rf"(?<![\w.]){re.escape(each.name)}\(\)", message)]
-    brings = {each: [each, *needs([each], donor, base)] for each in group}
+    brings = {each: [each, *(needs([each], donor, base) if donor is not base else ())] for each in group}
     for depth, frame in enumerate(error.frames[:-4:-1]):
         path, line = frame.file.removeprefix("site-packages/"), frame.source.strip().encode()
         for symbol in group:

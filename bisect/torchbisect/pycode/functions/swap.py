@@ -8,6 +8,7 @@ from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Symbol
 from torchbisect.pycode.functions.code import Code
 from torchbisect.pycode.functions.definitions import Definition, Module
+from torchbisect.pycode.functions.hunks import by_definition, lending
 
 
 def needs(symbols: Iterable[Symbol], donor: Code, base: Code) -> list[Symbol]:
@@ -36,6 +37,7 @@ def needs(symbols: Iterable[Symbol], donor: Code, base: Code) -> list[Symbol]:
 
 def swap(swapped: Sequence[Symbol], brought: Sequence[Symbol], donor: Code, base: Code) -> dict[str, bytes]:
     """The files that change. One of `swapped` that the donor lacks is taken out, and one of `brought` is left."""
+    donor, swapped = lending(swapped, donor, base), list(by_definition(swapped))
     if broken := next((each.path for each in swapped if donor.is_unparsable(each.path)), None):
         raise Unavailable(f"That version of {broken} is not valid Python.")
     taken = [*swapped, *(each for each in brought if donor.get(each))]
@@ -70,7 +72,7 @@ def _edited(ours: Module, theirs: Module, names: set[str]) -> bytes:
         if old and old.kind not in ("import", "block") and (old.kind == "class") == (new.kind == "class"):
             # A name that is rebound at the end of a file may depend on all that comes before.
             at = (old.spans[-1] if len(new.spans) > 1 else old.spans[0]).start
-            for span in old.spans[old.spans[0].start != at :]:
+            for span in old.spans[old.spans[0].start != at and old.kind != "call" :]:
                 lines[span.start : span.stop] = [b""] * len(span)
             lines[at] = new.text
         elif new.owner in ours.definitions and ours.definitions[new.owner].kind == "class":
@@ -87,7 +89,7 @@ def _edited(ours: Module, theirs: Module, names: set[str]) -> bytes:
 
 
 def _take_out(old: Definition, lines: list[bytes], theirs: Module) -> None:
-    """A member goes, so that the inherited one shows. A function only loses the decorators that register it."""
+    """A call goes, and so does a member, so that the inherited one shows. A function only loses its decorators."""
     for span in old.spans:
         if old.owner in theirs.definitions and old.kind in ("function", "value"):
             first = lines[span.start]
@@ -95,6 +97,8 @@ def _take_out(old: Definition, lines: list[bytes], theirs: Module) -> None:
                 first.removesuffix(first.lstrip()) + b"pass\n",
                 *[b""] * (len(span) - 1),
             ]
+        elif old.kind == "call":
+            lines[span.start : span.stop] = [b""] * len(span)
         elif not old.owner and old.kind == "function":
             heading = next(at for at in span if lines[at].startswith((b"def ", b"async ")))
             lines[span.start : heading] = [b""] * (heading - span.start)

@@ -1,0 +1,166 @@
+"""What to swap at once so that it can run in the other wheel.
+
+A release apart, most changed functions depend on other changes. The names that only one version has show which.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchbisect.core.probe import Symbol
+from torchbisect.pycode.functions.hunks import Hunk, by_definition, hunk_of, hunks, lending
+from torchbisect.pycode.functions.swap import needs
+from torchbisect.pycode.functions.usage import ORDINARY, PARTICULAR, CallShape, Usage, names_in
+
+Move = frozenset[Symbol]
+"""Definitions, or hunks of them."""
+# What needs more new definitions or more partners than this takes a whole redesign with it, and never runs.
+MOST_NEEDS, MOST_PARTNERS = 40, 6
+# A name that more executed functions have does not say which of them is called.
+MOST_NAMESAKES = 2
+
+
+@dataclass
+class Moves:
+    """For putting the donor's code into the base. `named` are the operators and other names that the script uses."""
+
+    changed: Sequence[Symbol]
+    donor: Usage
+    base: Usage
+    named: Collection[str] = ()
+
+    def of(self, symbol: Symbol) -> tuple[Move | None, Move | None]:
+        """The move to try first and the one to try later. One is the whole, and one its most telling hunks."""
+        whole, telling = self._with_partners(symbol), self._telling(symbol)
+        if not telling or not whole:
+            return whole or telling, None
+        sizes = [len(each.ours) + len(each.theirs) for each in self._hunks(symbol)]
+        weights = self.weights(symbol)
+        share = sum(
+            size for size, weight in zip(sizes, weights, strict=True) if weight == max(weights)
+        ) / sum(sizes)
+        return (whole, telling) if share > 0.5 else (telling, whole)
+
+    def weights(self, symbol: Symbol) -> list[int]:
+        """For each hunk, the most that one of its lines weighs in either version."""
+
+        def weight(usage: Usage, span: range) -> int:
+            most = max(usage.weights(symbol)[span.start : span.stop], default=0)
+            definition = usage.code.get(symbol)
+            text = b" ".join(definition.text.splitlines()[span.start : span.stop]) if definition else b""
+            is_named = any(each.decode() in self.named for each in re.findall(rb"\w+", text))
+            return PARTICULAR if most and is_named else most
+
+        return [
+            max(weight(self.base, each.ours), weight(self.donor, each.theirs)) for each in self._hunks(symbol)
+        ]
+
+    def adds(self, hunk: Symbol, line: str) -> bool:
+        """Whether the donor's side of this hunk has the line."""
+        ((symbol, numbers),) = by_definition([hunk]).items()
+        lines = theirs.text.splitlines() if (theirs := self.donor.code.get(symbol)) else []
+        spans = (self._hunks(symbol)[number].theirs for number in numbers or ())
+        return line.strip().encode() in {lines[at].strip() for span in spans for at in span} - {b""}
+
+    def _hunks(self, symbol: Symbol) -> Sequence[Hunk]:
+        return hunks(self.base.code.get(symbol), self.donor.code.get(symbol))
+
+    def _with_partners(self, symbol: Symbol) -> Move | None:
+        found, waiting = {symbol}, [symbol]
+        while waiting and len(found) <= 1 + MOST_PARTNERS:
+            waiting += sorted(fresh := self._partners(waiting.pop()) - found)
+            found |= fresh
+        return None if waiting or not self._is_small(found) else frozenset(found)
+
+    def _partners(self, symbol: Symbol) -> set[Symbol]:
+        """The changed definitions without which the donor's version of this one cannot run."""
+        theirs, ours = self.donor.names(symbol), self.base.names(symbol)
+        return (
+            self._offering(theirs.asks)
+            | self._asking(ours.offers)
+            | self._miscalled(theirs.calls, self.base, self.donor)
+            | self._old_callers(symbol)
+        )
+
+    def _offering(self, names: set[str]) -> set[Symbol]:
+        """Those whose donor's version offers one of these names, which the base does not know."""
+        asked = names - self.base.words
+        return {each for each in self._shared if asked and asked & self.donor.names(each).offers}
+
+    def _asking(self, names: set[str]) -> set[Symbol]:
+        dropped = names - self.donor.words
+        return {each for each in self._shared if dropped and dropped & self.base.names(each).asks}
+
+    def _old_callers(self, symbol: Symbol) -> set[Symbol]:
+        """Those whose calls the donor's version of this function does not take."""
+        callers = self._shared if symbol in self._with_other_parameters.get(_called_as(symbol), ()) else ()
+        return {
+            each
+            for each in callers
+            if symbol in self._miscalled(self.base.names(each).calls, self.donor, self.base)
+        }
+
+    def _miscalled(self, calls: Iterable[CallShape], given: Usage, meant: Usage) -> set[Symbol]:
+        """The functions whose `given` version does not take one of these calls, though the `meant` one does."""
+        return {
+            symbol
+            for call in calls
+            for symbol in self._with_other_parameters.get(call.name, ())
+            if call.suits(meant.code.get(symbol)) and not call.suits(given.code.get(symbol))
+        }
+
+    def _telling(self, symbol: Symbol) -> Move | None:
+        """Of the hunks that can run with no partner, those that weigh most."""
+        ours, theirs, found = self.base.code.get(symbol), self.donor.code.get(symbol), self._hunks(symbol)
+        if not ours or not theirs or len(found) < 2:
+            return None
+        weights, names = (
+            self.weights(symbol),
+            [(names_in(ours, each.ours), names_in(theirs, each.theirs)) for each in found],
+        )
+        one_sided = ours.variables ^ theirs.variables
+        variables = [(old.variables | new.variables) & one_sided for old, new in names]
+        parameters = set(ours.parameters) ^ set(theirs.parameters) if self._old_callers(symbol) else set()
+
+        def fits(number: int) -> bool:
+            old, new = names[number]
+            partners = self._offering(new.asks) | self._asking(old.offers)
+            partners |= self._miscalled(new.calls, self.base, self.donor)
+            return not weights[number] or not (partners or variables[number] & parameters)
+
+        # Hunks that share a variable which only one version has go together.
+        groups: list[set[int]] = []
+        for number in range(len(found)):
+            linked = [each for each in groups if any(variables[number] & variables[other] for other in each)]
+            groups = [*(each for each in groups if each not in linked), {number}.union(*linked)]
+        fit = [(max(weights[number] for number in each), each) for each in groups if all(map(fits, each))]
+        most = max([ORDINARY, *(weight for weight, _ in fit)])
+        move = frozenset(hunk_of(symbol, number) for weight, each in fit if weight == most for number in each)
+        return move if 0 < len(move) < len(found) and self._is_small(move) else None
+
+    def _is_small(self, move: Collection[Symbol]) -> bool:
+        donor = lending(move, self.donor.code, self.base.code)
+        return len(needs(by_definition(move), donor, self.base.code)) <= MOST_NEEDS
+
+    @cached_property
+    def _shared(self) -> list[Symbol]:
+        return [each for each in self.changed if self.base.code.get(each) and self.donor.code.get(each)]
+
+    @cached_property
+    def _with_other_parameters(self) -> dict[str, list[Symbol]]:
+        """By the name with which they are called."""
+        executed = ((each, self.base.code.get(each)) for each in self.base.version.executed)
+        namesakes = Counter(_called_as(each) for each, held in executed if held and held.kind == "function")
+        found = defaultdict(list)
+        for symbol in self._shared:
+            ours, theirs = self.base.code.get(symbol), self.donor.code.get(symbol)
+            name = _called_as(symbol)
+            if ours and theirs and ours.parameters != theirs.parameters and namesakes[name] <= MOST_NAMESAKES:
+                found[name].append(symbol)
+        return dict(found)
+
+
+def _called_as(symbol: Symbol) -> str:
+    return symbol.name.removesuffix(".__init__").rpartition(".")[2]
