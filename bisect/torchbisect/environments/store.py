@@ -70,7 +70,10 @@ class Store:
         self._in_container = in_container
         self.build = Build(planner.catalog, histories, builder)
         self.grafting = Grafting(
-            planner.catalog.profiles, histories, Compiler(self._cache, builder.runner), self._hold_wheels
+            planner.catalog.profiles,
+            histories,
+            Compiler(self._cache, builder.runner, upstream=builder.upstream),
+            self._hold_wheels,
         )
         self.providers: dict[str, Provider] = {
             "wheel": Provider(),
@@ -150,17 +153,25 @@ class Store:
         ):
             return existing
         wheel = self._planned(package, candidate)
+        compiled = self._planner.catalog.profiles[package].compiled_at_run_time
+        patterns = [pattern for each in compiled.values() for pattern in each]
 
         def make(target: Path) -> None:
             with ExitStack() as copying:
                 (folder,) = self._hold_wheels([wheel], candidate, copying)
-                sizes = {name: each.st_size for name, each in scan(folder) if name.endswith((".py", ".pyi"))}
+                headers = {str(path.relative_to(folder)) for each in patterns for path in folder.glob(each)}
+                sizes = {
+                    name: each.st_size
+                    for name, each in scan(folder)
+                    if name.endswith((".py", ".pyi")) or name in headers
+                }
                 self._cache.reserve(target, sum(sizes.values()))
                 for name in (name for name in sizes if (folder / name).is_file()):
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(folder / name, target / name)
 
-        return held.enter_context(self._cache.entry(f"sources/{Path(wheel_entry(wheel)).name}", make))
+        name = f"sources/{package}-{digest(wheel_entry(wheel), patterns)}"
+        return held.enter_context(self._cache.entry(name, make))
 
     def _planned(self, package: str, candidate: Candidate) -> Locked:
         return next(wheel for wheel in self._planner.plan(candidate).wheels if wheel.name == package)

@@ -42,18 +42,6 @@ def disable(backend, subsystem, debug_info=None, _disable=CompilerBisector.disab
 
 CompilerBisector.bisection_enabled, CompilerBisector.disable_subsystem = True, staticmethod(disable)
 """
-_ORDINARY = """\
-import torch
-
-class Model(torch.nn.Module):
-    def forward(self, x):
-        return x * 2 + 1
-
-x = torch.ones(2, 3, requires_grad={gradients}, device={device!r})
-y = torch.compile(Model(), backend={backend!r})(x)
-if {gradients}:
-    y.sum().backward()
-"""
 _SEVERAL_GPUS = re.compile(r"cuda:[1-9]|nccl|DataParallel|device_count|set_device|init_device_mesh", re.I)
 
 
@@ -129,17 +117,6 @@ class Experiment(Value):
         return (
             {SCRIPT: self.repro.script} if self.repro.script or not self.inputs else {}
         ) | self.extra_files
-
-    def ordinary(self) -> "Experiment | None":
-        """For a repro that compiles, a script that does only that. What it executes too is less suspect."""
-        if "torch.compile" not in (script := self.repro.script):
-            return None
-        backend = re.search(r"""backend\s*=\s*["'](eager|aot_eager\w*)["']""", script)
-        gradients = bool(re.search(r"backward\(|autograd\.grad", script))
-        text = _ORDINARY.format(
-            backend=backend[1] if backend else "inductor", gradients=gradients, device=self.device
-        )
-        return Experiment(repro=Repro(script=text), device=self.device, timeout=self.timeout)
 
     def _limit_passes(self) -> str:
         if not (passes := self.passes):

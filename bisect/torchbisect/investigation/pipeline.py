@@ -82,7 +82,7 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
         for culprit in sorted(culprits, key=lambda each: each.edge.change != "regression"):
             sharpen(culprit, candidates, request, emit)
     else:
-        is_fixed = not options.only_range and try_newest(found.line, bad, runs, candidates.profiles, emit)
+        is_fixed = not options.only_range and try_newest(found.line, bad, runs, outside.environments, emit)
         taken_as_steady: list[Culprit] = []
         for culprit in find_range(hypothesis, bad, found.claimed, options, emit, is_fixed=is_fixed):
             culprits.append(culprit)
@@ -106,7 +106,7 @@ def find_fix(request: Request, outside: Outside, emit: Emit) -> None:
     if not (found := _reproduced(request, outside, emit)):
         return
     runs, newest = found.hypothesis.runs, newest_of(found.line)
-    if try_newest(found.line, found.bad, runs, outside.catalog.profiles, emit):
+    if try_newest(found.line, found.bad, runs, outside.environments, emit):
         for culprit in find_range(
             found.hypothesis, found.bad, found.claimed, request.options, emit, is_fixed=True, only_fix=True
         ):

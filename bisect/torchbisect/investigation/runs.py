@@ -229,23 +229,25 @@ class Runs:
 
     def traced(self, point: Point) -> Sample:
         """A run that records what it executes. It does not count in the search, as tracing changes timing."""
-        candidate = self.chosen(point)
-        key = environment_key(self._environments, candidate)
-        if key not in self._traces:
-            seeds = (
-                each.tested.trial.seed for each in self.samples(candidate) if each.judgement.result == "bad"
-            )
-            seed = next(seeds, 0)
-            for attempt in range(2):
-                (tested,) = self._host.tester.test(
-                    [Trial(self.experiment, candidate, attempt, seed, trace=True)]
-                )
+        self.trace_together([point])
+        return self._traces[environment_key(self._environments, self.chosen(point))]
+
+    def trace_together(self, points: Sequence[Point]) -> None:
+        """Make their traced runs side by side."""
+        left = {self.chosen(point) for point in points if not self.is_traced(point)}
+        for attempt in range(2):
+            trials = []
+            for candidate in sorted(left, key=repr):
+                failures = (each for each in self.samples(candidate) if each.judgement.result == "bad")
+                seed = next((each.tested.trial.seed for each in failures), 0)
+                trials.append(Trial(self.experiment, candidate, attempt, seed, trace=True))
+            for tested in self._host.tester.test(trials) if trials else ():
                 judgement = self.signature.judge([tested.run]) if self.signature else AGAIN
+                key = environment_key(self._environments, tested.trial.candidate)
                 self._traces[key] = Sample(tested, judgement)
                 self._emit(Probed(tested, judgement))
                 if not judgement.is_unfinished:
-                    break
-        return self._traces[key]
+                    left.discard(tested.trial.candidate)
 
     def is_traced(self, point: Point) -> bool:
         return environment_key(self._environments, self.chosen(point)) in self._traces

@@ -190,6 +190,14 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "compiler-subsystem": "It goes away without the compiler's {subsystem}",
     "no-compiler-pass": "No single subsystem of {backend} brings it",
     "fails-back-to": "It fails as far back as {name}. {next} could not be tested: {why}",
+    "fails-differently": (
+        "{name} fails there too, differently: {message:quote}, where {bad} has {first:quote}. That was not shown "
+        "to be the same fault"
+    ),
+    "reworded": (
+        "{name} fails there too, differently: {message:quote}, where {bad} has {first:quote}. In traced runs both "
+        "come from one place in {function:quote}, so they count as one failure"
+    ),
     "fails-on-oldest": "It fails on {name}, the oldest release that can be run here",
     "fails-up-to": "It fails up to {name}. {next} could not be tested: {why}",
     "good-fails": "{name} is said to work, but it fails too",

@@ -192,7 +192,7 @@ class CommitSearch:
         if not found.swapped:
             # A function that cannot be swapped whole can still have one commit's edits undone.
             commits = replace(reached.commits, executed=found.executed)
-            authors = authors_of(found.open_lines, commits)
+            authors = authors_of(found.lines, commits)
             return replace(reached, commits=commits, looks_native=found.is_alike, authors=authors)
         for commits in chain([reached.commits], others):
             # What the functions call seldom matters, and each further definition can keep a version from running.

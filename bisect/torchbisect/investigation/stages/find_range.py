@@ -1,6 +1,6 @@
 """The unbroken bad stretch that holds the report: where it ends, where it begins, and who is to blame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,22 +11,23 @@ from torchbisect.investigation.axes.releases import (
     release_line,
 )
 from torchbisect.investigation.candidates import Candidates
+from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Bracketed, Concluded, Emit, Entered, NeverWorked, Newest, note
 from torchbisect.investigation.points import Direction, Edge, Point, fixed_point, position_of
 from torchbisect.investigation.runs import SURPRISE_DOUBT, Runs
 from torchbisect.investigation.stages.blame import Crossing, Culprit, blame, blame_dependencies
 from torchbisect.investigation.stages.hypotheses import Hypothesis
-from torchbisect.investigation.stages.known_good import known_good
+from torchbisect.investigation.stages.known_good import known_good, likely_next
 from torchbisect.investigation.stages.never_worked import why_it_never_worked
+from torchbisect.investigation.stages.reworded import accept_rewording
 from torchbisect.investigation.work import why_no_fix, why_silenced
 from torchbisect.judge.silenced import SILENCED
 from torchbisect.options import Options
-from torchbisect.profiles import Profiles
 
 NEWEST_DOUBT = 0.01
 
 
-def try_newest(line: Sequence[Point], bad: Point, runs: Runs, profiles: Profiles, emit: Emit) -> bool:
+def try_newest(line: Sequence[Point], bad: Point, runs: Runs, environments: Environments, emit: Emit) -> bool:
     """Whether the newest build that can be tested passes."""
     emit(Entered("newest"))
     points, marks, doubts = newest_of(line), [], {}
@@ -35,8 +36,11 @@ def try_newest(line: Sequence[Point], bad: Point, runs: Runs, profiles: Profiles
         if runs.check(point, "good", points[at + 1 :]) == "good" and runs.failure_rate()[1] < 2:
             runs.observe([bad])
         runs.settle(point, NEWEST_DOUBT)
+        accept_rewording(bad, point, [runs], environments, emit)
         marks.append(mark := runs.mark(point))
-        if mark.result == "good" and (why := why_no_fix(Edge("fixed", bad, point), runs, profiles)):
+        if mark.result == "good" and (
+            why := why_no_fix(Edge("fixed", bad, point), runs, environments.profiles)
+        ):
             doubts[mark] = why
         emit(Newest(tuple(marks), dict(doubts)))
     judged = [mark.result for mark in marks if mark.result != "skip" and mark not in doubts]
@@ -62,8 +66,14 @@ def find_range(
         del ways["regression"]
     views = {"regression": hypothesis.runs.exactly(), "fixed": hypothesis.runs}
 
+    def is_reworded(last: Point, other: Point) -> bool:
+        return accept_rewording(last, other, list(views.values()), candidates.environments, emit)
+
     def passing(change: Direction) -> list[Point]:
         said = [point for point in ways[change] if point in claimed]
+        for point in said:
+            if views[change].settle(point, then=likely_next(hypothesis, bad)) == "skip":
+                is_reworded(bad, point)
         return known_good(said, bad, hypothesis, views[change], emit, may_build=options.compiles == "all")
 
     emit(Entered("releases"))
@@ -93,7 +103,7 @@ def find_range(
                 continue
             way = way[: max(ends) + 1]
         gallop = not (good and hypothesis.subject.is_between_flags)
-        look = partial(_boundary, way, change, candidates, runs, emit, gallop=gallop)
+        look = partial(_boundary, way, change, candidates, runs, emit, is_reworded, gallop=gallop)
         # A boundary that rested on single runs may fall when the caller narrows and confirms it. Then it is sought again.
         for found in (look(is_provisional=each) for each in (True, False)):
             for culprit in _culprits(found, way, change, line, replace(hypothesis, runs=runs), emit):
@@ -108,6 +118,7 @@ def _boundary(
     candidates: Candidates,
     runs: Runs,
     emit: Emit,
+    is_reworded: Callable[[Point, Point], bool],
     *,
     gallop: bool,
     is_provisional: bool,
@@ -117,6 +128,10 @@ def _boundary(
         found = look_outward(
             way, change, candidates, runs, emit, gallop=gallop, is_provisional=is_provisional
         )
+        last = found.last if isinstance(found, Unbounded) else found.bad
+        if any(is_reworded(last, each) for each in way[way.index(last) + 1 :][:1]):
+            emit(Bracketed(None))
+            continue
         if isinstance(found, Unbounded):
             return found
         # A fix that the newest build has lost again is rarer than a flaky failure that passes by luck.

@@ -1,97 +1,41 @@
-"""The fewest executed Python functions whose change between two wheels flips the result. It needs no history."""
+"""The fewest lines of executed code whose change between two wheels flips the result. It needs no history."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from torchbisect.core.probe import Symbol
 from torchbisect.history import Clues
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import Detail, Emit, Entered, Isolated, note
-from torchbisect.investigation.points import Edge, Point, fixed_point
+from torchbisect.investigation.ordinary import ordinary
+from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.runs import Runs
-from torchbisect.pycode.functions import compare, ranking
+from torchbisect.investigation.stages.swaps import OutOfProbes, Swaps
+from torchbisect.profiles import Profile
+from torchbisect.pycode.functions import compare, ranking, showing, tables
 from torchbisect.pycode.functions.compare import Version
+from torchbisect.pycode.functions.hunks import by_definition
+from torchbisect.pycode.functions.moves import Move, Moves
 from torchbisect.pycode.functions.swap import needs
-from torchbisect.search.groups import Broken, flipping_groups
+from torchbisect.pycode.functions.usage import Usage
 
-MOST_GROUPS = 60
 # With more functions than this, it pays to learn which of them any script would run.
 FEW = 32
-# A function that needs more new definitions than this takes a whole redesign with it, and never runs.
-MOST_NEEDS = 30
 
 
 @dataclass(frozen=True)
 class Isolation:
     executed: frozenset[Symbol] = frozenset()
     swapped: tuple[Symbol, ...] = ()
-    """Empty if none were found."""
+    """The Python definitions that hold the lines. Empty if none were found."""
     brought: tuple[Symbol, ...] = ()
     """What they call that only one of the wheels has, as after a renaming."""
-    open_lines: Mapping[str, Mapping[bytes, float]] = field(default_factory=dict)
-    """If none were found: by path, the changed lines of the likeliest functions that could not be swapped."""
+    lines: Mapping[str, Mapping[bytes, float]] = field(default_factory=dict)
+    """By path, the lines that flip the result, or else those of the likeliest functions that could not be swapped."""
     is_alike: bool = False
     """Every executed function is the same in both wheels, or was swapped to no effect."""
-
-
-class _TooManyGroups(Exception):
-    pass
-
-
-@dataclass
-class _Swaps:
-    """Puts functions into the wheel at one `end` of the edge, as the wheel at the other end has them."""
-
-    edge: Edge
-    runs: Runs
-    versions: Mapping[Point, Version]
-    helpers: set[Symbol]
-    tried: set[tuple[Point, frozenset[Symbol]]] = field(default_factory=set)
-    cleared: set[Symbol] = field(default_factory=set)
-
-    def other(self, end: Point) -> Point:
-        return self.edge.good if end is self.edge.bad else self.edge.bad
-
-    def brought(self, end: Point, group: Sequence[Symbol]) -> tuple[Symbol, ...]:
-        lacking = {each for each in self.helpers if not self.versions[end].code.get(each)}
-        return compare.mentioned(group, lacking, self.versions[self.other(end)].code)
-
-    def point(self, end: Point, group: Sequence[Symbol]) -> Point:
-        package, chosen = self.edge.package, self.runs.chosen
-        changes = {"swapped": tuple(sorted(group)), "brought": self.brought(end, group)}
-        lender = chosen(self.other(end)).version(package)
-        return fixed_point(
-            chosen(end).changing(package, via="function", python_from=lender, **changes), package
-        )
-
-    def test(self, end: Point, group: Sequence[Symbol]) -> bool | Broken[Symbol]:
-        self.tried.add((end, frozenset(group)))
-        if len(self.tried) > MOST_GROUPS:
-            raise _TooManyGroups
-        point, before = self.point(end, group), self.runs.settle(end)
-        if (state := self.runs.check(point, before)) != "skip":
-            self.cleared.update(group if state == before else ())
-            return state != before
-        run = self.runs.samples(point.choices[0])[-1].run
-        return Broken(
-            ranking.blamed(run, group, self.versions[self.other(end)].code, self.versions[end].code)
-        )
-
-    def flipping(self, ranked: Sequence[Symbol]) -> Iterator[tuple[Point, list[Symbol]]]:
-        """A function that cannot run in the one wheel may run in the other."""
-        for start in range(0, len(ranked), 2 * FEW):
-            left = list(ranked[start : start + 2 * FEW])
-            # Code mostly grows, so the newer wheel has what the older functions need.
-            for end in (self.edge.after, self.edge.before):
-                donor, base = (self.versions[each].code for each in (self.other(end), end))
-                unfit = [each for each in left if len(needs([each], donor, base)) > MOST_NEEDS]
-                fit = [each for each in left if each not in unfit]
-                for group in flipping_groups(fit, partial(self.test, end), unfit):
-                    yield end, group
-                left = [each for each in left if each in unfit]
 
 
 def clues_of(edge: Edge, runs: Runs, title: str) -> Clues:
@@ -120,6 +64,7 @@ def isolate(
     if len({each.version for each in sources if each and each.via == "wheel"}) < 2:
         return Isolation()
     emit(Entered("functions"))
+    runs.trace_together(ends)
     if unknown := next((end for end in ends if not runs.trace(end)), None):
         tell(Isolated((), note("functions-untraced", name=unknown.name)))
         return Isolation()
@@ -127,38 +72,78 @@ def isolate(
     executed = frozenset(old.executed | new.executed)
     changed = compare.differing(executed, old.code, new.code)
     helpers = compare.helpers(changed, old, new) | compare.helpers(changed, new, old)
-    if not (symbols := [each for each in changed if each not in helpers]):
+    naming = tables.naming(runs.experiment.repro.script, executed, changed, old.code, new.code)
+    symbols = [each for each in dict.fromkeys((*changed, *naming)) if each not in helpers]
+    headers = _headers(environments.profiles[edge.package], executed, old, new)
+    if not symbols and not headers:
         return Isolation(executed, is_alike=True)
-    if len(symbols) > FEW and (ordinary := runs.experiment.ordinary()):
-        for end, version in zip(ends, (old, new), strict=True):
-            version.ordinary = runs.of(ordinary).traced(end.only(runs.chosen(end))).run.trace
-    ranked = ranking.rank(symbols, old, new, clues_of(edge, runs, title), suspicion(set(symbols)))
-    swaps = _Swaps(edge, runs, {edge.before: old, edge.after: new}, helpers)
-    best, on_both, count = None, False, len(symbols)
-    with suppress(_TooManyGroups):
-        for end, group in swaps.flipping(ranked):
-            best = best or (end, group)
-            # A swap can also hide the failure, as by making a compiler give up. The other wheel tells.
-            if (there := swaps.test(swaps.other(end), group)) is not False:
-                best, on_both = (end, group), there is True
-                break
-    if not best or not confirm(
-        swaps.point(*best), best[0], "regression" if best[0] is edge.bad else "fixed", runs
-    ):
-        is_alike = not best and swaps.cleared >= set(symbols)
-        tell(
-            Isolated(
-                (),
-                note("functions-alike", count=count)
-                if is_alike
-                else note("functions-undecided", count=count),
-            )
+    if len(symbols) > FEW and (usual := ordinary(runs.experiment)):
+        baseline, points = runs.of(usual), [end.only(runs.chosen(end)) for end in ends]
+        baseline.trace_together(points)
+        old.ordinary, new.ordinary = (baseline.traced(each).run.trace for each in points)
+    ranked = ranking.rank(symbols, old, new, clues_of(edge, runs, title), suspicion(set(symbols)), naming)
+    older, newer = (Usage(each, {symbol.path for symbol in executed}) for each in (old, new))
+    named, count = set[str]().union(*naming.values()), len(symbols)
+    moves = {
+        edge.before: Moves(symbols, newer, older, named),
+        edge.after: Moves(symbols, older, newer, named),
+    }
+    swaps = Swaps(edge, runs, moves, helpers)
+
+    def show(end: Point, group: Move, *, on_both: bool) -> None:
+        why = (
+            note("functions-flip", count=count)
+            if on_both
+            else note("functions-flip-one-wheel", name=end.name)
         )
-        lines = ranking.weighted_lines([each for each in ranked if each not in swaps.cleared][:FEW], old, new)
-        return Isolation(executed, open_lines=lines, is_alike=is_alike)
-    end, group = best
+        tell(Isolated(showing.changes(group, helpers & executed, old.code, new.code), why))
+
+    found = _find(swaps, ranked, headers, show)
+    if not found or not confirm(
+        swaps.point(*found), found[0], "regression" if found[0] is edge.bad else "fixed", runs
+    ):
+        cleared = set[Symbol]().union(*swaps.cleared.values())
+        is_alike = not found and cleared >= set(symbols)
+        why = note("functions-alike", count=count) if is_alike else note("functions-undecided", count=count)
+        tell(Isolated((), why))
+        lines = ranking.weighted_lines([each for each in ranked if each not in cleared][:FEW], old, new)
+        return Isolation(executed, lines=lines, is_alike=is_alike)
+    group = sorted(each for each in by_definition(found[1]) if each.path.endswith(".py"))
     along = {*needs(group, old.code, new.code), *needs(group, new.code, old.code)} & set(changed)
     brought = tuple(sorted(along.union(*(swaps.brought(each, group) for each in ends)) - set(group)))
-    why = note("functions-flip", count=count) if on_both else note("functions-flip-one-wheel", name=end.name)
-    tell(Isolated(compare.changes([*group, *brought], old.code, new.code), why))
-    return Isolation(executed, tuple(sorted(group)), brought)
+    return Isolation(executed, tuple(group), brought, showing.telling_lines(found[1], old.code, new.code))
+
+
+def _find(
+    swaps: Swaps, ranked: list[Symbol], headers: list[Move], show: Callable[..., None]
+) -> tuple[Point, Move] | None:
+    """Each step is shown, as a budget may end the next."""
+    best = None
+    with suppress(OutOfProbes):
+        for end, group in swaps.flipping(ranked, headers):
+            if not best:
+                show(end, group, on_both=False)
+            least = swaps.smallest(end, group)
+            # A swap can also hide the failure, as by making a compiler give up. The other wheel tells.
+            there = swaps.flips(swaps.other(end), least)
+            # The other wheel may need more of the change than this one does.
+            if not there and least != group and swaps.flips(swaps.other(end), group):
+                least, there = least | swaps.smallest(swaps.other(end), group), True
+                least = least if all(swaps.flips(each, least) for each in swaps.moves) else group
+            if there is not False or not best:
+                best = end, least
+                show(end, least, on_both=bool(there))
+            # A fix may have several parts. That the very failure returns without this one is no chance.
+            if there is not False or (end is swaps.edge.good and swaps.edge.change == "fixed"):
+                break
+    return best
+
+
+def _headers(profile: Profile, executed: frozenset[Symbol], old: Version, new: Version) -> list[Move]:
+    """The changed files that the package compiled as it ran, in the profile's groups."""
+    paths, found = {each.path for each in executed}, []
+    for compiler in sorted(profile.compiled_at_run_time.keys() & paths):
+        for pattern in profile.compiled_at_run_time[compiler]:
+            files = {Symbol(path, "") for each in (old, new) for path in each.code.paths(pattern)}
+            found.append(frozenset(compare.differing(files, old.code, new.code)))
+    return list(filter(None, found))
