@@ -49,7 +49,7 @@ def choose_needs(declared: Declared, root: Path, imported: Sequence[str], origin
     withheld = sorted({each.name for each in (*main, *offered)} & private)
     main, offered = ([each for each in listed if each.name not in private] for listed in (main, offered))
     # pytest loads its plugins with no import.
-    runs_pytest = re.search(r"\bpy\.?test\b", origins.options.cmd or "")
+    runs_pytest = re.search(r"\bpy\.?test\b|\bBISECT_TESTS?=", origins.options.cmd or "")
     taken = [each for each in offered if _is_used(each.name, [*imported, *["pytest"] * bool(runs_pytest)])]
     local = [str(each) for each in (*main, *taken) if "+" in str(each.specifier)]
     for each in (*main, *taken):

@@ -1,0 +1,32 @@
+"""What a run of a test suite records beyond its ending."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from torchbisect.core.values import Raised, Value
+
+
+class TestRecord(Value):
+    """A test or a collector, by pytest's id. pytest as a whole has the empty id.
+
+    `started` remains only for what never ended. `finished` is a file whose last test has run. `collected` and
+    `ended` have the `count` of tests that were left to run.
+    """
+
+    id: str
+    state: Literal["started", "passed", "failed", "skipped", "finished", "collected", "ended"]
+    seconds: float = Field(default=0.0, ge=0, lt=1e9)
+    raised: Raised | None = None
+    count: int = 0
+
+
+class Call(Value):
+    """A statement that calls into a package, as source that needs nothing of the project."""
+
+    name: str
+    """What was called. It is empty for the statement that failed."""
+    imports: tuple[str, ...]
+    source: str
+    result: str | None = None
+    """An expression for what it returned, if it did and that can be written."""

@@ -1,0 +1,113 @@
+"""Which tests an upgrade breaks, and which of those a given change flips."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from torchbisect.suite.failures import Failure
+from torchbisect.suite.running import Job, Results, Suite
+from torchbisect.suite.sides import Sides
+
+# A test has hung once it takes this long, and ten times as long as the slowest did on the side that works.
+LEAST_HANG_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A test that fails on the bad side and passes on the good one."""
+
+    failure: Failure
+    again: Failure
+    """How it failed the second time."""
+    seconds: float
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether even the numbers in its message stay the same."""
+        return self.failure.resembles(self.again, in_numbers=True)
+
+
+@dataclass
+class Survey:
+    broken: dict[str, Broken] = field(default_factory=dict)
+    unrelated: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+    uncompared: dict[str, Failure] = field(default_factory=dict)
+    """These fail on the bad side, and did not run on the good one."""
+    unrun: list[str] = field(default_factory=list)
+    """These pass on the good side, and the bad one has no result for them."""
+
+
+def hang_limit(good: Results) -> float:
+    slowest = max((seconds for test, seconds in good.seconds.items() if test in good.passed), default=0.0)
+    return float(round(max(LEAST_HANG_SECONDS, 10 * slowest, 3 * good.start_seconds)))
+
+
+def compare(good: Results, bad: Results) -> Survey:
+    """From one whole run on each side. The tests of a file that cannot be collected are known from the other side."""
+    survey = Survey()
+    known = sorted(good.passed | good.failed.keys() | bad.failed.keys())
+    stand_ins = {id(bad.failure(test)) for test in good.passed}
+    for test in known:
+        if not (failure := bad.failure(test)):
+            survey.unrun += [test] * (
+                good.passes(test) and test not in bad.passed and test not in bad.skipped
+            )
+        elif good.passes(test):
+            survey.broken[test] = Broken(
+                failure, failure, good.seconds.get(test, 0.0) + bad.seconds.get(test, 0.0)
+            )
+        elif good.failure(test):
+            survey.unrelated.append(test)
+        elif id(failure) not in stand_ins:
+            survey.uncompared[test] = failure
+    return survey
+
+
+def confirm(survey: Survey, suite: Suite, sides: Sides) -> None:
+    """Run the broken tests again on both sides, and set aside those that come out otherwise."""
+    if not (tests := list(survey.broken)):
+        return
+    good, bad = suite.run([Job(side, 1, tests) for side in sides])
+    for test in tests:
+        first = survey.broken.pop(test)
+        if (again := bad.failure(test)) and good.passes(test):
+            survey.broken[test] = Broken(first.failure, again, first.seconds)
+        elif bad.passes(test) or good.failure(test):
+            survey.flaky.append(test)
+        else:
+            survey.uncompared[test] = first.failure
+
+
+def groups(failures: Mapping[str, Failure]) -> list[list[str]]:
+    """The tests by the look of their failures, the largest group first."""
+    found: dict[object, list[str]] = defaultdict(list)
+    for test, failure in failures.items():
+        found[failure.look(test)].append(test)
+    return sorted(found.values(), key=lambda tests: -len(tests))
+
+
+def flipped(
+    broken: Mapping[str, Broken], kin: Collection[str], suite: Suite, sides: Sides, attempts: Iterable[int]
+) -> tuple[list[str], list[str]]:
+    """The tests that pass on one side and fail as before on the other in every attempt, and those that waver.
+
+    A test outside `kin` must fail with the same numbers too, as the change may have broken it only for a while.
+    """
+    left, wavering = list(broken), list[str]()
+    for count, attempt in enumerate(attempts):
+        if not left:
+            break
+        good, bad = suite.run([Job(side, attempt, left) for side in sides])
+        wavering += [test for test in left if count and (bad.passes(test) or good.failure(test))]
+        left = [
+            test
+            for test in left
+            if good.passes(test)
+            and (failure := bad.failure(test))
+            and any(
+                failure.resembles(each, in_numbers=test not in kin and broken[test].is_steady)
+                for each in (broken[test].failure, broken[test].again)
+            )
+        ]
+    return left, wavering
