@@ -171,6 +171,32 @@ def sweep(
     )
 
 
+@bisect.command(short_help="Find the few causes of a test suite's failures.")
+@click.option(
+    "--reports",
+    default="bisect-reports",
+    metavar="DIR",
+    help="Where each cause's report and spec are written. Default: bisect-reports.",
+)
+@flags(
+    SEARCH,
+    without(PROBING, "--script", "--test", "--match", "--metric", "--before", "--before-on"),
+    MACHINE,
+    CACHE,
+)
+@as_json
+@as_markdown
+def suite(reports: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
+    """Run a checkout's pytest suite on both sides of an upgrade, and group what it breaks by cause.
+
+    Give --project and --cmd, with --good and --bad or with two lock files. --timeout is the limit for one test.
+    Exits 0 when every broken test has a cause, 1 if some have none, and 2 on bad input. The same command resumes.
+    """
+    from torchbisect.cli.suite import run_suite
+
+    return run_suite(values, reports=reports, as_json=as_json, as_markdown=as_markdown)
+
+
 def _apart(source: str, on: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
     """With a checkout there may be no SOURCE, and then the first argument is one more version."""
     is_spec = "==" in source and not os.path.exists(source)

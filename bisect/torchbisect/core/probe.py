@@ -5,9 +5,12 @@ from datetime import date
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
+from torchbisect.core.outcomes import Call, TestRecord
 from torchbisect.core.values import Device, Frame, Raised, Value
 
 SCRIPT = "repro.py"
+# Files in this part of the working folder can be run by their names.
+PROGRAMS = ".torchbisect/bin"
 # The name that a thread takes when it calls a stand-in. The kernel keeps 15 characters.
 STAND_IN_THREAD = "bisect-stand-in"
 
@@ -223,6 +226,10 @@ class Run(Value):
     """The uncaught exception, then its causes, innermost last. Under a test runner, the first failure."""
     failed_test: str = ""
     """The test whose failure is in `raised`: pytest's node id with its parameters, or unittest's dotted id."""
+    tests: tuple[TestRecord, ...] = ()
+    """In the order in which they ran, if the command set BISECT_TEST or BISECT_TESTS."""
+    calls: tuple[Call, ...] = ()
+    """That one test's calls into a package, if BISECT_CALLS named its modules."""
     stack: tuple[Frame, ...] = ()
     """Where Python was at a fatal signal or a timeout, outermost first, if that is known."""
     caught: tuple[Raised, ...] = ()

@@ -238,6 +238,8 @@ class Named:
     commit: Commit
     method: Method
     counts: tuple[Tally, Tally]
+    sides: tuple[Candidate, ...] = ()
+    """The environments that only the commit sets apart: the good one, then the bad."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +248,8 @@ class Isolated:
 
     changes: tuple[CodeChange, ...]
     why: Note | None = None
+    sides: tuple[Candidate, ...] = ()
+    """If it was swapped by itself, the environments that only it sets apart: the good one, then the bad."""
 
 
 Detail = NarrowedToNightlies | Recounted | BlameMoved | Isolated | Suspected | Named | Note

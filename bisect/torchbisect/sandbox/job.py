@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from torchbisect.core.errors import BadInput, Stopped
-from torchbisect.core.probe import SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
+from torchbisect.core.probe import PROGRAMS, SCRIPT, STAND_IN_THREAD, Environment, Input, Probe
 from torchbisect.core.values import Value
 from torchbisect.sandbox.limits import Limits
 
@@ -48,6 +48,8 @@ RECORD_KINDS = (
     "nones",
     "native",
     "downloads",
+    "tests",
+    "calls",
 )
 REPLY_BYTES = 24 * 2**20
 GRACE_SECONDS = 30
@@ -141,6 +143,8 @@ class Job:
             "mirror.py",
             "inductor.py",
             "cuda_check.py",
+            "pytest_outcomes.py",
+            "record_calls.py",
         )
         files = {f"{self.top}/observer/{name}": inside(name) for name in helpers}
         files |= {f"{self.work}/{_checked(name)}": text for name, text in self.probe.files.items()}
@@ -226,6 +230,8 @@ class Job:
             **self.probe.steps[index].variables,
             "PYTHONDONTWRITEBYTECODE": "1",
         }
+        if any(name.startswith(f"{PROGRAMS}/") for name in self.probe.files):
+            variables["PATH"] = _joined(f"{self.work}/{PROGRAMS}", variables["PATH"])
         return variables | {
             "PATH": _joined(str(root / "bin"), variables["PATH"]),
             "GLIBC_TUNABLES": _joined(EXECUTABLE_STACK, variables.get("GLIBC_TUNABLES")),

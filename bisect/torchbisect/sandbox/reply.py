@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
+from torchbisect.core.outcomes import Call, TestRecord
 from torchbisect.core.probe import Run, Trace
 from torchbisect.core.values import Raised, Value
 from torchbisect.sandbox.job import Job
@@ -113,6 +114,7 @@ def last_words(reply: bytes) -> str:
 def _may_have_missed_something(run: Run, job: Job) -> bool:
     """Output counts only where it reports a failure to load, as a CPU run may well mention a GPU package."""
     texts = [each.message for each in (*run.raised, *run.caught)]
+    texts += [each.raised.message for each in run.tests if each.raised]
     output = "\n".join((run.stdout, run.stderr, *(each.message for each in run.warnings)))
     texts += filter(_LOAD_ERROR.search, output.splitlines())
     omitted = [environment.omitted for environment in job.environments if environment.omitted]
@@ -189,6 +191,8 @@ def _with_observations(run: Run, records: _Records, *, traced: bool) -> Run:
         peak_memory=max((each.memory for each in usage), default=None),
         peak_gpu_memory=max((each.gpu_memory for each in usage if each.gpu_memory is not None), default=None),
         downloads=records.read("downloads", str, most=200),
+        tests=records.read("tests", TestRecord, 2 * MOST_TRACED),
+        calls=records.read("calls", Call, MOST_ERRORS),
         trace=trace if traced else None,
         imported=tuple(sorted(filter(_is_module_path, imported))),
     )

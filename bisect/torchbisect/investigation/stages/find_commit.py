@@ -292,7 +292,8 @@ def _better(python: Reached, grafted: Reached | None) -> Reached:
 
 def _naming(proof: Proof) -> Iterator[Detail]:
     flip, history = proof.flip, proof.flip.commits.history
-    yield Named(history.describe(flip.commit), flip.method, flip.runs.counts(flip.edge))
+    sides = flip.runs.chosen(flip.edge.good), flip.runs.chosen(flip.edge.bad)
+    yield Named(history.describe(flip.commit), flip.method, flip.runs.counts(flip.edge), sides)
     yield from (*flip.notes(), *edge_notes(flip.edge, flip.runs))
     if proof.picked_as:
         yield note("cherry-picked", commit=proof.picked_as)

@@ -96,7 +96,9 @@ def isolate(
             if on_both
             else note("functions-flip-one-wheel", name=end.name)
         )
-        tell(Isolated(showing.changes(group, helpers & executed, old.code, new.code), why))
+        sides = runs.chosen(swaps.point(end, group)), runs.chosen(end)
+        changes = showing.changes(group, helpers & executed, old.code, new.code)
+        tell(Isolated(changes, why, sides if end is edge.bad else sides[::-1]))
 
     found = _find(swaps, ranked, headers, show)
     if not found or not confirm(

@@ -34,5 +34,6 @@ def pytest_exception_interact(node, call):
 if "TORCHBISECT_OBSERVE" in os.environ:
     observer = load("observer")
     observer.start(load)
-    os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), __name__]))
+    plugin = "pytest_outcomes" if {"BISECT_TEST", "BISECT_TESTS"} & set(os.environ) else __name__
+    os.environ["PYTEST_PLUGINS"] = ",".join(filter(None, [os.environ.get("PYTEST_PLUGINS"), plugin]))
 run_the_environments_own()

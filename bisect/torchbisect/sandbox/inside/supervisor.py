@@ -286,6 +286,8 @@ def lay_out(job):
         make_room(path)
         with open(path, "wb") as file:
             file.write(text.encode("utf-8", "replace"))
+        if text.startswith("#!"):
+            os.chmod(path, 0o755)
     os.chdir(job["work"])
 
 
