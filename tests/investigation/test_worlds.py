@@ -177,6 +177,11 @@ ONCE_WRONG = {
     "the error comes through the script's hook in one release and directly in another": 4816,
     "a silenced error lies before one that comes through a hook": 4361,
     "a flaky failure looks steady for a dozen runs": 140,
+    "the one run without the reporter's pins times out": 20035,
+    "the one run of a good release inside the range times out": 23084,
+    "a dependency's flaky failure passes four times on the older release": 23078,
+    "a flaky failure passes nine times at the commit before a later one": 20308,
+    "the newer binaries fail by themselves, and Python shows a later range": 22873,
 }
 
 

@@ -91,6 +91,8 @@ def investigate(request: Request, outside: Outside, emit: Emit) -> None:
             taken_as_steady += [] if runs.is_flaky else [culprit]
             backend()
         # Their few passes prove little if the repro has since turned out to be flaky.
+        if is_fixed and runs.is_flaky:
+            try_newest(found.line, bad, runs, outside.environments, emit)
         for culprit in taken_as_steady if runs.is_flaky else ():
             if culprit.runs.state(culprit.edge.good) == "good":
                 report_culprit(culprit, emit)

@@ -23,7 +23,7 @@ from torchbisect.judge.worded import Worded
 from torchbisect.search import passes_needed
 from torchbisect.verdict import Mark, Tally
 
-LOOSE_DOUBT, SURPRISE_DOUBT = 0.03, 0.0005
+LOOSE_DOUBT, CLAIM_DOUBT, SURPRISE_DOUBT = 0.03, 0.002, 0.0005
 # After this many skips in a row, the passes that came before them no longer make a point good.
 SKIPS_THAT_UNDO_A_PASS = 3
 MIXED_SHARE = 0.15
@@ -149,12 +149,12 @@ class Runs:
         return state
 
     def check(self, point: Point, expected: Result, then: Sequence[Point] = ()) -> Result:
-        """Like `settle`, but neither one timeout nor a few lucky passes overturn what is expected."""
+        """Like `settle`, for a result that a claim rests on: neither one timeout nor a few lucky passes decide it."""
         state = self.settle(point, then=then)
         if state == "skip" and self.retry([point]):
             state = self.settle(point, then=then)
-        if (state, expected) == ("good", "bad") and self.is_flaky:
-            return self.settle(point, SURPRISE_DOUBT)
+        if state == "good" and self.is_flaky:
+            return self.settle(point, SURPRISE_DOUBT if expected == "bad" else CLAIM_DOUBT)
         return state
 
     def retry(self, points: Sequence[Point]) -> bool:

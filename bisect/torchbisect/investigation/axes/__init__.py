@@ -76,6 +76,9 @@ def bisect(axis: Axis, runs: Runs, on_step: Callable[[Ask], None] | None = None)
             if elsewhere := [end for end in (edge.before, edge.after) if not _ran_here(runs, end)]:
                 runs.observe(elsewhere, here=True)
                 continue
+            # A search makes many such claims in a row, and a lucky streak in any one of them misplaces the answer.
+            if runs.is_flaky and runs.state(edge.good) == "good" and runs.check(edge.good, "good") != "good":
+                continue
             return edge if _is_a_step(runs, edge) else NoBoundary("noisy")
         if (
             axis.is_provisional

@@ -195,7 +195,11 @@ def _jumped_over(way: Sequence[Point], found: Edge | Unbounded, runs: Runs) -> l
     last = found.bad if isinstance(found, Edge) else found.last
     inside = way[1 : way.index(last)]
     known = set(runs.recall(inside))
-    return [point for at, point in enumerate(inside) if at not in known or runs.state(point) == "good"]
+    return [
+        point
+        for at, point in enumerate(inside)
+        if at not in known or runs.state(point) == "good" or runs.is_unfinished(point)
+    ]
 
 
 def _precede(candidates: Candidates, series: Series, others: Sequence[Point], point: Point) -> Iterator[bool]:

@@ -15,6 +15,8 @@ from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.runs import Runs
 from torchbisect.verdict import CodeChange
 
+# The chance that a flaky failure passes by luck on the good side of a commit that gets named.
+NAMING_DOUBT = 0.0001
 OnRange = Callable[[CommitRange], None]
 """Given the range that a search has reached, after each step."""
 
@@ -112,7 +114,8 @@ class Flip(ABC):
         alike = before == after or (entry.pin and before.sources == after.sources)
         adjacent = not against_parent or edge.before.commit == entry.parent
         if alike and adjacent and confirm(edge.before, edge.after, self.commits.change, self.runs):
-            return None
+            fails_now_and_then = self.runs.is_flaky and self.runs.settle(edge.good, NAMING_DOUBT) != "good"
+            return Doubt(note("noisy")) if fails_now_and_then else None
         return Doubt(note("sides-differ-otherwise", commit=self.commit))
 
     def flips_between(self, before: Point, after: Point) -> bool | None:

@@ -118,7 +118,7 @@ def search_overlays(
             raise _NoCommonWheel
         asked.update(ask.indices)
         ends = points[ask.before], points[ask.after]
-        if _on_one_wheel(*ends, runs):
+        if _on_one_wheel(*ends, runs) and not _has_native_cause(commits, runs):
             on_range(commits.within(ends[0].label, ends[1].label))
 
     try:
@@ -131,11 +131,10 @@ def search_overlays(
     for wheel in wheels:
         before, after = (commits.overlay(point.label, [wheel]) for point in (found.before, found.after))
         if edge := flip_in_one_environment(before, after, commits.change, runs):
-            return (
-                commits.within(before.label, after.label)
-                if found.untestable
-                else kind(after.label, edge, commits, runs)
-            )
+            if not found.untestable:
+                return kind(after.label, edge, commits, runs)
+            if not _has_native_cause(commits, runs):
+                return commits.within(before.label, after.label)
     return NoFlip.UNDECIDED
 
 
@@ -171,6 +170,11 @@ def _usable_wheels(commits: CommitRange, runs: Runs) -> Sequence[Candidate] | No
     # Neither wheel runs the far end, but between them they may still cover the range.
     middle = commits.overlay(commits.commits[len(commits.commits) // 2], commits.wheels[::-1])
     return NoFlip.UNDECIDED if runs.settle(middle) == "skip" else commits.wheels[::-1]
+
+
+def _has_native_cause(commits: CommitRange, runs: Runs) -> bool:
+    """Whether the newer binaries were seen to show the change by themselves. It may then predate any Python cause."""
+    return runs.state(commits.overlay(commits.old, commits.wheels[1:])) == commits.states[1]
 
 
 def _on_one_wheel(one: Point, other: Point, runs: Runs) -> bool:

@@ -180,7 +180,7 @@ def _culprits(
 def _blame_pins(point: Point, candidates: Candidates, runs: Runs, emit: Emit) -> list[Culprit]:
     """The reporter's pins may be the whole cause: does it pass with the dependencies of its own day?"""
     dated = candidates.dated(point)
-    if not dated or runs.settle(dated) != "good":
+    if not dated or runs.check(dated, "good") != "good":
         return []
     emit(Entered("blame"))
     return blame_dependencies(Crossing(Edge("regression", dated, point), candidates, runs))
@@ -191,7 +191,7 @@ def _blame_later_dependencies(
 ) -> list[Culprit]:
     """A new API may have been sound, and have come out after a dependency had already broken it."""
     earlier = first.choices[-1].but(as_of=older.choices[-1].as_of)
-    if runs.settle(point := fixed_point(earlier, first.package)) != "good":
+    if runs.check(point := fixed_point(earlier, first.package), "good") != "good":
         return []
     emit(Entered("blame"))
     return blame_dependencies(Crossing(Edge("regression", point, first), candidates, runs))
