@@ -55,3 +55,9 @@ def bisect(world, capfd, monkeypatch):
         return code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def all_bytecode(monkeypatch):
+    """Toy packages are too small to be given bytecode otherwise."""
+    monkeypatch.setattr("torchbisect.environments.bytecode.LEAST_BYTES", 1)

@@ -18,6 +18,8 @@ from torchbisect.core.errors import Fault
 from torchbisect.history.clone import open_repository
 from torchbisect.profiles import Profiles
 
+pytestmark = pytest.mark.usefixtures("all_bytecode")
+
 # The wheels and memos that commit ab87a83 wrote for `two_releases`.
 SAMPLE = Path(__file__).with_name("cache-v1")
 REGRESSION = {("toylib", "regression", "1.1.0", "1.2.0")}

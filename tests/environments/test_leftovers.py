@@ -17,6 +17,8 @@ from torchbisect.environments.venv import held_wheels
 from torchbisect.runners.local import LocalRunner
 from torchbisect.session.services import Services
 
+pytestmark = pytest.mark.usefixtures("all_bytecode")
+
 CANDIDATE = Candidate(python=PYTHON, sources=(Source(package="toylib", version="1"),), as_of=day_of(10))
 
 

@@ -13,6 +13,8 @@ from torchbisect.core.probe import Candidate, Source
 from torchbisect.environments.venv import held_interpreter
 from torchbisect.session.services import Services
 
+pytestmark = pytest.mark.usefixtures("all_bytecode")
+
 
 @pytest.fixture
 def open_services(world):

@@ -24,7 +24,7 @@ def test_the_first_bad_commit_is_proved_against_its_parent(world):
     assert finding.counts[1].label == "its parent"
 
 
-def test_the_break_and_its_fix_are_both_found(world):
+def test_the_break_and_its_fix_are_both_found(world, all_bytecode):
     toy = world.library(broken=range(13, 27))
     verdict = world.run(repo=[toy.repo_flag])
     assert {each.change: each.commit for each in verdict.findings} == {

@@ -150,7 +150,7 @@ def test_with_no_version_named_a_failing_one_is_looked_for(world):
 def test_cuda_code_is_not_run_on_the_cpu(world, monkeypatch):
     monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware())
     world.library()
-    text = report_of("import toylib\ndevice = 'cuda'\nprint(toylib.halve(7), device)\n")
+    text = report_of("import toylib\ndevice = 'cuda:1'\nprint(toylib.halve(7), device)\n")
     verdict = world.run(text)
     assert (verdict.status, verdict.needs_device, verdict.probes) == ("inconclusive", "cuda", ())
     assert world.run(text, device="cpu", runs=2).status == "inconclusive"
