@@ -18,6 +18,8 @@ from torchbisect.cache.cache import Cache
 from torchbisect.core.probe import Environment
 
 MOST_FILES = 20_000
+# A run compiles less source than this much sooner than an interpreter starts.
+LEAST_BYTES = 8 * 1024
 FILES_PER_PROCESS = 200
 TIMEOUT_SECONDS = 300
 POLL_SECONDS = 0.01
@@ -55,9 +57,9 @@ def compile_imported(
         )
         if inside and not os.path.exists(site_packages / compiled) and os.path.isfile(site_packages / source):
             wanted[source] = compiled
-    if not wanted:
-        return
     paths = [str(site_packages / source) for source in wanted]
+    if sum(map(os.path.getsize, paths)) < LEAST_BYTES:
+        return
     processes = min(len(os.sched_getaffinity(0)), 1 + len(paths) // FILES_PER_PROCESS)
     shares = ["\n".join(paths[first::processes]).encode() for first in range(processes)]
     with cache.growing(environment.root) as added:

@@ -63,7 +63,8 @@ def open_sandbox(
                     ) from None
                 notify(f"{str(fault).partition(': ')[0].rstrip('.')}, so the repro runs as a local process.")
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        yield sandbox or LocalSandbox(limits_for(options, memory, os.cpu_count() or 1), scratch, stop)
+        limits = limits_for(options, memory, os.cpu_count() or 1)
+        yield sandbox or stack.enter_context(closing(LocalSandbox(limits, scratch, stop)))
 
 
 def _in_docker(options: Options, stop: threading.Event, stack: ExitStack) -> Sandbox:

@@ -3,21 +3,20 @@
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from torchbisect.cache.cache import remove_tree
 from torchbisect.core.errors import Fault, Stopped
 from torchbisect.core.probe import Environment, Probe, Run
+from torchbisect.sandbox.forks import Supervisors
 from torchbisect.sandbox.job import (
-    BOOTSTRAP,
     NO_SUPPLIES,
     SHELL_BOOTSTRAP,
     SYSTEM_PATH,
@@ -42,6 +41,7 @@ class LocalSandbox:
         self._scratch = scratch if len(bytes(scratch)) <= LONGEST_SCRATCH else Path(tempfile.gettempdir())
         self._limits = limits
         self._stop = stop
+        self._supervisors = Supervisors()
 
     def run(
         self,
@@ -52,8 +52,8 @@ class LocalSandbox:
     ) -> Run:
         if self._stop.is_set():
             raise Stopped
-        with self._job(probe, environments, gpu, supplies) as job:
-            reply = self._supervise(job)
+        with self._job(probe, environments, gpu, supplies) as job, self._supervisors.start() as channel:
+            reply = converse(channel, job.encode(), job.seconds, self._stop)
         if run := read_reply(reply or b"", job):
             return run
         raise Fault(f"The probe ended without a result: {last_words(reply or b'') or 'it was killed'}.")
@@ -78,29 +78,8 @@ class LocalSandbox:
         finally:
             remove_tree(top)
 
-    def _supervise(self, job: Job) -> bytes | None:
-        message = job.encode()
-        ours, theirs = socket.socketpair()
-        with ours:
-            with theirs:
-                end = theirs.fileno()
-                supervisor = subprocess.Popen(
-                    [sys.executable, *BOOTSTRAP],
-                    stdin=end,
-                    stdout=end,
-                    stderr=end,
-                    # Some builds of Python cannot start without it.
-                    env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-                    start_new_session=True,
-                )
-            try:
-                return converse(ours, message, job.seconds, self._stop)
-            finally:
-                ours.close()
-                with suppress(subprocess.TimeoutExpired):
-                    supervisor.wait(10)
-                supervisor.kill()
-                supervisor.wait()
+    def close(self) -> None:
+        self._supervisors.close()
 
 
 def host_compiler() -> str | None:
