@@ -55,6 +55,12 @@ CASES = {
         ["f"],
         "3",
     ),
+    "annotations that the other file never evaluates": (
+        BASE,
+        "from __future__ import annotations\ndef f(x: Absent[\n  int] = 3) -> Gone:\n    return x\n",
+        ["f"],
+        "3",
+    ),
     "a new module and package": (
         BASE,
         {

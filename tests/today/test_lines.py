@@ -91,7 +91,10 @@ def test_one_of_several_rules_that_are_all_named_alike_is_swapped_and_registered
 
 
 def test_a_table_counts_only_where_it_names_what_the_script_uses():
-    old, new = code("A = [op.cat]\nB = [op.cat]\n"), code("A = [op.cat, op.roll]\nB = [op.cat, op.flip]\n")
+    old, new = (
+        code("import op\nA = [op.cat]\nB = [op.cat]\n"),
+        code("import op\nA = [op.roll]\nB = [op.flip]\n"),
+    )
     assert tables.naming("torch.roll(x)", [F], [], old, new) == {Symbol("m.py", "A"): {"roll"}}
 
 

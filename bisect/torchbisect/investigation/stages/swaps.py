@@ -8,6 +8,7 @@ from functools import partial
 from torchbisect.core.probe import Run, Symbol
 from torchbisect.investigation.points import Edge, Point, fixed_point
 from torchbisect.investigation.runs import Runs
+from torchbisect.judge.exceptions import missing_name
 from torchbisect.pycode.functions import compare, ranking
 from torchbisect.pycode.functions.hunks import by_definition, hunk_of, lending, whole
 from torchbisect.pycode.functions.moves import Move, Moves
@@ -144,10 +145,12 @@ class Swaps:
         return Broken(at_fault)
 
     def _mended(self, end: Point, move: Move) -> Move | None:
-        """The move without the hunk that broke the run, or else with the changed function in which it broke."""
+        """The move with what its run lacked, or without the hunk that broke it, or with the function that broke."""
         if not (run := self._broke.get(move)) or not run.raised:
             return None
         moves, parts = self.moves[end], set(self._parts(end, move))
+        if suppliers := set(moves.supplying(missing_name(run.raised[-1]) or "")[:1]) - move:
+            return move.union(*(moves.of(each)[0] or {each} for each in suppliers))
         for frame in run.raised[-1].frames[:-4:-1]:
             path = frame.file.removeprefix("site-packages/")
             if at_fault := {each for each in parts if each.path == path and moves.adds(each, frame.source)}:

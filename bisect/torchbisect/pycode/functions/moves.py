@@ -57,6 +57,14 @@ class Moves:
             max(weight(self.base, each.ours), weight(self.donor, each.theirs)) for each in self._hunks(symbol)
         ]
 
+    def supplying(self, name: str) -> list[Symbol]:
+        """The changed definitions that only in the donor set this attribute."""
+        return [
+            each
+            for each in self._shared
+            if name in self.donor.names(each).attributes - self.base.names(each).attributes
+        ]
+
     def adds(self, hunk: Symbol, line: str) -> bool:
         """Whether the donor's side of this hunk has the line."""
         ((symbol, numbers),) = by_definition([hunk]).items()
@@ -78,20 +86,37 @@ class Moves:
         """The changed definitions without which the donor's version of this one cannot run."""
         theirs, ours = self.donor.names(symbol), self.base.names(symbol)
         return (
-            self._offering(theirs.asks)
-            | self._asking(ours.offers)
+            self._offering(theirs.asks, symbol)
+            | self._asking(ours.offers, symbol)
             | self._miscalled(theirs.calls, self.base, self.donor)
             | self._old_callers(symbol)
         )
 
-    def _offering(self, names: set[str]) -> set[Symbol]:
-        """Those whose donor's version offers one of these names, which the base does not know."""
-        asked = names - self.base.words
-        return {each for each in self._shared if asked and asked & self.donor.names(each).offers}
+    def _offering(self, names: set[str], user: Symbol) -> set[Symbol]:
+        """Those that only in the donor offer one of these names, which the base or the user's class then lacks."""
+        unknown, members = names - self.base.words, self._members(user)
+        lacking = names.difference(*(self.base.names(each).attributes for each in members))
+        found = {each for each in self._shared if unknown and unknown & self.donor.names(each).offers}
+        return found | {
+            each for each in members if each in self._shared and lacking & self.donor.names(each).attributes
+        }
 
-    def _asking(self, names: set[str]) -> set[Symbol]:
-        dropped = names - self.donor.words
-        return {each for each in self._shared if dropped and dropped & self.base.names(each).asks}
+    def _asking(self, names: set[str], giver: Symbol) -> set[Symbol]:
+        """Those that in the base ask for one of these names, which the donor or the giver's class no longer has."""
+        unknown, members = names - self.donor.words, self._members(giver)
+        dropped = names & self.base.names(giver).attributes
+        dropped = dropped.difference(*(self.donor.names(each).attributes for each in members))
+        found = {each for each in self._shared if unknown and unknown & self.base.names(each).asks}
+        return found | {
+            each for each in members if each in self._shared and dropped & self.base.names(each).asks
+        }
+
+    def _members(self, symbol: Symbol) -> list[Symbol]:
+        """The methods of its class, itself included."""
+        owner, module = symbol.name.rpartition(".")[0], self.base.code.module(symbol.path)
+        return [
+            Symbol(symbol.path, each.name) for each in (module.members(owner) if owner and module else ())
+        ]
 
     def _old_callers(self, symbol: Symbol) -> set[Symbol]:
         """Those whose calls the donor's version of this function does not take."""
@@ -126,7 +151,7 @@ class Moves:
 
         def fits(number: int) -> bool:
             old, new = names[number]
-            partners = self._offering(new.asks) | self._asking(old.offers)
+            partners = (self._offering(new.asks, symbol) | self._asking(old.offers, symbol)) - {symbol}
             partners |= self._miscalled(new.calls, self.base, self.donor)
             return not weights[number] or not (partners or variables[number] & parameters)
 

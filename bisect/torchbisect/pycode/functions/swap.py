@@ -1,7 +1,9 @@
 """Put another version's definitions into a package's files, with whatever they need and the package lacks."""
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import PurePosixPath
 
 from torchbisect.core.errors import Unavailable
@@ -63,6 +65,9 @@ def _edited(ours: Module, theirs: Module, names: set[str]) -> bytes:
     for name in names & ours.definitions.keys() - theirs.definitions.keys():
         _take_out(ours.definitions[name], lines, theirs)
     place = _start(ours)
+    lent = (
+        _with_quoted_annotations if _defers_annotations(theirs) and not _defers_annotations(ours) else bytes
+    )
     for name, new in theirs.definitions.items():
         old = ours.definitions.get(name)
         if old and not new.owner:
@@ -74,15 +79,15 @@ def _edited(ours: Module, theirs: Module, names: set[str]) -> bytes:
             at = (old.spans[-1] if len(new.spans) > 1 else old.spans[0]).start
             for span in old.spans[old.spans[0].start != at and old.kind != "call" :]:
                 lines[span.start : span.stop] = [b""] * len(span)
-            lines[at] = new.text
+            lines[at] = lent(new.text)
         elif new.owner in ours.definitions and ours.definitions[new.owner].kind == "class":
-            added[ours.end_of(new.owner)].append((False, new.text))
+            added[ours.end_of(new.owner)].append((False, lent(new.text)))
         elif not new.owner:
             # An import or a block binds other names too, so it stays and is overridden.
             whole = (
                 theirs.lines[new.spans[0].start : theirs.end_of(name)] if new.kind == "class" else [new.text]
             )
-            added[ours.end_of(name) if old else place].append((True, b"".join(whole)))
+            added[ours.end_of(name) if old else place].append((True, lent(b"".join(whole))))
     for at in sorted(added, reverse=True):
         lines[at:at] = [text for _, text in sorted(dict.fromkeys(added[at]), key=lambda each: each[0])]
     return b"".join(lines)
@@ -102,6 +107,23 @@ def _take_out(old: Definition, lines: list[bytes], theirs: Module) -> None:
         elif not old.owner and old.kind == "function":
             heading = next(at for at in span if lines[at].startswith((b"def ", b"async ")))
             lines[span.start : heading] = [b""] * (heading - span.start)
+
+
+def _defers_annotations(module: Module) -> bool:
+    held = module.definitions.get("annotations")
+    return held is not None and held.origin == (0, "__future__", "annotations")
+
+
+def _with_quoted_annotations(text: bytes) -> bytes:
+    """They were never evaluated in the donor's file, and may name what is only imported for a type checker."""
+    parsed = Definition("", "value", (), text)
+    starts = [0, *accumulate(map(len, text.splitlines(keepends=True)))]
+    hints = (getattr(node, "annotation", None) or getattr(node, "returns", None) for node in parsed.nodes)
+    for hint in sorted(filter(None, hints), key=lambda each: (each.lineno, each.col_offset), reverse=True):
+        start = starts[hint.lineno - parsed.first_parsed_line] + hint.col_offset
+        stop = starts[hint.end_lineno - parsed.first_parsed_line] + hint.end_col_offset
+        text = text[:start] + repr(ast.unparse(hint)).encode() + text[stop:]
+    return text
 
 
 def _start(module: Module) -> int:

@@ -43,6 +43,8 @@ class Names:
     """Attributes that are read, and keywords that are passed."""
     offers: set[str] = field(default_factory=set)
     """Attributes that are set, and parameters. A string may be a key, and so both asks and offers."""
+    attributes: set[str] = field(default_factory=set)
+    """Those of `offers` that are attributes."""
     calls: set[CallShape] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
 
@@ -56,6 +58,7 @@ def names_in(definition: Definition, lines: Container[int]) -> Names:
         match node:
             case ast.Attribute(attr=name, ctx=ast.Store()):
                 found.offers.add(name)
+                found.attributes.add(name)
             case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
                 found.asks.add(name)
             case ast.Constant(value=str(name)) if name.isidentifier():
