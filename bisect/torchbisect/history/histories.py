@@ -1,6 +1,7 @@
 """The git histories of one investigation, opened when first needed and held until it ends."""
 
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
@@ -9,12 +10,22 @@ from torchbisect.cache.cache import Cache
 from torchbisect.core.errors import BadInput, Unavailable
 from torchbisect.history import History, open_history
 from torchbisect.history.changes import Proposal, proposal_of, uncommitted
+from torchbisect.history.upstream import repository_in
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 
 
 class Histories:
-    def __init__(self, options: Options, profiles: Profiles, cache: Cache, held: ExitStack) -> None:
+    def __init__(
+        self,
+        options: Options,
+        profiles: Profiles,
+        cache: Cache,
+        held: ExitStack,
+        metadata: Callable[[str], str],
+    ) -> None:
+        """`metadata` gives that of a package's newest wheel."""
+        self._metadata, self._hosts = metadata, options.download_host
         self._profiles, self._cache, self._held = profiles, cache, held
         self._upstream = not options.no_upstream
         pairs = (text.split("=", 1) for text in options.repo)
@@ -32,10 +43,11 @@ class Histories:
         """The package's history, or `Unavailable`."""
         with self._lock:
             if package not in self._opened:
-                opening = open_history(
-                    self._profiles[package], self.given.get(package), self._cache, upstream=self._upstream
-                )
+                profile, where = self._profiles[package], self.given.get(package)
                 try:
+                    if self._upstream and not (where or profile.repository):
+                        profile = profile.but(repository=repository_in(self._metadata(package), self._hosts))
+                    opening = open_history(profile, where, self._cache, upstream=self._upstream)
                     self._opened[package] = self._held.enter_context(opening)
                 except Unavailable as error:
                     self._opened[package] = error

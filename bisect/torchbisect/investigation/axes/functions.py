@@ -13,6 +13,7 @@ from torchbisect.pycode.functions import compare
 
 # The changes of this many suspects say which functions to try first.
 SUSPECTS_READ = 40
+WIDE = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,3 +85,17 @@ def authors_of(lines: Mapping[str, Mapping[bytes, float]], commits: CommitRange)
     for commit, path, edited in commits.history.edited_lines(entries, lines.keys()):
         found[commit] += sum(lines[path].get(each, 0) for each in edited) / math.sqrt(len(edited))
     return found
+
+
+def led_by_authors(commits: CommitRange, authors: Mapping[str, float]) -> CommitRange:
+    """With the commits that wrote the lines at fault as its first suspects."""
+    best, most = (max(each.values(), default=0) or 1 for each in (commits.scores, authors))
+    scores = {
+        each: commits.scores.get(each, 0) / best / 4 + authors.get(each, 0) / most for each in commits.commits
+    }
+    return replace(commits, scores=scores) if any(authors.values()) else commits
+
+
+def is_wide_and_remote(commits: CommitRange) -> bool:
+    """Whether ranking its commits would download far more than the history of a few files."""
+    return commits.history.repository.can_fetch and len(commits.entries) > WIDE

@@ -31,6 +31,8 @@ class Culprit:
     leads: bool = False
     unrun_before: Point | None = None
     """The reported version, if a release between the edge and it did not run."""
+    owner: Edge | None = None
+    """For a dependency: the boundary of the package that brought it in."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def blame(edge: Edge, series: Series, candidates: Candidates, runs: Runs, emit: 
     crossed = crossing.python_moved_alone() if alone is None and companion in changed else None
     if alone or crossed:
         return [Culprit(edge, series, runs, notes)]
-    if others := blame_dependencies(crossing):
+    if others := [replace(each, owner=edge) for each in blame_dependencies(crossing)]:
         # It takes both when the package still flips the result with the new dependencies held.
         if crossing.carried_over(0) != edge.states[0]:
             return others

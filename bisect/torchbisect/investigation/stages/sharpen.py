@@ -28,6 +28,7 @@ from torchbisect.investigation.stages.find_commit import CommitSearch
 from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.investigation.stages.isolate import isolate
 from torchbisect.investigation.stages.nightlies import search_nightlies
+from torchbisect.investigation.stages.pins import name_pin
 
 UNEXPLAINED_DOUBT = 0.00001
 
@@ -117,9 +118,11 @@ def _narrow(culprit: Culprit, candidates: Candidates, request: Request, emit: Em
         for gap in _gap(edge):
             tell(gap)
     cloned = [profiles.resolve(text.partition("=")[0]) for text in options.repo]
-    if options.until == "commits" and (
-        profiles[edge.package].repository or edge.package in cloned or not series.held
-    ):
+    if options.until != "commits":
+        return None
+    if culprit.owner:
+        name_pin(culprit.edge, culprit.owner, runs, candidates.environments, tell)
+    if profiles[edge.package].repository or edge.package in cloned or not series.held:
         emit(Entered("commits"))
         try:
             search = CommitSearch(
@@ -131,5 +134,5 @@ def _narrow(culprit: Culprit, candidates: Candidates, request: Request, emit: Em
             if cloned and edge.package not in cloned:
                 tell(note("other-clones-only", packages=cloned))
             emit(Suggested(f"--repo={edge.package}=CLONE"))
-            isolate(edge, runs, candidates.environments, request.spec.leads.title, tell, emit)
+    isolate(edge, runs, candidates.environments, request.spec.leads.title, tell, emit)
     return None
