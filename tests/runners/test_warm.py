@@ -136,7 +136,7 @@ def test_a_release_on_which_another_releases_trial_does_not_hold_runs_as_it_does
 def test_what_must_not_start_warm_does_not(runner):
     local = runner()
     assert printed(local) == "1"
-    for fields in ({"cold": True}, {"trace": True}, {"exclusive": True}, {"variables": {"CXX": "g++"}}):
+    for fields in ({"cold": True}, {"exclusive": True}, {"variables": {"CXX": "g++"}}):
         assert printed(local, **fields) == COLD
     assert printed(local, script="import os\nos.environ['CPATH'] = '.'\n" + SCRIPT) == COLD
 

@@ -30,11 +30,13 @@ class Contents:
     def __init__(self, session: HttpSession, cache: Cache) -> None:
         self.session, self.cache = session, cache
 
+    def metadata(self, wheel: Wheel) -> str:
+        return remembered(self.cache, "metadata", (wheel.url, wheel.sha256), lambda: self._metadata(wheel))
+
     def requirements(self, wheel: Wheel, python: str) -> list[Requirement]:
         """What the wheel declares for this Python, less its extras."""
-        text = remembered(self.cache, "metadata", (wheel.url, wheel.sha256), lambda: self._metadata(wheel))
         found = []
-        for line in HeaderParser().parsestr(text).get_all("Requires-Dist", []):
+        for line in HeaderParser().parsestr(self.metadata(wheel)).get_all("Requires-Dist", []):
             try:
                 requirement = Requirement(line)
             except InvalidRequirement:

@@ -53,6 +53,11 @@ class Catalog:
             listing[number] for number in sorted(listing) if not number.is_prerelease and number >= oldest
         ]
 
+    def newest_metadata(self, package: str) -> str:
+        """Of its newest release, since projects move. Empty if it has none."""
+        wheels = [wheel for release in self.releases(package, "cpu") for wheel in release.wheels]
+        return self.contents.metadata(wheels[-1]) if wheels else ""
+
     def nightlies(self, package: str, variant: str) -> list[Release]:
         """The listed nightlies by date, which is not always the order of their versions."""
         listed = (release for release in self._listing(package, variant).values() if release.nightly)

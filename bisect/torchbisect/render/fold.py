@@ -12,6 +12,7 @@ from torchbisect.investigation.points import Edge, Place
 from torchbisect.investigation.tester import Tested
 from torchbisect.judge.judgement import Judgement
 from torchbisect.profiles import Profiles
+from torchbisect.pycode.functions.hunks import by_definition
 from torchbisect.render.differences import differences
 from torchbisect.render.notes import phrase, sentence
 from torchbisect.report.model import Leads
@@ -302,7 +303,9 @@ def _record(stage: str, tested: Tested, judgement: Judgement) -> ProbeRecord:
         seconds=round(tested.run.seconds, 2),
         reverted="revert" in ways,
         applied="apply" in ways,
-        functions=tuple(symbol.name for each in candidate.sources for symbol in each.swapped),
+        functions=tuple(
+            one.name or one.path for each in candidate.sources for one in by_definition(each.swapped)
+        ),
         wheels={each.package: each.version for each in changed},
         as_of=candidate.as_of.isoformat(),
         pins=_pins(candidate.requirements),

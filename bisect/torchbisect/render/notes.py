@@ -263,6 +263,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     ),
     "no-history": "{why}",
     "other-clones-only": "--repo names only {packages:list}.",
+    "pin-moved": "{package} moved its pin of {name} from {old} to {new} in {commit:short}: {subject:quote}",
     "python-makes-no-difference": "On one wheel's binaries, the Python changes in this range make no difference",
     "relative": _relative,
     # Why a commit is only likely.

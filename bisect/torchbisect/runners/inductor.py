@@ -93,7 +93,7 @@ class WarmStarts:
         self, probe: Probe, prepare: Prepare, held: ExitStack, has_idle_worker: bool
     ) -> WarmStart | None:
         step = probe.steps[-1]
-        if probe.cold or probe.trace or probe.exclusive or probe.device != "cpu" or step.variables:
+        if probe.cold or probe.exclusive or probe.device != "cpu" or step.variables:
             return None
         plan = self._services.planner.plan(step.candidate)
         if step.candidate.installed or not (wheel := _wheel(plan)):

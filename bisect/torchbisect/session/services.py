@@ -55,7 +55,7 @@ class Services:
         self.catalog = Catalog(options, self.profiles, self.cache, lambda text: note(mask(text)))
         held.callback(self.catalog.session.close)
         self.planner = Planner(self.catalog, Uv(self.cache, self.catalog.index_url, stop))
-        self.histories = Histories(options, self.profiles, self.cache, held)
+        self.histories = Histories(options, self.profiles, self.cache, held, self.catalog.newest_metadata)
 
     @cached_property
     def sandbox(self) -> Sandbox:

@@ -1,12 +1,11 @@
 """Where no commit's own files can run: each suspect's Python changes are undone on the newer wheel."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from torchbisect.history import Entry
 from torchbisect.investigation.axes import confirm
 from torchbisect.investigation.axes.commits import CommitRange
-from torchbisect.investigation.axes.functions import FunctionRange
+from torchbisect.investigation.axes.functions import FunctionRange, led_by_authors
 from torchbisect.investigation.events import note
 from torchbisect.investigation.methods.flip import Doubt, Flip, not_run
 from torchbisect.investigation.methods.function import FunctionFlip
@@ -20,11 +19,7 @@ MOST_UNDONE = 12
 
 def search_reverts(commits: CommitRange, runs: Runs, authors: Mapping[str, float]) -> Iterator[Flip]:
     """Each suspect whose undoing flips the result. `authors` weighs those that wrote the lines in doubt."""
-    best, most = (max(each.values(), default=0) or 1 for each in (commits.scores, authors))
-    scores = {
-        each: commits.scores.get(each, 0) / best / 4 + authors.get(each, 0) / most for each in commits.commits
-    }
-    suspects = [entry for entry in replace(commits, scores=scores).suspects() if entry.python]
+    suspects = [entry for entry in led_by_authors(commits, authors).suspects() if entry.python]
     for entry in suspects[:MOST_UNDONE]:
         without, wheel = commits.undone(entry.hash)
         if runs.settle(without) == commits.states[0] and (

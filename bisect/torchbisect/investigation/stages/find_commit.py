@@ -8,7 +8,13 @@ from itertools import chain, islice, tee
 from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.axes import edge_notes
 from torchbisect.investigation.axes.commits import CommitRange, commit_ranges
-from torchbisect.investigation.axes.functions import authors_of, by_function, suspicion
+from torchbisect.investigation.axes.functions import (
+    authors_of,
+    by_function,
+    is_wide_and_remote,
+    led_by_authors,
+    suspicion,
+)
 from torchbisect.investigation.axes.grafts import Grafts
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import (
@@ -31,7 +37,7 @@ from torchbisect.investigation.methods.revert import search_reverts
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.proof import Proof, prove
 from torchbisect.investigation.runs import Runs
-from torchbisect.investigation.stages.isolate import clues_of, isolate
+from torchbisect.investigation.stages.isolate import Isolation, clues_of, isolate
 from torchbisect.options import Compile
 
 SUSPECTS_SHOWN = 10
@@ -48,7 +54,7 @@ class Reached:
     looks_native: bool = False
     """No executed Python function explains the change."""
     authors: Mapping[str, float] = field(default_factory=dict)
-    """Of the lines that could not be swapped. They are undone first, but no likelier than a native suspect."""
+    """Of the lines at fault or in doubt. They are undone first, but no likelier than a native suspect."""
 
     @property
     def is_proved(self) -> bool:
@@ -70,6 +76,7 @@ class CommitSearch:
     tell: Callable[[Detail], None] = lambda _: None
     """Given all that is learnt about the finding."""
     title: str = ""
+    _isolated: dict[Edge, Isolation] = field(default_factory=dict)
 
     def find(self, edge: Edge, releases: Edge, reported: Point | None) -> Proof | None:
         """`edge` is the narrowest boundary known, and `releases` the one that the finding began with.
@@ -129,6 +136,10 @@ class CommitSearch:
         # Nightlies from before the older release's branch was cut show some earlier change.
         if not first or (outer and first.history.is_ancestor(first.commits[-1], outer.old)):
             return None
+        if is_wide_and_remote(first):
+            unranked = Reached(replace(first, outer=outer, beyond=beyond), no_flip=NoFlip.UNDECIDED)
+            if (by_lines := self._by_function(unranked, iter(()), edge)).is_proved:
+                return by_lines
         for_overlays, for_native, for_functions, for_builds = tee(ranges, 4)
         reached = self._search(search_overlays, whole := ranked(first))
         if reached.no_flip == NoFlip.ALIKE and reached.commits is whole:
@@ -179,7 +190,7 @@ class CommitSearch:
 
     def _by_function(self, reached: Reached, others: Iterator[CommitRange], edge: Edge) -> Reached:
         """Find the functions at fault between the wheels, and then search only their versions."""
-        found = isolate(
+        found = self._isolated[edge] = self._isolated.get(edge) or isolate(
             edge,
             self.runs,
             self.environments,
@@ -189,12 +200,12 @@ class CommitSearch:
             partial(suspicion, reached.commits),
         )
         self.emit(Entered("commits"))
+        # A function that cannot be swapped whole can still have one commit's edits undone.
+        commits = replace(reached.commits, executed=found.executed)
+        reached = replace(reached, commits=commits, authors=authors_of(found.lines, commits))
         if not found.swapped:
-            # A function that cannot be swapped whole can still have one commit's edits undone.
-            commits = replace(reached.commits, executed=found.executed)
-            authors = authors_of(found.lines, commits)
-            return replace(reached, commits=commits, looks_native=found.is_alike, authors=authors)
-        for commits in chain([reached.commits], others):
+            return replace(reached, looks_native=found.is_alike)
+        for commits in chain([led_by_authors(reached.commits, reached.authors)], others):
             # What the functions call seldom matters, and each further definition can keep a version from running.
             for brought in dict.fromkeys([(), found.brought]):
                 versions = by_function(replace(commits, executed=found.executed), found.swapped, brought)
@@ -208,7 +219,11 @@ class CommitSearch:
             if searched.no_flip != NoFlip.ALIKE:
                 # Its suspects are the better ones, but a range of them has passed none of the checks.
                 is_better = reached.no_flip and not reached.proof
-                return Reached(searched.commits, no_flip=NoFlip.UNDECIDED) if is_better else reached
+                return (
+                    replace(reached, commits=searched.commits, no_flip=NoFlip.UNDECIDED)
+                    if is_better
+                    else reached
+                )
         return reached
 
     def _by_reverting(self, reached: Reached) -> Reached:
