@@ -21,7 +21,7 @@ from torchbisect.report.sources.loading import read_source
 from torchbisect.verdict import Verdict
 
 
-def attempt(path: Path, options: Options) -> tuple[str, str, str]:
+def attempt(path: Path, options: Options, verdicts: Path | None) -> tuple[str, str, str]:
     """The outcome, the version, and the failure or the reason for none."""
     stop = threading.Event()
 
@@ -34,6 +34,9 @@ def attempt(path: Path, options: Options) -> tuple[str, str, str]:
         verdict = investigate(report, options, Control(stop=stop, on_progress=watch)).verdict
     except BadInput as error:
         return "refused", "", str(error)
+    if verdicts:
+        verdicts.mkdir(parents=True, exist_ok=True)
+        (verdicts / f"{path.stem}.json").write_text(verdict.to_json())
     if verdict.reproduced:
         return "reproduced", " ".join(verdict.reported.values()), verdict.matched or ""
     tried = " ".join(f"{mark.version}:{mark.result}" for mark in verdict.tried)
@@ -43,13 +46,16 @@ def attempt(path: Path, options: Options) -> tuple[str, str, str]:
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--verdicts", type=click.Path(file_okay=False, path_type=Path), help="A folder to keep them in."
+)
 @flags(PROBING, MACHINE, CACHE)
-def main(folder: Path, **values: Any) -> None:
+def main(folder: Path, verdicts: Path | None, **values: Any) -> None:
     options, tally = parse_options(given(values)), Counter[str]()
     print("| Report | Outcome | Seconds | Version | Failure, or why none |\n|---|---|---|---|---|")
     for path in sorted(each for each in folder.iterdir() if each.is_file()):
         start = time.monotonic()
-        outcome, version, detail = attempt(path, options)
+        outcome, version, detail = attempt(path, options, verdicts)
         tally[outcome] += 1
         detail = " ".join(detail.split())[:300].replace("|", "\\|")
         print(

@@ -101,6 +101,8 @@ def _folded_part(verdict: Verdict, room: int, how_to_correct: str) -> Iterator[s
         intro = f"Changed from the report:\n\n{edits}" if edits else ""
         script = fenced(verdict.spec or verdict.script or "", "python", room)
         yield _fold("Spec", how_to_correct, script, intro) if verdict.spec else _fold("Script", intro, script)
+    for spec in verdict.other_specs:
+        yield _fold("Another reading of the report", how_to_correct, fenced(spec, "python", room))
     if verdict.shrunk:
         title, script = wording.shrunk_title(verdict), fenced(verdict.shrunk, "python", room)
         # With no finding, the smaller script is the answer itself.

@@ -105,6 +105,17 @@ class Leads(Value):
     hardware: Hardware = Hardware()
     symptom: Symptom = Symptom()
     sightings: tuple[Sighting, ...] = ()
+    rivals: tuple[Symptom, ...] = ()
+    """Other readings of the symptom, likeliest first."""
+    wanted_errors: tuple[str, ...] | None = None
+    """Set if the report may be about an error that went missing: the classes that it names, if any."""
+    corrections: tuple[Repro, ...] = ()
+    """The script as the reporter's later comments have it, the latest first."""
+    other_scripts: tuple[Repro, ...] = ()
+    """Scripts that nobody called the repro."""
+    is_a_guess: bool = False
+    """The spec goes beyond the report, so only a failure that the report describes counts, and no pass does."""
+    is_a_correction: bool = False
 
 
 class Report(Leads):

@@ -8,6 +8,7 @@ from torchbisect.profiles import Profiles
 from torchbisect.pycode import modules
 from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
 from torchbisect.pycode.script import Script
+from torchbisect.report import readings
 from torchbisect.report.model import Report, Repro, Sighting, Symptom
 from torchbisect.report.prose.complaint import with_complaint
 from torchbisect.report.prose.logged import with_logged
@@ -77,7 +78,9 @@ def with_repro(report: Report, repro: Repro) -> Report:
     device = device_of_script(repro.script, report.hardware, report.variant, had_cuda=known)
     if report.symptom.logged:
         repro = observing.with_logging(repro, report.symptom.logged)
-    return report.but(repros=(repro,), missing=(), awaiting_files=(), device=device)
+    return report.but(
+        repros=(repro,), missing=(), awaiting_files=(), corrections=(), other_scripts=(), device=device
+    )
 
 
 def _read(thread: Thread, profiles: Profiles) -> Report:
@@ -91,12 +94,14 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         for number, post in enumerate(posts)
     ]
     own = [message for message in messages if message.by_reporter]
-    symptom = read_symptom(title, messages)
+    symptom = readings.likeliest(read_symptom(title, messages), messages[0])
     names = Names(profiles, _imported(messages, profiles))
     silent = symptom.kind in ("crash", "hang") or (symptom.kind == "wrong-result" and not symptom.raised)
-    versions = read_versions(title, messages, names, raising_is_good=silent)
+    versions = readings.consistent(read_versions(title, messages, names, raising_is_good=silent), messages[0])
     wording = Wording(versions.good.values(), versions.bad.values())
-    symptom = _with_stated(symptom, title, messages, wording)
+    actual, expected = StatedReader(wording).read(own)
+    stated = Symptom(actual=actual, expected=expected)
+    symptom = _with_stated(symptom, stated, title, messages)
     # The code in a feature request or a question shows no failure, so it is not taken as a repro.
     wish = symptom.kind == "none" and is_request(title, messages[0])
     if not wish:
@@ -135,6 +140,10 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         hardware=hardware,
         symptom=symptom,
         sightings=_sightings(messages, versions),
+        rivals=() if wish else readings.rivals(symptom, title, own, stated),
+        wanted_errors=readings.wanted_errors(title, messages[0]),
+        corrections=tuple(scripts.corrections),
+        other_scripts=tuple(scripts.others),
     )
 
 
@@ -149,9 +158,9 @@ def _imported(messages: list[Message], profiles: Profiles) -> list[str]:
     ]
 
 
-def _with_stated(symptom: Symptom, title: str, messages: list[Message], wording: Wording) -> Symptom:
+def _with_stated(symptom: Symptom, stated: Symptom, title: str, messages: list[Message]) -> Symptom:
     own = [message for message in messages if message.by_reporter]
-    actual, expected = StatedReader(wording).read(own)
+    actual, expected = stated.actual, stated.expected
     has_script = any(message.of("code") for message in own)
     has_code = has_script or "`" in "".join(p.text for p in messages[0].of("prose"))
     if (expected or actual) and symptom.kind in ("none", "exception") and not symptom.raised:

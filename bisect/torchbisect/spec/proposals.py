@@ -112,7 +112,8 @@ def stated(spec: Spec, profiles: Profiles) -> Spec:
 def secrets_in(specs: Sequence[Spec]) -> Secrets:
     """Of a report's own variables, only those that are named as secrets count."""
     spec = specs[0]
-    settings = [f"{name}={value}" for each in specs for name, value in each.repro.variables.items()]
+    repros = (*(each.repro for each in specs), *spec.leads.corrections, *spec.leads.other_scripts)
+    settings = [f"{name}={value}" for each in repros for name, value in each.variables.items()]
     return Secrets(spec.env, settings=[*settings, spec.cmd or "", *dotenv_texts(spec.project)])
 
 

@@ -57,6 +57,8 @@ class Request:
     bundle: Bundle = field(default_factory=Bundle)
     locks: tuple[Lock, Lock] | None = None
     """The good one, then the bad."""
+    guesses: Sequence[Spec] = ()
+    """Other scripts, which are tried where the specs' own were."""
 
     @property
     def spec(self) -> Spec:
@@ -110,7 +112,7 @@ def hypotheses(
     if first.cmd:
         return [about(first, _from_command(first.repro, first.cmd, request.bundle.files, catalog.profiles))]
     found = [about(first, first.repro)]
-    for spec in request.specs[1:]:
+    for spec in (*request.specs[1:], *request.guesses):
         try:
             found.append(about(spec, spec.repro))
         except (Rejected, Inconclusive, Unavailable):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from torchbisect.catalog.release import Release
 from torchbisect.core.errors import NoRoom, Unavailable
@@ -20,6 +20,7 @@ from torchbisect.investigation.events import (
     Newest,
     Prepared,
     Probed,
+    Proposed,
     Rejected,
     Specified,
     Suggested,
@@ -32,6 +33,12 @@ from torchbisect.investigation.runs import Sample, mark_of
 from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
+from torchbisect.investigation.stages.rivals import (
+    doubt_eager_error,
+    missing_error,
+    rival_that_holds,
+    undecided,
+)
 from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
 from torchbisect.investigation.work import hushes
@@ -40,6 +47,7 @@ from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.quoting import is_output_quoted_in
 from torchbisect.judge.silenced import SILENCED
+from torchbisect.spec import Spec
 
 # (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
 PATIENCE = (20, 90.0)
@@ -47,6 +55,7 @@ PATIENCE_IF_INTERMITTENT = (100, 900.0)
 LEAST_TRIES = 3
 FAILURES_FOR_A_RATE = 4
 CLAIM_DOUBT = 0.01
+MOST_GUESSED_STARTS = 2
 # The flag that helps, by the reason for which the repro could not be judged.
 REMEDIES = {
     "timeout": "--timeout=30m",
@@ -108,17 +117,22 @@ def reproduce(
     With `only`, it is tried where that says, and not on the versions that the report suggests.
     """
     misses: list[Attempt] = []
-    attempts = _attempts(
-        hypotheses, only or partial(starts, options=request.options, fitted=fitted, emit=emit), misses
-    )
-    for attempt in chain(attempts, () if only else _last_resorts(hypotheses[0], misses)):
-        if signature := _run(attempt):
-            return attempt.hypothesis, _accept(attempt, signature, emit, looks_later=not only)
+    where = only or partial(starts, options=request.options, fitted=fitted, emit=emit)
+    guesses = [each for each in hypotheses if each.spec.leads.is_a_guess]
+    if not (read := [each for each in hypotheses if not each.spec.leads.is_a_guess]):
+        for attempt in _first_tries(guesses, lambda each: islice(where(each), MOST_GUESSED_STARTS), misses):
+            if signature := _run(attempt):
+                return _accept(attempt, signature, emit, looks_later=False)
+        return None
+    attempts = _attempts(read, guesses, where, misses)
+    for attempt in chain(attempts, () if only else _last_resorts(read[0], misses)):
+        if chosen := _choose(attempt, guesses, emit):
+            return _accept(*chosen, emit, looks_later=not only)
     lacks_full = False
     if full := _without_shortcuts(misses):
         with suppress(NoRoom):
             if signature := _run(full):
-                return full.hypothesis, _accept(full, signature, emit, looks_later=not only)
+                return _accept(full, signature, emit, looks_later=not only)
         lacks_full = full.hypothesis.runs.experiment.full and not (full.samples and full.passed)
     _explain_misses(misses, request, emit, is_confined=bool(only), lacks_full=lacks_full)
     return None
@@ -154,8 +168,7 @@ def try_version(hypothesis: Hypothesis, emit: Emit) -> Sample:
     return sample
 
 
-def _attempts(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]) -> Iterator[Attempt]:
-    """Every way of trying the report once, and then more runs of those that passed."""
+def _first_tries(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]) -> Iterator[Attempt]:
     for hypothesis in hypotheses:
         for start in starts(hypothesis):
             for candidate in start.point.choices:
@@ -164,6 +177,15 @@ def _attempts(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attem
                     yield attempt
                     if attempt.passed:
                         break
+
+
+def _attempts(
+    hypotheses: Sequence[Hypothesis], guesses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]
+) -> Iterator[Attempt]:
+    """Every way of trying the report once, and then more runs of those that passed."""
+    yield from _first_tries(hypotheses, starts, made)
+    for miss in list({each.release: each for each in made}.values())[:MOST_GUESSED_STARTS]:
+        yield from _beside(miss, guesses)
     for hypothesis in hypotheses:
         first = next((each for each in made if each.is_of(hypothesis)), None)
         if first and (release := first.release):
@@ -176,6 +198,15 @@ def _attempts(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attem
         passed = next((each for each in made if each.is_of(hypothesis) and each.passed), None)
         while passed and _worth_another_run(passed):
             yield passed
+
+
+def _beside(attempt: Attempt, guesses: Sequence[Hypothesis]) -> Iterator[Attempt]:
+    """The guesses, on the release of this attempt."""
+    for guess in guesses if (release := attempt.release) else ():
+        if release and release.package == guess.subject.package:
+            other = replace(attempt, hypothesis=guess).using(guess.candidates, release)
+            if not other.samples:
+                yield other
 
 
 def _last_resorts(hypothesis: Hypothesis, misses: Sequence[Attempt]) -> Iterator[Attempt]:
@@ -206,13 +237,45 @@ def _without_shortcuts(misses: Sequence[Attempt]) -> Attempt | None:
     return replace(miss, hypothesis=replace(miss.hypothesis, runs=plain)) if full or cold else None
 
 
+def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tuple[Attempt, Signature] | None:
+    """Run it. A reading whose failure the report describes goes before one that is only taken to be meant."""
+    signature, hypothesis, sample = _run(attempt), attempt.hypothesis, attempt.samples[-1]
+    if signature and signature.described:
+        doubt_eager_error(hypothesis, sample, signature, emit)
+        return attempt, signature
+    if hypothesis.spec.leads.is_a_guess:
+        return None
+    rival = rival_that_holds(hypothesis, sample)
+    if not rival and len(attempt.samples) == 1 and not attempt.start.is_a_guess:
+        rival = missing_error(hypothesis, sample, emit)
+    if rival:
+        return replace(attempt, hypothesis=rival[0]), rival[1]
+    if not signature:
+        return None
+    for other in _beside(attempt, [each for each in guesses if each.spec.leads.is_a_correction]):
+        if found := _run(other):
+            return other, found
+        found_too = other.hypothesis.runs.recognise(other.samples[-1])
+        if isinstance(found_too, Raises) and found_too.description != signature.description:
+            _describe(hypothesis, attempt.start.point.only(attempt.candidate), emit)
+            emit(Proposed(as_it_ran(other.hypothesis, other.start.point)))
+            raise Inconclusive(note("readings-undecided", name=attempt.start.point.name))
+    for spec in undecided(hypothesis, sample) if signature.needs_comparison else ():
+        emit(Proposed(spec))
+    return attempt, signature
+
+
 def _run(attempt: Attempt) -> Signature | None:
     hypothesis, point = attempt.hypothesis, attempt.start.point
     hypothesis.runs.announce([point])
     hypothesis.runs.run([attempt.candidate], likely_next(hypothesis, point), here=True)
     last = attempt.samples[-1]
     found = hypothesis.runs.recognise(last)
-    if isinstance(found, Signature) and attempt.start.is_a_guess and not found.described:
+    is_a_guess = hypothesis.spec.leads.is_a_guess
+    if isinstance(found, Signature) and (
+        ((is_a_guess or attempt.start.is_a_guess) and not found.described)
+        or (is_a_guess and found.needs_comparison)
+    ):
         hypothesis.runs.overrule(
             last, skip("other-failure", f"the report does not describe {found.description}")
         )
@@ -220,7 +283,9 @@ def _run(attempt: Attempt) -> Signature | None:
     return found if isinstance(found, Signature) else None
 
 
-def _accept(attempt: Attempt, signature: Signature, emit: Emit, *, looks_later: bool) -> Point:
+def _accept(
+    attempt: Attempt, signature: Signature, emit: Emit, *, looks_later: bool
+) -> tuple[Hypothesis, Point]:
     hypothesis, candidate, point = attempt.hypothesis, attempt.candidate, attempt.start.point
     runs, subject = hypothesis.runs, hypothesis.subject
     runs.adopt(signature)
@@ -242,8 +307,8 @@ def _accept(attempt: Attempt, signature: Signature, emit: Emit, *, looks_later: 
         # The search goes on from the release under the reporter's own commit, if that fails too.
         release = hypothesis.candidates.find(point.package, candidate.version(point.package))
         if release and runs.settle(plain := as_reported(hypothesis.candidates, release)) == "bad":
-            return plain.only(runs.chosen(plain))
-    return point
+            return hypothesis, plain.only(runs.chosen(plain))
+    return hypothesis, point
 
 
 def _later_failure(attempt: Attempt, signature: Signature, emit: Emit) -> tuple[Attempt, Signature] | None:
@@ -264,9 +329,14 @@ def _later_failure(attempt: Attempt, signature: Signature, emit: Emit) -> tuple[
     if (state := runs.settle(point)) == "skip":
         other = Attempt(hypothesis, Start(point), point.choices[0])
         found = runs.recognise(other.samples[0])
-        return (other, found) if isinstance(found, Signature) and found.described else None
+        if isinstance(found, Signature) and found.described:
+            return other, found
+        rival = rival_that_holds(hypothesis, other.samples[0])
+        return rival and (replace(other, hypothesis=rival[0]), rival[1])
     if state == "good" and leads.symptom.has_other_trouble and runs.settle(point, CLAIM_DOUBT) == "good":
         emit(Suggested(f"--bad={release.version}"))
+        for spec in undecided(hypothesis, runs.samples(runs.chosen(point))[0]):
+            emit(Proposed(spec.but(bad=(f"{point.package}=={point.label}",))))
         facts = {"name": attempt.start.point.name, "later": point.label, "failure": signature.description}
         raise Inconclusive(note("error-of-another-version", **facts))
     return None
@@ -321,6 +391,8 @@ def _explain_misses(
     hypothesis, point, passes, spec = miss.hypothesis, miss.start.point, miss.passes, miss.hypothesis.spec
     _describe(hypothesis, point.only(miss.candidate), emit)
     hypothesis.runs.show([point.only(miss.candidate)])
+    for other in (others := undecided(hypothesis, miss.samples[0])):
+        emit(Proposed(other))
     if not any(each.passed and each.is_of(misses[0].hypothesis) for each in misses):
         skipped = next(one for each in misses for one in each.samples if one.judgement.result == "skip")
         if offer := check_on_offer(hypothesis, skipped):
@@ -346,14 +418,7 @@ def _explain_misses(
         if not is_confined:
             emit(Suggested("--bad=VERSION"))
         raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=passes))
-    symptom, lines = spec.leads.symptom, miss.samples[0].run.stdout.split("\n")
-    is_in_passing = symptom.raised and not symptom.raised.frames
-    printed = [line for line in lines if line.strip()]
-    # An error that is only named in a sentence may be an aside, and the output what the report is about.
-    if is_in_passing and printed and all(is_output_quoted_in(each, symptom.complaint) for each in printed):
-        emit(Suggested("--match=REGEX"))
-        raise Inconclusive(note("passes-but-prints-alike", name=point.name))
-    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
+    _conclude_no_failure(miss, others, emit)
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
     if (
         hypothesis.runs.experiment.stated
@@ -361,6 +426,21 @@ def _explain_misses(
         and not (request.options.only_range or is_confined)
     ):
         _try_the_newest(hypothesis, point, emit)
+
+
+def _conclude_no_failure(miss: Attempt, others: Sequence[Spec], emit: Emit) -> None:
+    """It passes on the reported version, which denies the report unless that can be read in another way."""
+    point, passes, spec = miss.start.point, miss.passes, miss.hypothesis.spec
+    symptom, lines = spec.leads.symptom, miss.samples[0].run.stdout.split("\n")
+    is_in_passing = symptom.raised and not symptom.raised.frames
+    printed = [line for line in lines if line.strip()]
+    # An error that is only named in a sentence may be an aside, and the output what the report is about.
+    if is_in_passing and printed and all(is_output_quoted_in(each, symptom.complaint) for each in printed):
+        emit(Suggested("--match=REGEX"))
+        raise Inconclusive(note("passes-but-prints-alike", name=point.name))
+    if others:
+        raise Inconclusive(note("readings-undecided", name=point.name))
+    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
 
 
 def _remedy(why: Judgement, request: Request) -> Suggested | None:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass, field
 
 from torchbisect.profiles import Profiles
 from torchbisect.pycode import modules, syntax
 from torchbisect.pycode.script import Script
 from torchbisect.report.model import Repro, Symptom
-from torchbisect.report.script import completion, observing, tests
+from torchbisect.report.script import amending, completion, observing, tests
 from torchbisect.report.script.chains import Chain, Chainer
 from torchbisect.report.script.datafiles import missing_file
 from torchbisect.report.script.snippets import Snippet, block_snippets, inline_snippets, launches_in
@@ -17,6 +18,7 @@ from torchbisect.report.structure.shell import Launch
 
 _MOST_SCRIPTS = 5
 _MOST_TRIED = 12
+_MOST_GUESSES = 2
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Scripts:
     awaiting_files: list[Repro] = field(default_factory=list)
     lacks: list[str] = field(default_factory=list)
     """What each script that cannot run is missing, likeliest script first."""
+    corrections: list[Repro] = field(default_factory=list)
+    others: list[Repro] = field(default_factory=list)
 
 
 def find_scripts(
@@ -35,14 +39,14 @@ def find_scripts(
     finder = _Finder([each for found in blocks for each in found], symptom, profiles, pinned)
     chainer = Chainer(finder.imports, failure_ends_run=symptom.kind in ("exception", "crash"))
     earlier: list[Snippet] = []
-    ranked = []
+    ranked, unasked = [], []
     for message, snippets in zip(messages, blocks, strict=True):
         # Other people's code is mostly advice, unless they say that it shows the problem.
-        ranked += [
-            (message, chain)
-            for chain in chainer.chains(snippets, earlier)
-            if message.by_reporter or any(each.role == "failing" or each.called_repro for each in chain)
-        ]
+        for chain in chainer.chains(snippets, earlier):
+            if message.by_reporter or any(each.role == "failing" or each.called_repro for each in chain):
+                ranked.append((message, chain))
+            elif chain[-1].role != "working":
+                unasked.append((message, chain))
         earlier = (earlier + snippets)[:50]
     ranked.sort(
         key=lambda pair: (
@@ -68,8 +72,18 @@ def find_scripts(
             (code := Script.of(each.script)) and code.only_sets_up and not code.only_imports
         )
     )
+    if ranked and ranked[0][0] is messages[0]:
+        later = [
+            each
+            for message, own in zip(messages[1:], blocks[1:], strict=True)
+            if message.by_reporter
+            for each in own
+        ]
+        found.corrections = finder.corrections(ranked[0][1], messages[0], later)
+    found.others = finder.others(ranked[:1], unasked)
     if symptom.logged:
-        found.repros = [observing.with_logging(each, symptom.logged) for each in found.repros]
+        for repros in (found.repros, found.corrections, found.others):
+            repros[:] = [observing.with_logging(each, symptom.logged) for each in repros]
     elif symptom.kind == "wrong-result" and not symptom.raised:
         found.repros = _with_comparison(found.repros, title, messages[0], symptom)
     return found
@@ -87,7 +101,9 @@ def _with_comparison(repros: list[Repro], title: str, opening: Message, symptom:
         return repros
     if on_gpu and len(repros) > 1:
         return [compared]  # Each of the two alone prints what the report quotes for it, right or wrong.
-    if symptom.actual and not observing.has_random_input(first):
+    # Of several values with none called right, one is usually the eager side's, and only its run tells which.
+    is_mixed = len(symptom.actual) > 1 and not symptom.expected
+    if symptom.actual and not is_mixed and not observing.has_random_input(first):
         return [first, compared, *repros[1:]]
     return [compared, *repros]
 
@@ -101,6 +117,13 @@ class _Finder:
         self.imports = {name: line for each in reversed(snippets) for name, line in each.code.imports.items()}
         self.files = {each.name: each for each in snippets if each.name}
         self.imported = {name for each in snippets for name in each.code.modules}
+        for name in sorted(filter(modules.is_local, self.imported - self.files.keys()))[:_MOST_TRIED]:
+            user = next(each for each in snippets if name in each.code.modules)
+            unnamed = (each for each in snippets[:_MOST_TRIED] if each is not user and not each.name)
+            if file := next(
+                (each for each in unnamed if amending.supplies(each.code, name, user.code)), None
+            ):
+                file.name, self.files[name] = name, file
         self.frames = symptom.raised.frames[:100] if symptom.raised else ()
         self.failing_one_lacks = False
 
@@ -141,6 +164,42 @@ class _Finder:
                 found.repros.append(repro)
         elif code.modules and not code.only_sets_up:
             found.lacks.append("a complete script (nothing calls the code that is shown)")
+
+    def corrections(self, first: Chain, message: Message, later: list[Snippet]) -> list[Repro]:
+        """The first script as each of the reporter's later pieces of code would have it, the latest first."""
+        if not later or not (code := Script.of("\n\n".join(each.code.text for each in first))):
+            return []
+        offers = []
+        for each in (each for each in reversed(later[-_MOST_TRIED:]) if each.role in ("plain", "failing")):
+            is_whole = amending.is_revision(code.text, each.code.text)
+            if code.tree.body and (whole := each.code if is_whole else amending.corrected(code, each.code)):
+                edits = [*each.edits, "took in a correction from a later comment"]
+                offers.append((message, [Snippet(whole, edits=edits, broken=each.broken)]))
+        return self._apart(offers)
+
+    def others(self, first: list[tuple[Message, Chain]], unasked: list[tuple[Message, Chain]]) -> list[Repro]:
+        """The first script less the packages that it does not use, and other people's scripts."""
+        offers = []
+        for message, chain in first:
+            code = Script.of("\n\n".join(each.code.text for each in chain))
+            if lean := code and amending.without_unused_packages(code, {*self.profiles.modules(), "numpy"}):
+                edits = [f"left out the unused import of {', '.join(lean[1])}"]
+                offers.append(
+                    (message, [Snippet(lean[0], edits=edits, broken=any(each.broken for each in chain))])
+                )
+        borrowed = (
+            each.but(edits=("took the script from another person's comment", *each.edits))
+            for each in self._apart(unasked[:_MOST_TRIED])
+        )
+        return [*self._apart(offers), *borrowed]
+
+    def _apart(self, offers: list[tuple[Message, Chain]]) -> list[Repro]:
+        """Those that can run. They change nothing of what has been found."""
+        finder = copy(self)
+        finder.found, finder.failing_one_lacks = Scripts(), False
+        for message, chain in offers:
+            finder.offer(chain, message)
+        return finder.found.repros[:_MOST_GUESSES]
 
     def _whole(self, chain: Chain) -> tuple[Script | None, list[str]]:
         edits = [edit for each in chain for edit in each.edits]

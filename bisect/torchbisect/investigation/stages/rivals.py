@@ -1,0 +1,155 @@
+"""Lets runs choose among the readings of one script: another error, a missing one, or the eager side's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.investigation.events import Emit, Inconclusive, Proposed, note
+from torchbisect.investigation.locate import find_release
+from torchbisect.investigation.points import Point
+from torchbisect.investigation.runs import Sample
+from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.judge.check import Check
+from torchbisect.judge.checks.differs_from import DiffersFromCheck
+from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.checks.should_raise import ShouldRaiseCheck
+from torchbisect.judge.guess import Guess
+from torchbisect.judge.judgement import Signature
+from torchbisect.judge.obstacles import obstacle, other_failure
+from torchbisect.judge.quoting import shares_a_name
+from torchbisect.judge.wording import alike
+from torchbisect.pycode import syntax
+from torchbisect.spec import Spec, stated
+
+Reading = tuple[Hypothesis, Signature]
+
+
+def rival_that_holds(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
+    """Another reading whose error the run shows. One that is not quoted must be the compiler's doing."""
+    for rival, found in _matching(hypothesis, sample):
+        if not isinstance(found, Raises) or not found.described:
+            continue
+        if rival.spec.leads.symptom.raised or (
+            (eager := _eagerly(hypothesis, sample)) and not obstacle(eager)
+        ):
+            return rival, found
+    return None
+
+
+def undecided(hypothesis: Hypothesis, sample: Sample) -> list[Spec]:
+    """The other readings that the run fits, though it cannot show them to be meant."""
+    # Every run takes some time, so a slowdown is only left open where the first reading could not be judged.
+    found = [
+        each.spec
+        for each, signature in _matching(hypothesis, sample)
+        if (
+            sample.judgement.result != "good"
+            if signature.needs_comparison
+            else not isinstance(signature, Raises)
+        )
+    ]
+    if _may_miss_an_error(hypothesis, sample) and not _compiles(hypothesis):
+        named = hypothesis.spec.leads.wanted_errors or ()
+        found += [hypothesis.spec.but(check=ShouldRaiseCheck(should_raise=name)) for name in named[:1]]
+    return [stated(each, hypothesis.candidates.profiles) for each in found]
+
+
+def missing_error(hypothesis: Hypothesis, sample: Sample, emit: Emit) -> Reading | None:
+    """Any script that works finishes, so that counts only beside a run that does raise."""
+    if not _may_miss_an_error(hypothesis, sample):
+        return None
+    leads = hypothesis.spec.leads
+    for point, run in _controls(hypothesis, sample):
+        if not run.raised or other_failure(run.raised).code != "other-failure":
+            continue
+        error = run.raised[0]
+        is_named = error.type in (leads.wanted_errors or ())
+        is_akin = not leads.wanted_errors and (
+            not point or shares_a_name([error.message], leads.symptom.names)
+        )
+        if (is_named or is_akin) and error.frames[-1:] and "assert" not in _own_line(run):
+            check = ShouldRaiseCheck(should_raise=error.type)
+            rival = _judged_by(hypothesis, hypothesis.spec.but(check=check), check)
+            if isinstance(found := rival.runs.recognise(sample), Signature):
+                emit(
+                    note("raised-on-another-version", error=error.type, name=point.name)
+                    if point
+                    else note("raised-eagerly", error=error.type)
+                )
+                return rival, found
+    return None
+
+
+def doubt_eager_error(hypothesis: Hypothesis, sample: Sample, found: Signature, emit: Emit) -> None:
+    """Where compiled code is said to let something through, the quoted error may be the eager side's right one."""
+    spec = hypothesis.spec
+    if spec.check or spec.leads.wanted_errors is None or not isinstance(found, Raises):
+        return
+    if "assert" in _own_line(sample.run) or not (eager := _eagerly(hypothesis, sample)):
+        return
+    if any(alike(found.chain[0], each, found.script) for each in (*eager.raised[:1], *eager.caught)):
+        hypothesis.runs.overrule(sample, other_failure(found.chain))
+        other = spec.but(check=DiffersFromCheck(differs_from="eager"))
+        emit(Proposed(stated(other, hypothesis.candidates.profiles)))
+        raise Inconclusive(note("error-of-the-eager-side", failure=found.description))
+
+
+def _matching(hypothesis: Hypothesis, sample: Sample) -> Iterator[Reading]:
+    spec, guess = hypothesis.spec, hypothesis.runs.failure_check
+    for symptom in spec.leads.rivals if isinstance(guess, Guess) else ():
+        leads = spec.leads.but(symptom=symptom, rivals=())
+        rival = _judged_by(hypothesis, spec.but(leads=leads), guess.but(symptom=symptom))
+        if isinstance(found := rival.runs.recognise(sample), Signature):
+            yield rival, found
+
+
+def _judged_by(hypothesis: Hypothesis, spec: Spec, check: Check) -> Hypothesis:
+    """It shares the runs so far, so a reading costs no probe of its own."""
+    runs = hypothesis.runs
+    experiment = runs.experiment.but(stated=check.error)
+    return replace(hypothesis, spec=spec, runs=replace(runs, failure_check=check, experiment=experiment))
+
+
+def _may_miss_an_error(hypothesis: Hypothesis, sample: Sample) -> bool:
+    """A script that catches or expects the error says for itself whether it came."""
+    spec, script = hypothesis.spec, hypothesis.spec.repro.script
+    is_open = not spec.check and spec.leads.wanted_errors is not None
+    is_meant = spec.leads.symptom.kind == "wrong-result" or _compiles(hypothesis)
+    expects = syntax.has_handler(script) or re.search(r"[rR]aises\w*\(", script)
+    return is_open and is_meant and not expects and not obstacle(sample.run)
+
+
+def _controls(hypothesis: Hypothesis, sample: Sample) -> Iterator[tuple[Point | None, Run]]:
+    """The eager run of a script that compiles, and for any other the version that is said to work and the newest."""
+    if eager := _eagerly(hypothesis, sample):
+        yield None, eager
+        return
+    candidates, runs, package = hypothesis.candidates, hypothesis.runs, hypothesis.subject.package
+    for text in (*(each.text for each in hypothesis.subject.good[:1]), "latest"):
+        if (release := find_release(candidates, package, text)) and release.pythons:
+            point = candidates.series(package).point(release)
+            if not runs.samples(point.choices[0]):
+                runs.announce([point])
+                runs.run(point.choices[:1], here=True)
+            yield point, runs.samples(point.choices[0])[0].run
+
+
+def _compiles(hypothesis: Hypothesis) -> bool:
+    return bool(re.search(r"torch\.compile\b|dynamo\.optimize\b", hypothesis.spec.repro.script))
+
+
+def _eagerly(hypothesis: Hypothesis, sample: Sample) -> Run | None:
+    """The same run with the compiler turned off. None for a script that compiles nothing."""
+    if not _compiles(hypothesis):
+        return None
+    trial = sample.tested.trial
+    repro = trial.experiment.repro
+    eager = trial.experiment.but(repro=repro.but(variables=repro.variables | {"TORCHDYNAMO_DISABLE": "1"}))
+    return hypothesis.runs.unjudged(replace(trial, experiment=eager))
+
+
+def _own_line(run: Run) -> str:
+    """The last line of the script on the way to the error."""
+    own = [each.source for error in run.raised[:1] for each in error.frames if each.file == SCRIPT]
+    return own[-1] if own else ""

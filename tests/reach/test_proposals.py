@@ -1,0 +1,150 @@
+"""A report is read in several ways, and runs choose among the readings."""
+
+import pytest
+
+from support.toy import ERROR, FAILS, WORKS, claims, report_of
+from torchbisect.core.values import Hardware
+from torchbisect.render import markdown
+from torchbisect.report import Post, Repro, read_text, read_thread
+from torchbisect.report.script.on_cpu import on_cpu
+
+ON_GPU = "import toylib\n\ndevice = 'cuda'\nprint(toylib.halve(7), device)\n"
+# Its compiler drops the check that `halve` makes, and can be turned off.
+COMPILER = """\
+import os
+
+def halve(number):
+    if number % 2:
+        raise ValueError("an odd number has no equal halves")
+    return number // 2
+
+def compile(function):
+    return function if os.environ.get("TORCHDYNAMO_DISABLE") else lambda number: number // 2
+"""
+ODD = "ValueError: an odd number has no equal halves"
+
+
+def fenced(text, language=""):
+    return f"```{language}\n{text}\n```"
+
+
+def found(world, text, **options):
+    return world.run(text, until="releases", only_range=True, runs=1, **options)
+
+
+def test_a_gpu_script_counts_on_the_cpu_only_by_the_quoted_error(world, monkeypatch):
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware())
+    world.library(broken=range(15, 25))
+    verdict = found(world, report_of(ON_GPU))
+    assert ("toylib", "regression", "1.1.0", "1.2.0") in claims(verdict)
+    assert (verdict.needs_device, verdict.edits) == (None, ("moved it to the CPU",))
+    assert "reproduced-on-cpu" in verdict.note_codes
+
+    passing, unquoted = report_of(ON_GPU, versions="toylib==1.3.0"), report_of(ON_GPU, "It fails to `split`.")
+    for verdict in (found(world, passing), found(world, unquoted)):
+        assert (verdict.status, verdict.needs_device, verdict.reproduced) == ("inconclusive", "cuda", False)
+        assert (verdict.script, verdict.tried, "tried-on-cpu" in verdict.note_codes) == (ON_GPU, (), True)
+        assert "--device=cpu" not in markdown(verdict)
+
+
+@pytest.mark.parametrize(
+    ("line", "moved"),
+    [
+        ('x = torch.ones(2, device="cuda:0").cuda()', 'x = torch.ones(2, device="cpu").cpu()'),
+        ("x = torch.ones(2).to('mps')", "x = torch.ones(2).to('cpu')"),
+        ("s = torch.cuda.Stream()", None),
+        ("x = torch.ones(2, device='cuda:1')", None),
+        ("torch.distributed.init_process_group('nccl')", None),
+    ],
+)
+def test_only_a_name_is_moved_to_the_cpu(line, moved):
+    repro = on_cpu(Repro(script=f"import torch\n{line}\n"))
+    assert (repro and repro.script) == (moved and f"import torch\n{moved}\n")
+
+
+def test_a_missing_error_counts_beside_a_version_that_raises_it(world):
+    world.library(core=lambda at: FAILS if at < 15 else WORKS)
+    silent = "import toylib\n\ntoylib.halve(7)\n"
+    verdict = found(world, report_of(silent, "It should raise ValueError. It worked with toylib 1.1.0."))
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert verdict.check == 'check = { should_raise = "ValueError" }'
+
+    verdict = found(world, report_of(silent, "It should raise KeyError."))
+    assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
+    assert ['should_raise = "KeyError"' in each for each in verdict.other_specs] == [True]
+    assert 'should_raise = "KeyError"' in markdown(verdict)
+
+
+def test_the_eager_run_tells_whose_error_is_quoted(world):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library("torch", core=lambda _: COMPILER, releases={"1.2.0": 1})
+    said = f"Eager mode gives this, and compiled code does not raise it:\n\n{fenced(ODD)}"
+    compiled = "import torch\n\ntorch.compile(torch.halve)(7)\n"
+    verdict = found(world, report_of(compiled, said, "torch==1.2.0"))
+    assert (verdict.reproduced, verdict.matched) == (True, "finishing without ValueError")
+
+    verdict = found(world, report_of(compiled + "torch.halve(7)\n", said, "torch==1.2.0"))
+    assert (verdict.reproduced, verdict.reason_code) == (False, "error-of-the-eager-side")
+    assert 'differs_from = "eager"' in verdict.other_specs[0]
+
+
+def test_each_pasted_error_is_a_reading_but_not_one_that_is_called_unrelated(world):
+    world.library(core=lambda at: "def halve(number):\n    raise KeyError('half')\n" if at > 15 else WORKS)
+    first, last = fenced("KeyError: 'half'"), fenced(ERROR)
+    verdict = found(world, report_of(outcome=f"Here:\n\n{first}\n\nOn my laptop:\n\n{last}"))
+    assert (verdict.matched, len(claims(verdict))) == ("KeyError: 'half'", 1)
+    verdict = found(world, report_of(outcome=f"An unrelated error:\n\n{first}\n\nThe bug:\n\n{last}"))
+    assert not verdict.reproduced
+
+
+def test_a_correction_in_a_later_comment_is_run(world):
+    world.library(
+        core=lambda at: f"{FAILS if at > 15 else WORKS}\ndef double(number):\n    return {{}}[number]\n"
+    )
+    script = "import toylib\n\nstep = toylib.double\nprint(step(7))\n"
+    comment = f"\n**reporter** commented\n\nSorry, I meant:\n\n{fenced('step = toylib.halve', 'python')}\n"
+    verdict = found(world, report_of(script) + comment)
+    assert (verdict.matched, verdict.script) == (ERROR, script.replace("double", "halve"))
+
+    # With no error quoted, either script's may be the one that is meant.
+    verdict = found(world, report_of(script, "It throws.") + comment)
+    assert (verdict.reproduced, verdict.reason_code) == (False, "readings-undecided")
+    assert ("toylib.double" in verdict.spec, "toylib.halve" in verdict.other_specs[0]) == (True, True)
+
+
+def test_a_bystanders_script_counts_only_by_the_reporters_error(world):
+    world.library(broken=range(15, 25))
+    code = fenced("import toylib\nprint(toylib.halve(7))", "python")
+    comment = f"\n**ana** commented\n\nHow about:\n\n{code}\n"
+    assert found(world, f"# Halving\n\n{fenced(ERROR)}\n\ntoylib==1.2.0\n{comment}").matched == ERROR
+    verdict = found(world, f"# Halving\n\n{fenced('OSError: no such half')}\n\ntoylib==1.2.0\n{comment}")
+    assert (verdict.status, verdict.script) == ("no-repro", None)
+
+
+def test_scripts_are_put_together_from_what_the_thread_has():
+    main, other = "import torch, helpers\nprint(helpers.one(torch))", "def one(x):\n    return x.ones(1)"
+    report = read_text(report_of(f"{main}\n", f"{fenced(ERROR)}\n\nAnd:\n\n{fenced(other, 'python')}"))
+    assert report.repros[0].edits == ("wrote helpers.py at the start of the script",)
+
+    report = read_text(report_of("import torch\nimport vendor_kit\nprint(torch.ones(1))\n"))
+    assert [each.packages for each in report.other_scripts] == [("torch",)]
+
+    posts = [
+        Post("a", report_of("import torch\nprint(torch.relu(x))\n")),
+        Post("a", fenced("x = torch.ones(2)")),
+    ]
+    assert [each.script for each in read_thread("Relu", posts).corrections] == [
+        "import torch\nx = torch.ones(2)\nprint(torch.relu(x))\n"
+    ]
+
+
+def test_a_reading_that_the_report_contradicts_is_not_the_first():
+    errors = (
+        f"{fenced('IndexError: no row 0')}\n\nOn a GPU:\n\n{fenced('RuntimeError: CUDA error: bad launch')}"
+    )
+    assert (
+        read_text(report_of("import torch\ntorch.ones(0)[0]\n", errors)).symptom.raised.type == "IndexError"
+    )
+    said = "It fails with torch 2.3.1. There is an unrelated error on torch 2.1.0."
+    assert read_text(report_of("import torch\ntorch.ones(0)[0]\n", versions=said)).bad == {"torch": "2.3.1"}
