@@ -2,6 +2,9 @@
 
 Each report is run until it shows its failure, or has been tried in every way. The table gives what counted as the
 failure, so that a reader can check it against the report: only a reader can tell a false reproduction.
+
+With --model and --model-url, the model is asked only about the reports that the rules miss, so one run gives both
+counts: "reproduced" are the rules' own, and "by-model" is the gain.
 """
 
 import threading
@@ -12,7 +15,7 @@ from typing import Any
 
 import click
 
-from torchbisect.cli.flags import CACHE, MACHINE, PROBING, flags, given
+from torchbisect.cli.flags import CACHE, MACHINE, PROBING, SEARCH, flags, given, only
 from torchbisect.core.errors import BadInput
 from torchbisect.engine import Control, investigate
 from torchbisect.options import Options, parse_options
@@ -38,7 +41,11 @@ def attempt(path: Path, options: Options, verdicts: Path | None) -> tuple[str, s
         verdicts.mkdir(parents=True, exist_ok=True)
         (verdicts / f"{path.stem}.json").write_text(verdict.to_json())
     if verdict.reproduced:
-        return "reproduced", " ".join(verdict.reported.values()), verdict.matched or ""
+        return (
+            "by-model" if verdict.model else "reproduced",
+            " ".join(verdict.reported.values()),
+            verdict.matched or "",
+        )
     tried = " ".join(f"{mark.version}:{mark.result}" for mark in verdict.tried)
     why = verdict.matched or verdict.reason or verdict.stopped or "; ".join(verdict.missing)
     return "only-output" if verdict.matched else verdict.status, tried, why
@@ -49,7 +56,7 @@ def attempt(path: Path, options: Options, verdicts: Path | None) -> tuple[str, s
 @click.option(
     "--verdicts", type=click.Path(file_okay=False, path_type=Path), help="A folder to keep them in."
 )
-@flags(PROBING, MACHINE, CACHE)
+@flags(PROBING, only(SEARCH, "--model", "--model-url"), MACHINE, CACHE)
 def main(folder: Path, verdicts: Path | None, **values: Any) -> None:
     options, tally = parse_options(given(values)), Counter[str]()
     print("| Report | Outcome | Seconds | Version | Failure, or why none |\n|---|---|---|---|---|")

@@ -141,6 +141,10 @@ class Options(Value):
     sandbox: Literal["auto", "docker", "none"] = "auto"
     profile: tuple[Path, ...] = ()
     ray: str | None = None
+    model: (
+        Annotated[str, _shaped(r"[\w./:@+-]{1,200}", "give the name that the endpoint has for it")] | None
+    ) = None
+    model_url: Url | None = None
     allow_package: tuple[str, ...] = ()
     """Glob patterns. When any is given, a report may only bring in the packages that match."""
 
@@ -178,7 +182,7 @@ def parse_options(values: dict[str, Any]) -> Options:
         wrong = first["input"]
         shown = mask_variable(wrong) if flag == "--env" and isinstance(wrong, str) else wrong
         raise BadInput(mask(f"{flag} cannot be {shown!r}: {advice[0].lower()}{advice[1:]}.")) from None
-    for field in ("env", "repo", "index_url", "release_index_url", "nightly_index_url"):
+    for field in ("env", "repo", "index_url", "release_index_url", "nightly_index_url", "model_url"):
         given_there = getattr(options, field) or ()
         if any(map(LEFT_MASKED.search, [given_there] if isinstance(given_there, str) else given_there)):
             raise BadInput(
@@ -190,6 +194,10 @@ def parse_options(values: dict[str, Any]) -> Options:
             raise BadInput(f"{' and '.join(given)} cannot be used together.")
     if bool(options.before) != bool(options.before_on):
         raise BadInput("--before and --before-on go together: name the file and the versions it runs on.")
+    if bool(options.model) != bool(options.model_url):
+        raise BadInput(
+            "--model and --model-url go together: name the model and its endpoint, such as https://HOST/v1."
+        )
     if bool(options.good_lock) != bool(options.bad_lock):
         raise BadInput(
             "--good-lock and --bad-lock go together: name the lock file that works and the one that fails."
@@ -212,7 +220,7 @@ def secrets_of(options: Options, *addresses: str) -> Secrets:
     """Those in the flags, and in the `.env` files that a repro can be given."""
     settings = [options.cmd or "", *dotenv_texts(options.project)]
     indexes = filter(None, (options.index_url, options.release_index_url, options.nightly_index_url))
-    return Secrets(options.env, (*addresses, *indexes, *options.repo), settings)
+    return Secrets(options.env, (*addresses, *indexes, *options.repo, options.model_url or ""), settings)
 
 
 def dotenv_texts(project: Path | None) -> Iterator[str]:
@@ -238,6 +246,8 @@ def shell_line(source: str, options: Options) -> str:
         "python",
         "compile",
         "no_build",
+        "model",
+        "model_url",
     )
     return command_line(["shell", source], Options.model_validate(options.model_dump(exclude=set(searching))))
 

@@ -11,7 +11,7 @@ from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
 from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
 
-Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume"]
+Verb = Literal["run", "try", "verify", "shrink", "help", "cancel", "resume", "post"]
 VERBS: tuple[Verb, ...] = get_args(Verb)
 # A request must fit in the state of the bot's comment, or it could not be resumed.
 LONGEST_LINE = 2_000

@@ -2,19 +2,22 @@
 
 import traceback
 from collections.abc import Sequence
+from functools import partial
 
 from torchbisect.core.errors import BadInput, BisectError, Fault
 from torchbisect.core.masking import hiding
 from torchbisect.core.values import digest
+from torchbisect.engine import Outcome
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
-from torchbisect.report.model import Report
+from torchbisect.report.model import NO_SCRIPT, Report
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log, replies
 from torchbisect_bot.access import claim_run, may_command
 from torchbisect_bot.commands import Command, parse_command
+from torchbisect_bot.drafts import find_draft
 from torchbisect_bot.events import Ignored
-from torchbisect_bot.hidden import revealed, secrets_in
+from torchbisect_bot.hidden import revealed, revealed_script, secrets_in, secrets_in_script
 from torchbisect_bot.hub import Comment, Issue
 from torchbisect_bot.investigation import Investigation, Job
 from torchbisect_bot.keys import Request, options_for, read_request, without_dashes
@@ -50,6 +53,9 @@ def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
             text = replies.help_text(job.config) if command.verb == "help" else _cancelled(job, own)
             _reply(job, "answered", text)
             return
+        if command.verb == "post":
+            _post_draft(job, command, own)
+            return
         request = _resumed(command, own, comments) if command.verb == "resume" else read_request(command)
         options = options_for(request, job.config, job.settings.engine, automatic=False)
     except BadInput as problem:
@@ -57,7 +63,7 @@ def on_command(job: Job, issue: Issue, config_problem: BadInput | None) -> None:
         return
     report = read_report(issue, comments, job.hub.login, Profiles(options.profile))
     # A resumed request has secrets that this command does not.
-    with hiding(secrets_in(request.line)):
+    with hiding(secrets_in(request.line)), hiding(secrets_in_script(request.script)):
         _run_and_answer(job, issue, request, report, options, comments)
 
 
@@ -100,27 +106,70 @@ def _run_unasked(job: Job, issue: Issue) -> None:
         for each in own_comments(comments, job.hub.login)
         if (each.kind, each.key) != ("progress", trigger.key)
     ]
-    if any(_ran(each) or each.key == trigger.key for each in own):
+    asks = [each for each in own if each.state and each.state.asks and trigger.kind == "edited"]
+    if any(_ran(each) or each.key == trigger.key for each in own if each not in asks):
         raise Ignored("The bot has already run on this issue; /bisect runs it again.")
     options = options_for(Request(), job.config, job.settings.engine, automatic=True)
     profiles = Profiles(options.profile)
     report = read_report(issue, comments, job.hub.login, profiles)
     if trigger.kind == "edited":
         earlier = read_report(issue.but(body=trigger.earlier_body), comments, job.hub.login, profiles)
-        if _fingerprint(earlier) == _fingerprint(report):
-            raise Ignored("The edit did not change the script.")
+        if _what_counts(earlier) == _what_counts(report):
+            raise Ignored("The edit changed neither the script, the failure nor the versions.")
+    if asks:
+        job = job.keyed(f"edit-{_what_counts(report)}")
+        _refuse_repeat(job, own)
     investigation = _investigation(job, issue, Request(), report, options, comments)
-    if not report.repros and not report.links:
-        verdict = Verdict(status="no-repro", missing=report.missing)
-        job.outputs.record_verdict(verdict)
-        investigation.label(verdict)
-        log.say("The issue holds nothing to run.")
-        return
-    mark = claim_run(job.hub, issue, job.config.automatic, again=trigger.kind == "edited")
-    try:
-        _answer_if_worth_it(job, investigation, report, mark)
-    finally:
-        investigation.withdraw()
+    # A new answer takes the place of a question that the bot put by itself.
+    questions = [each.comment for each in asks if each.key.startswith(("automatic", "edit-"))]
+    can_ask_model = options.model and report.symptom.kind != "none"
+    if report.repros or report.links or report.corrections or report.other_scripts or can_ask_model:
+        mark = claim_run(job.hub, issue, job.config.automatic, again=trigger.kind == "edited")
+        try:
+            _answer_if_worth_it(job, investigation, report, mark)
+        finally:
+            investigation.withdraw()
+        for question in questions if job.outputs.values["comment-url"] else ():
+            job.hub.delete(question.id)
+    else:
+        _ask_if_worth_it(job, investigation, report, next(iter(questions), None))
+
+
+def _ask_if_worth_it(
+    job: Job, investigation: Investigation, report: Report, question: Comment | None
+) -> None:
+    """An earlier question is edited, as a new comment would notify all who watch the issue."""
+    verdict = Verdict(status="no-repro", missing=report.missing)
+    job.outputs.record_verdict(verdict)
+    log.say("The issue holds nothing to run.")
+    if _names_one_thing(verdict) and job.config.automatic.per_day:
+        investigation.conclude(Outcome(verdict=verdict, entries=(), runs=()), question)
+    investigation.label(verdict)
+
+
+def _names_one_thing(verdict: Verdict) -> bool:
+    """Most issues have no script and need none, so only one that nearly has a repro is asked for the rest."""
+    return bool(verdict.missing) and verdict.missing != (NO_SCRIPT,)
+
+
+def _post_draft(job: Job, command: Command, own: Sequence[Own]) -> None:
+    if command.words[1:] or not all(each.isascii() and each.isdigit() for each in command.words):
+        raise BadInput("`/bisect post` takes only the number of a run, which its summary gives.")
+    if not job.config.draft:
+        raise BadInput(
+            "There is nothing to post: verdicts are posted at once, unless `draft` is set in the configuration."
+        )
+    run, draft = find_draft(job.hub, job.trigger.number, "".join(command.words))
+    if any(each.key == f"draft-{run}" for each in own):
+        raise BadInput("That draft has been posted already.")
+    job, request = job.keyed(f"draft-{run}"), draft.state.request or Request()
+    footer = partial(replies.footer, request, draft.run_url)
+    job.outputs.values["status"] = "answered"
+    job.answer(
+        job.verdict_comment(draft.verdict, draft.state, footer, replies.disclosure(job.trigger.sender))
+    )
+    if request.verb == "run":
+        job.label(draft.verdict)
 
 
 def _answer_if_worth_it(job: Job, investigation: Investigation, report: Report, mark: int | None) -> None:
@@ -137,7 +186,7 @@ def _answer_if_worth_it(job: Job, investigation: Investigation, report: Report, 
         return
     # Code that runs well is news only when the report said that it fails.
     contradicted = verdict.status == "not-reproduced" and report.symptom.kind != "none"
-    if verdict.reproduced or verdict.findings or contradicted:
+    if verdict.reproduced or verdict.findings or contradicted or _names_one_thing(verdict):
         _refuse_known(job.voice.own(), report)
         investigation.conclude(outcome)
     else:
@@ -205,7 +254,9 @@ def _resumed(command: Command, own: Sequence[Own], comments: Sequence[Comment]) 
             "The saved state is damaged or from another version of the bot: start anew with `/bisect`."
         )
     changes = read_request(command)
-    return revealed(state.request.changed(changes.keys, changes.script), changes.keys, own, comments)
+    request = state.request.changed(changes.keys, changes.script)
+    script = changes.script or revealed_script(request.script, own, comments)
+    return revealed(request, changes.keys, own, comments).but(script=script)
 
 
 def _cancelled(job: Job, own: Sequence[Own]) -> str:
@@ -233,6 +284,12 @@ def _refuse_known(own: Sequence[Own], report: Report) -> None:
 
 def _ran(own: Own) -> bool:
     return bool(own.state and own.state.request)
+
+
+def _what_counts(report: Report) -> str:
+    """All that an edit can change of a try."""
+    symptom = report.symptom.but(complaint="", names=(), has_other_trouble=False)
+    return digest(_fingerprint(report), symptom if report.repros else report.missing, report.bad, report.good)
 
 
 def _fingerprint(report: Report) -> str:

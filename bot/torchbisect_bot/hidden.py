@@ -1,12 +1,16 @@
 """The secrets in a command, which the bot neither repeats nor stores. The engine masks those in its verdict."""
 
+import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.masking import HIDDEN, Secrets, hiding, mask, mask_variable
+from torchbisect.pycode import syntax
+from torchbisect.pycode.header import line_of_spec_table
+from torchbisect.spec import read_spec
 from torchbisect_bot.commands import Written, find_command, parse_command
 from torchbisect_bot.hub import Comment
 from torchbisect_bot.keys import KEYS, Pair, Request, read_request
@@ -29,13 +33,47 @@ def secrets_in(line: str, *commands: str) -> Secrets:
     return Secrets(variables, [*words, *commands], [*words, *commands])
 
 
+def secrets_in_script(script: str | None) -> Secrets:
+    """A spec's `env`, and the texts that a script gives to names such as `api_token`."""
+    variables, settings = list[str](), list[str]()
+    if script and line_of_spec_table(script):
+        with suppress(BadInput):
+            spec = read_spec(script)
+            variables, settings = list(spec.env), [spec.cmd or ""]
+    for node in ast.walk(syntax.parse(script or "") or ast.Pass()):
+        # To a script, `key` alone is a dictionary's or an attention layer's.
+        settings += [f"{name}={text!r}" for name, text in _named_texts(node) if name != "key"]
+    return Secrets(variables, settings=settings)
+
+
+def _named_texts(node: ast.AST) -> Iterator[tuple[str, str]]:
+    pairs: Iterable[tuple[object, ast.AST | None]] = ()
+    match node:
+        case ast.Assign(targets, value):
+            pairs = ((each.slice if isinstance(each, ast.Subscript) else each, value) for each in targets)
+        case ast.AnnAssign():
+            pairs = [(node.target, node.value)]
+        case ast.keyword():
+            pairs = [(ast.Constant(node.arg), node.value)]
+        case ast.Dict(keys, values):
+            pairs = zip(keys, values, strict=True)
+        case ast.Call(args=[ast.Constant() as first, second]):
+            pairs = [(first, second)]
+    for target, given in pairs:
+        name = getattr(target, "id", None) or getattr(target, "attr", None) or getattr(target, "value", None)
+        if isinstance(name, str) and isinstance(given, ast.Constant) and isinstance(given.value, str):
+            yield re.sub(r"\W", "_", name), given.value
+
+
 def concealed(request: Request) -> Request:
     """As it may be shown and stored."""
-    with hiding(secrets_in(request.line)):
+    with hiding(secrets_in(request.line)), hiding(secrets_in_script(request.script)):
         keys = tuple(
             (key, mask_variable(value) if key == "env" else mask(value)) for key, value in request.keys
         )
-        return request.but(keys=keys, specs=tuple(map(mask, request.specs)))
+        return request.but(
+            keys=keys, specs=tuple(map(mask, request.specs)), script=request.script and mask(request.script)
+        )
 
 
 def revealed(
@@ -54,6 +92,16 @@ def revealed(
     return request.but(
         keys=tuple(known.get(pair, pair) if HIDDEN in pair[1] else pair for pair in request.keys)
     )
+
+
+def revealed_script(script: str | None, own: Sequence[Own], comments: Sequence[Comment]) -> str | None:
+    """A stored script, as the command that gave it has it."""
+    if not script or HIDDEN not in script:
+        return script
+    for earlier in _accepted(own, comments):
+        if script in (concealed(earlier).script, earlier.script):
+            return earlier.script
+    raise BadInput("The bot keeps no secret, and no command here has the script any more: post it again.")
 
 
 def _accepted(own: Sequence[Own], comments: Sequence[Comment]) -> Iterator[Request]:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -22,6 +22,7 @@ from torchbisect_bot import log, replies
 from torchbisect_bot.access import may_command
 from torchbisect_bot.commands import find_command, parse_command
 from torchbisect_bot.config import Config, Labels
+from torchbisect_bot.drafts import Draft
 from torchbisect_bot.events import Trigger
 from torchbisect_bot.hidden import concealed
 from torchbisect_bot.hub import Comment, Gone, Hub
@@ -62,6 +63,24 @@ class Job:
         self.outputs.values["comment-url"] = comment.html_url
         log.say(f"Answered at {self.outputs.values['comment-url']}")
         self.tidy()
+
+    def verdict_comment(
+        self, verdict: Verdict, state: State, footer: Callable[[str], str], *above: str
+    ) -> str:
+        """`footer` is given the mentions. `above` are paragraphs that stand over it."""
+        cc = replies.mentions(self.config) if verdict.findings else ""
+        ending = "\n\n".join([*[replies.invitation(self.config)] * state.asks, *above, footer(cc)])
+        return replies.verdict_comment("answer", self.trigger.key, verdict, state, ending)
+
+    def label(self, verdict: Verdict) -> None:
+        labels = self.config.labels
+        try:
+            if names := _labels(verdict, labels):
+                self.hub.add_labels(names)
+            if verdict.reproduced and labels.needs_repro and labels.needs_repro not in names:
+                self.hub.remove_label(labels.needs_repro)
+        except Fault as fault:
+            log.warn(f"The labels could not be changed. {fault}")
 
     def tidy(self) -> None:
         try:
@@ -131,7 +150,7 @@ class Investigation:
         if not self._job.outputs.values["comment-url"]:
             self._job.tidy()
 
-    def conclude(self, outcome: Outcome) -> None:
+    def conclude(self, outcome: Outcome, replacing: Comment | None = None) -> None:
         job, verdict = self._job, outcome.verdict
         finished = not verdict.stopped and verdict.status in ("found", "not-reproduced")
         # A finished run's journal would only weigh down the comment, unless a next step is on offer.
@@ -140,23 +159,27 @@ class Investigation:
             # It may have been stopped before it had gone through the earlier runs again.
             entries = tuple(dict.fromkeys((*self._supervisor.entries, *entries)))
         state = self._with(entries).but(finished=finished and self._request.verb == "run")
-        cc = replies.mentions(job.config) if verdict.findings else ""
-        body = replies.verdict_comment("answer", job.trigger.key, verdict, state, self._footer(cc))
+        state = state.but(asks=bool(verdict.missing) and not verdict.reproduced and not self._request.script)
+        if job.config.draft:
+            self._keep_as_draft(verdict, state)
+            return
+        body = job.verdict_comment(verdict, state, self._footer)
         # An edit notifies nobody, so it will do only where nobody is waiting for the answer or is mentioned.
-        is_quiet = not self._asked and not cc and self._is_settled
-        job.answer(body, replacing=self._progress.comment if is_quiet else None)
+        is_quiet = not self._asked and not (verdict.findings and job.config.notify) and self._is_settled
+        job.answer(body, replacing=self._progress.comment if is_quiet and not replacing else replacing)
 
     def label(self, verdict: Verdict) -> None:
-        if self._request.verb != "run":
-            return
-        labels = self._job.config.labels
-        try:
-            if names := _labels(verdict, labels):
-                self._job.hub.add_labels(names)
-            if verdict.reproduced and labels.needs_repro and labels.needs_repro not in names:
-                self._job.hub.remove_label(labels.needs_repro)
-        except Fault as fault:
-            log.warn(f"The labels could not be changed. {fault}")
+        if self._request.verb == "run" and not self._job.config.draft:
+            self._job.label(verdict)
+
+    def _keep_as_draft(self, verdict: Verdict, state: State) -> None:
+        """Whoever gave a command is told where the verdict is, and nothing of what it says."""
+        job = self._job
+        draft = Draft(issue=job.trigger.number, run_url=job.settings.run_url, verdict=verdict, state=state)
+        job.outputs.record_draft(draft)
+        if self._asked:
+            text = f"The verdict is a draft in the job's summary. {replies.how_to_post(job.settings.run_id)}"
+            job.answer(replies.note("answer", job.trigger.key, f"{text}\n\n{self._footer()}", state))
 
     def _with(self, entries: Sequence[str]) -> State:
         """A comment is public, and a secret in its compressed state could not be masked."""
@@ -187,7 +210,7 @@ class Investigation:
         if is_due := time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + self._job.config.commands.progress_every
             self._look_for_cancel()
-        verdict = self._supervisor.latest
+        verdict = None if self._job.config.draft else self._supervisor.latest
         # A run that nobody asked for keeps silent until it has something to say.
         if not (verdict and verdict.progress and (self._progress.comment or verdict.reproduced)):
             return

@@ -8,6 +8,9 @@ from torchbisect.engine import Outcome
 from torchbisect.render import headline, markdown, plain
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log
+from torchbisect_bot.drafts import FILE as DRAFT_FILE
+from torchbisect_bot.drafts import Draft
+from torchbisect_bot.replies import how_to_post
 from torchbisect_bot.settings import Settings
 
 DEFAULTS = {
@@ -45,26 +48,30 @@ class Outputs:
             "results-dir": str(folder),
         }
         text = markdown(verdict, limit=900_000)
-        self._write(folder / "verdict.json", verdict.to_json() + "\n")
-        self._write(folder / "verdict.md", text)
-        self._write(folder / "journal.jsonl", "".join(f"{entry.rstrip()}\n" for entry in outcome.entries))
-        self._write(folder / "runs.log", "".join(_logged(*each) for each in enumerate(outcome.runs, 1)))
+        self.write(folder / "verdict.json", verdict.to_json() + "\n")
+        self.write(folder / "verdict.md", text)
+        self.write(folder / "journal.jsonl", "".join(f"{entry.rstrip()}\n" for entry in outcome.entries))
+        self.write(folder / "runs.log", "".join(_logged(*each) for each in enumerate(outcome.runs, 1)))
         self.summarise(text)
 
     def record_verdict(self, verdict: Verdict) -> None:
         self.record(Outcome(verdict=verdict, entries=(), runs=()))
 
+    def record_draft(self, draft: Draft) -> None:
+        self.write(self._settings.results_dir / DRAFT_FILE, draft.model_dump_json(by_alias=True))
+        self.summarise(f"---\n\n**This is a draft.** {how_to_post(self._settings.run_id)}")
+
     def summarise(self, text: str) -> None:
         if self._settings.summary_file:
-            self._write(self._settings.summary_file, text + "\n", "a")
+            self.write(self._settings.summary_file, text + "\n", "a")
 
     def publish(self) -> None:
         if self._settings.output_file:
             end = secrets.token_hex(16)
             lines = (f"{name}<<{end}\n{value}\n{end}\n" for name, value in self.values.items())
-            self._write(self._settings.output_file, "".join(lines), "a")
+            self.write(self._settings.output_file, "".join(lines), "a")
 
-    def _write(self, path: Path, text: str, mode: str = "w") -> None:
+    def write(self, path: Path, text: str, mode: str = "w") -> None:
         # A full disk must not cost the comment too.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

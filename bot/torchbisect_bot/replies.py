@@ -48,6 +48,21 @@ def footer(request: Request | None, run_url: str | None, *more: str) -> str:
     return f"<sub>{' · '.join(filter(None, parts))}</sub>"
 
 
+def how_to_post(run: str) -> str:
+    return f"To publish it on the issue, read it and comment {code(f'/bisect post {run}'.strip())} there."
+
+
+def disclosure(login: str) -> str:
+    return f"_An automated tool, torchbisect, made this verdict. {code(login)} chose to publish it._"
+
+
+def invitation(config: Config) -> str:
+    """It goes under a verdict that names something as missing."""
+    if config.triggers.edited:
+        return "Edit the issue to add it, and the bot will try again."
+    return "Once the issue has it, `/bisect` tries again."
+
+
 def mentions(config: Config) -> str:
     return "cc " + " ".join(f"@{name.removeprefix('@')}" for name in config.notify) if config.notify else ""
 
@@ -88,6 +103,7 @@ The bot runs this issue's script on releases, nightlies and commits to find wher
 | `/bisect shrink` | Posts the smallest script that fails in the same way. |
 | `/bisect resume` | Goes on from the last run here. Further keys change it. |
 | `/bisect cancel` | Stops the runs on this issue, which then post what they have. |
+| `/bisect post` | In draft mode, publishes the verdict that waits in a job's summary. |
 
 Keys: {", ".join(map(code, KEYS))}. Quote a value that holds spaces.
 

@@ -28,6 +28,8 @@ class State(Value):
     report: str = ""
     """A digest of the scripts that were run."""
     finished: bool = False
+    asks: bool = False
+    """The answer names something that is missing, so an edit of the issue starts a new try."""
     entries: tuple[str, ...] = ()
 
 

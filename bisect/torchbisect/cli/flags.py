@@ -17,6 +17,12 @@ SEARCH: Flags = (
     ("--runs", "N", "Runs on each side of an answer at least, and tries at reproducing."),
     ("--jobs", "N", "Probes to run at once. Default: what the cores, memory and disk allow."),
     ("--ray", "ADDRESS", "Run probes and builds on this Ray cluster."),
+    ("--model", "NAME", "A language model to ask if the report does not reproduce as it was read."),
+    (
+        "--model-url",
+        "URL",
+        "Its endpoint, for OpenAI's chat protocol. The key is read from BISECT_MODEL_KEY.",
+    ),
 )
 PROBING: Flags = (
     ("--package", "NAME", "What to bisect. Default: worked out from the repro."),

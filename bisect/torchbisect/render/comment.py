@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import answer, headline, in_headline, known_so_far
+from torchbisect.render.summary import answer, headline, in_headline, known_so_far, listed, newest_release
 from torchbisect.render.text import Phrase, code, fenced, inline, prose, prose_or_code
 from torchbisect.verdict import Verdict
 
@@ -57,6 +57,10 @@ def _open_part(verdict: Verdict) -> Iterator[str]:
         yield f"{count} run{'s' * (count != 1)} so far. Now at {prose(wording.doing(verdict.progress))}"
     if explanation := wording.explanation(verdict):
         yield prose(explanation, 1500)
+    if verdict.missing and verdict.status == "inconclusive":
+        yield f"**Missing:** {prose(listed(verdict.missing))}."
+    if newest := newest_release(verdict):
+        yield prose(newest)
     for finding, title, facts in findings.sections(verdict):
         # Suspects are folded away below, so they alone do not call for a title here.
         if facts or finding.changes or not in_headline(finding, verdict):
@@ -101,6 +105,8 @@ def _folded_part(verdict: Verdict, room: int, how_to_correct: str) -> Iterator[s
         intro = f"Changed from the report:\n\n{edits}" if edits else ""
         script = fenced(verdict.spec or verdict.script or "", "python", room)
         yield _fold("Spec", how_to_correct, script, intro) if verdict.spec else _fold("Script", intro, script)
+    if verdict.model_diff:
+        yield _fold("What the language model changed", fenced(verdict.model_diff, "diff", room))
     for spec in verdict.other_specs:
         yield _fold("Another reading of the report", how_to_correct, fenced(spec, "python", room))
     if verdict.shrunk:

@@ -1,6 +1,12 @@
 """The words for the notes on other readings of a report. `notes.py` explains the templates."""
 
 TEMPLATES = {
+    "asking-model": "Asking {model}",
+    "model-did-not-help": "The language model {model} proposed nothing that shows the failure ({tokens} tokens)",
+    "model-needs-sandbox": "A language model's script runs only in a container, unless --sandbox none is given",
+    "model-unavailable": "The language model {model} was not asked further: {why}",
+    "read-by-model": "The language model {model} picked the failure or the version from the report, and runs bore it out",
+    "script-by-model": "The script is not the reporter's own: the language model {model} wrote or changed it",
     "error-of-the-eager-side": (
         "The quoted error ({failure:quote}) also comes without torch.compile, and the report may be about its "
         "absence. The runs do not show which of the two specs is meant"

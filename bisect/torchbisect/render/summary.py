@@ -65,6 +65,16 @@ def known_so_far(verdict: Verdict) -> list[str]:
     return clauses
 
 
+def newest_release(verdict: Verdict) -> str | None:
+    """Whether the newest release is affected, which release triage asks of every report."""
+    if verdict.progress:
+        return None
+    mark, affected = verdict.newest_release, verdict.newest_release_affected
+    if affected is not None and mark:
+        return f"Newest release affected: {'yes' if affected else 'no'} ({_build(mark)})."
+    return "Newest release affected: not known."
+
+
 def _verified(verdict: Verdict, fix: Span) -> Phrase:
     if verdict.fixes is not None:
         return (fix, " fixes it." if verdict.fixes else " does not fix it.")

@@ -9,6 +9,8 @@ from torchbisect.projects.locks import Lock
 
 SymptomKind = Literal["exception", "crash", "wrong-result", "hang", "slow", "memory", "warning", "none"]
 
+NO_SCRIPT = "a script that shows the problem"
+
 
 class Repro(Value):
     """One plausible script, ready to be saved as `repro.py`."""
@@ -116,6 +118,12 @@ class Leads(Value):
     is_a_guess: bool = False
     """The spec goes beyond the report, so only a failure that the report describes counts, and no pass does."""
     is_a_correction: bool = False
+    text: str = ""
+    """The whole thread, for a language model to read. Empty where the user has given the script."""
+    model: str = ""
+    """The language model that proposed the spec, if one did."""
+    model_diff: str = ""
+    """What it changed in the report's script."""
 
 
 class Report(Leads):

@@ -9,7 +9,7 @@ from torchbisect.pycode import modules
 from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
 from torchbisect.pycode.script import Script
 from torchbisect.report import readings
-from torchbisect.report.model import Report, Repro, Sighting, Symptom
+from torchbisect.report.model import NO_SCRIPT, Report, Repro, Sighting, Symptom
 from torchbisect.report.prose.complaint import with_complaint
 from torchbisect.report.prose.logged import with_logged
 from torchbisect.report.prose.mentions import Names
@@ -79,7 +79,13 @@ def with_repro(report: Report, repro: Repro) -> Report:
     if report.symptom.logged:
         repro = observing.with_logging(repro, report.symptom.logged)
     return report.but(
-        repros=(repro,), missing=(), awaiting_files=(), corrections=(), other_scripts=(), device=device
+        repros=(repro,),
+        missing=(),
+        awaiting_files=(),
+        corrections=(),
+        other_scripts=(),
+        text="",
+        device=device,
     )
 
 
@@ -142,6 +148,7 @@ def _read(thread: Thread, profiles: Profiles) -> Report:
         sightings=_sightings(messages, versions),
         rivals=() if wish else readings.rivals(symptom, title, own, stated),
         wanted_errors=readings.wanted_errors(title, messages[0]),
+        text="\n\n".join([f"# {title}", *(f"{each.author} wrote:\n{each.body}" for each in posts)]),
         corrections=tuple(scripts.corrections),
         other_scripts=tuple(scripts.others),
     )
@@ -194,7 +201,7 @@ def _missing(scripts: Scripts, links: tuple[str, ...], own: list[Message], sympt
     files = (name for text in commands for name in re.findall(r"(?<!\S)[\w./-]{1,200}\.py\b", text))
     if file := next((name for name in files if "collect_env" not in name and name != "setup.py"), None):
         return f"the text of {file}, which the report runs but does not show"
-    return "a script that shows the problem"
+    return NO_SCRIPT
 
 
 def _sightings(messages: list[Message], versions: Versions) -> tuple[Sighting, ...]:

@@ -42,6 +42,7 @@ from torchbisect.report import read_script
 from torchbisect.report.model import Repro
 from torchbisect.sandbox.variants import choose_variant
 from torchbisect.spec import Spec, stated
+from torchbisect.spec.language_model import LanguageModel
 from torchbisect.spec.subject import Subject, choose_subject
 
 BEFORE = "before.py"
@@ -59,6 +60,7 @@ class Request:
     """The good one, then the bad."""
     guesses: Sequence[Spec] = ()
     """Other scripts, which are tried where the specs' own were."""
+    model: LanguageModel | None = None
 
     @property
     def spec(self) -> Spec:
@@ -100,6 +102,8 @@ def hypotheses(
         emit(NeedsDevice(first.foreign_device or "cuda", hardware))
         raise Inconclusive(note("needs-device"))
     host = open_host(first.runs_on)
+    if first.leads.model_diff and host.sandbox != "docker" and request.options.sandbox != "none":
+        raise Inconclusive(note("model-needs-sandbox"))
     emit(Started(host.sandbox, host.hardware))
 
     def about(spec: Spec, repro: Repro, files: dict[str, str] = request.bundle.files) -> Hypothesis:

@@ -1,8 +1,8 @@
 """Tries the report as it was read, and then what can be proposed in its place, until a run accepts a spec."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from torchbisect.core.errors import Unavailable
 from torchbisect.investigation.events import (
@@ -13,11 +13,13 @@ from torchbisect.investigation.events import (
     Probed,
     Progressed,
     Rejected,
+    Rewritten,
     Started,
     Tried,
     note,
 )
 from torchbisect.investigation.points import Point
+from torchbisect.investigation.stages.consulting import model_specs
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.reproduce import reproduce
 from torchbisect.spec import Spec
@@ -60,6 +62,10 @@ def reproduce_any(
         found = [replace(each, tries_newest=not asked.options.only_range) for each in prepare(asked, trying)]
         return reproduce(found, asked, fitted, trying) if found else None
 
+    def from_the_model() -> Iterator[list[Spec]]:
+        for spec in model_specs(request, lambda: tries[-1].probes, tries[0]):
+            yield [spec.but(device="cpu") if lacks_device and not (spec.device or spec.cuda) else spec]
+
     tries, ended = [_Trying(emit)], None
     try:
         try:
@@ -68,13 +74,19 @@ def reproduce_any(
         except Inconclusive as error:
             ended = error
         lacks_device = bool(ended and ended.why.code == "needs-device")
-        for specs in () if tries[0].has_matched else _proposals(request, lacks_device=lacks_device):
+        proposals = chain(_without_a_model(request, lacks_device=lacks_device), from_the_model())
+        for specs in () if tries[0].has_matched else proposals:
             tries.append(trying := _Trying(emit))
-            if lacks_device:
-                trying(note("reproduced-on-cpu"))
-            with suppress(Inconclusive, Rejected, Unavailable):
+            trying.held += _marks(specs[0], lacks_device=lacks_device)
+            try:
                 if held := attempt(replace(request, specs=specs), trying):
                     return held
+            except (Inconclusive, Rejected, Unavailable) as error:
+                if trying.has_matched:
+                    raise
+                if isinstance(error, Inconclusive) and error.why.code == "model-needs-sandbox":
+                    tries[0](error.why)
+                    break
             if lacks_device and trying.probes:
                 tries[0](note("tried-on-cpu"))
         if ended:
@@ -94,10 +106,20 @@ def _guesses(specs: Sequence[Spec]) -> list[Spec]:
     ]
 
 
-def _proposals(request: Request, *, lacks_device: bool) -> Iterator[Sequence[Spec]]:
+def _without_a_model(request: Request, *, lacks_device: bool) -> Iterator[Sequence[Spec]]:
     if lacks_device:
         specs = [each for each in map(on_the_cpu, request.specs) if each]
     else:
         specs = [] if request.spec.is_runnable else other_scripts(request.spec)
     if specs:
         yield specs
+
+
+def _marks(spec: Spec, *, lacks_device: bool) -> list[Event]:
+    """What a verdict has to say if it rests on this proposal."""
+    marks: list[Event] = [note("reproduced-on-cpu")] if lacks_device else []
+    if model := spec.leads.model:
+        is_changed = bool(spec.leads.model_diff)
+        marks += [Rewritten(model, spec.leads.model_diff)]
+        marks += [note("script-by-model", model=model) if is_changed else note("read-by-model", model=model)]
+    return marks

@@ -16,6 +16,7 @@ from torchbisect.investigation.events import (
     Emit,
     Entered,
     Inconclusive,
+    Lacks,
     Matched,
     Newest,
     Prepared,
@@ -33,11 +34,13 @@ from torchbisect.investigation.runs import Sample, mark_of
 from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
+from torchbisect.investigation.stages.lacks import what_is_missing
 from torchbisect.investigation.stages.rivals import (
     doubt_eager_error,
     missing_error,
     rival_that_holds,
     undecided,
+    why_not_counted,
 )
 from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
@@ -271,16 +274,12 @@ def _run(attempt: Attempt) -> Signature | None:
     hypothesis.runs.run([attempt.candidate], likely_next(hypothesis, point), here=True)
     last = attempt.samples[-1]
     found = hypothesis.runs.recognise(last)
-    is_a_guess = hypothesis.spec.leads.is_a_guess
-    if isinstance(found, Signature) and (
-        ((is_a_guess or attempt.start.is_a_guess) and not found.described)
-        or (is_a_guess and found.needs_comparison)
-    ):
-        hypothesis.runs.overrule(
-            last, skip("other-failure", f"the report does not describe {found.description}")
-        )
+    if not isinstance(found, Signature):
         return None
-    return found if isinstance(found, Signature) else None
+    if why := why_not_counted(hypothesis, last, found, is_a_guess=attempt.start.is_a_guess):
+        hypothesis.runs.overrule(last, skip("other-failure", why))
+        return None
+    return found
 
 
 def _accept(
@@ -395,10 +394,7 @@ def _explain_misses(
         emit(Proposed(other))
     if not any(each.passed and each.is_of(misses[0].hypothesis) for each in misses):
         skipped = next(one for each in misses for one in each.samples if one.judgement.result == "skip")
-        if offer := check_on_offer(hypothesis, skipped):
-            emit(offer)
-        if remedy := _remedy(skipped.judgement, request):
-            emit(remedy)
+        _advise(hypothesis, skipped, request, emit)
         raise Inconclusive(note("untestable", name=point.name, why=skipped.judgement.reason))
     if hypothesis.subject.is_between_flags and not hypothesis.subject.is_installed:
         raise Rejected(note("bad-passes", version=point.label, runs=passes))
@@ -441,6 +437,15 @@ def _conclude_no_failure(miss: Attempt, others: Sequence[Spec], emit: Emit) -> N
     if others:
         raise Inconclusive(note("readings-undecided", name=point.name))
     emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
+
+
+def _advise(hypothesis: Hypothesis, skipped: Sample, request: Request, emit: Emit) -> None:
+    if offer := check_on_offer(hypothesis, skipped):
+        emit(offer)
+    if remedy := _remedy(skipped.judgement, request):
+        emit(remedy)
+    if missing := what_is_missing(skipped):
+        emit(Lacks(missing))
 
 
 def _remedy(why: Judgement, request: Request) -> Suggested | None:

@@ -18,6 +18,7 @@ from torchbisect.judge.guess import Guess
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.quoting import shares_a_name
+from torchbisect.judge.staged import why_staged
 from torchbisect.judge.wording import alike
 from torchbisect.pycode import syntax
 from torchbisect.spec import Spec, stated
@@ -34,6 +35,25 @@ def rival_that_holds(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
             (eager := _eagerly(hypothesis, sample)) and not obstacle(eager)
         ):
             return rival, found
+    return None
+
+
+def why_not_counted(
+    hypothesis: Hypothesis, sample: Sample, found: Signature, *, is_a_guess: bool
+) -> str | None:
+    """Most scripts fail somehow on some version. `is_a_guess` is about the version."""
+    leads = hypothesis.spec.leads
+    if ((is_a_guess or leads.is_a_guess) and not found.described) or (
+        leads.is_a_guess and found.needs_comparison
+    ):
+        return f"the report does not describe {found.description}"
+    if leads.model_diff and (why := why_staged(found, hypothesis.runs.experiment.repro.script)):
+        return why
+    if leads.model and isinstance(found, Raises) and not leads.symptom.raised:
+        eager = _eagerly(hypothesis, sample)
+        return (
+            None if eager and not obstacle(eager) else "the error is neither quoted nor the compiler's doing"
+        )
     return None
 
 
