@@ -54,6 +54,12 @@ inputs:
     description: Clones in place of the profiles' repositories, one NAME=PATH or NAME=URL a line.
   profiles:
     description: Further package profiles, one file a line.
+  model:
+    description: A language model to ask if a report does not reproduce as it was read. It is sent the report and the runs' output.
+  model-url:
+    description: The model's endpoint, which speaks OpenAI's chat protocol.
+  model-key:
+    description: The endpoint's key, from a secret.
   results-dir:
     description: Where the verdict and logs are written. Defaults to a new folder under the runner's temporary one.
   python:
@@ -129,6 +135,9 @@ runs:
         BISECT_BOT_NIGHTLY_INDEX_URL: ${{ inputs.nightly-index-url }}
         BISECT_BOT_REPOS: ${{ inputs.repos }}
         BISECT_BOT_PROFILES: ${{ inputs.profiles }}
+        BISECT_BOT_MODEL: ${{ inputs.model }}
+        BISECT_BOT_MODEL_URL: ${{ inputs.model-url }}
+        BISECT_MODEL_KEY: ${{ inputs.model-key }}
         BISECT_BOT_RESULTS_DIR: ${{ inputs.results-dir }}
       # With exec, the runner's signals reach the bot, which then posts what it has.
       run: exec "$BOT_VENV/bin/python" -I -m torchbisect_bot

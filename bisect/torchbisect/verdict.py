@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from torchbisect.core.values import Hardware, Result, Value
 
@@ -210,6 +210,27 @@ class Verdict(Value):
     """What ran and what counted as the failure, as a script that `bisect run` obeys."""
     check: str | None = None
     """The line of `spec` that has its check."""
+    other_specs: tuple[str, ...] = ()
+    """Other readings of the report, between which and `spec` the runs could not choose."""
+    model: str | None = None
+    """The language model that proposed `spec`, if one did."""
+    model_diff: str | None = None
+    """What it changed in the report's script."""
+
+    @property
+    def newest_release(self) -> Mark | None:
+        """`try` puts the one version that it was given into `newest`, whatever its age."""
+        is_a_try = any(each.stage == "try" for each in self.probes)
+        return None if is_a_try else next((each for each in self.newest if not each.nightly), None)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def newest_release_affected(self) -> bool | None:
+        """A pass clears a release only of a failure that was seen elsewhere."""
+        mark = self.newest_release
+        if not mark or mark.result == "skip" or self.only_a_change or (self.matched and not self.reproduced):
+            return None
+        return True if mark.result == "bad" else False if self.reproduced else None
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)

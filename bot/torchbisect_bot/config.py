@@ -78,6 +78,7 @@ class Config(Section):
         *("setuptools", "packaging", "typing-extensions", "sympy", "tqdm"),
     )
     download_hosts: tuple[DownloadHost, ...] | None = None
+    draft: bool = False
     triggers: Triggers = Triggers()
     automatic: Automatic = Automatic()
     commands: Commands = Commands()

@@ -177,6 +177,24 @@ class Hub:
         with suppress(Gone):
             self._call("DELETE", f"{self._issue}/labels/{quote(name, safe='')}")
 
+    def artifacts(self, name: str) -> list[Any]:
+        """The newest hundred of this name."""
+        path, query = f"{self._repository}/actions/artifacts", {"name": name, "per_page": "100"}
+        return list(self._retried(partial(self._once, "GET", path, query=query))[1]["artifacts"])
+
+    def artifact(self, artifact: int) -> bytes:
+        """GitHub redirects to a storage host, to which requests does not pass the token on."""
+        url = f"{self._settings.api_url}{self._repository}/actions/artifacts/{artifact}/zip"
+        try:
+            answer = requests.get(
+                url, headers={"Authorization": f"Bearer {self._settings.token}"}, timeout=60
+            )
+        except requests.RequestException:
+            raise Fault("The draft could not be downloaded: try again.") from None
+        if not answer.ok:
+            raise _explain(GithubException(answer.status_code), "GET the draft")
+        return answer.content
+
     def _call(self, verb: str, path: str, body: object = None) -> Any:
         return self._retried(lambda: self._once(verb, path, body=body))[1]
 
@@ -240,7 +258,8 @@ def _explain(answer: GithubException, request: str) -> Fault:
     if "locked" in message.lower():
         return Refused("The issue is locked, so the bot cannot comment: unlock it and run the job again.")
     if "not accessible" in message:
-        return Refused(f"The token may not {request}: give the job `issues: write` and `contents: read`.")
+        needed = "`actions: read`" if "/actions/" in request else "`issues: write` and `contents: read`"
+        return Refused(f"The token may not {request}: give the job {needed}.")
     return Refused(f"GitHub refused {request} with {status}: {message}.")
 
 

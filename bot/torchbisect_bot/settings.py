@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Value
 from torchbisect.options import Duration, parse_options
+from torchbisect.spec.language_model import KEY_VARIABLE
 
 # A hosted runner has 14 GB of disk, and the run image and the tool itself need some.
 _ENGINE_INPUTS = (
@@ -22,6 +23,8 @@ _ENGINE_INPUTS = (
     "release_index_url",
     "nightly_index_url",
     "memory",
+    "model",
+    "model_url",
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s@\"']+(?=@)")
 
@@ -116,7 +119,11 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         time_limit=time_limit,
         engine=engine,
         # Replacing a short word such as the `git` of ssh://git@host would only garble the text.
-        secrets=tuple(secret for secret in (token, *credentials) if len(secret) >= 8),
+        secrets=tuple(
+            secret
+            for secret in (token, environ.get(KEY_VARIABLE, "").strip(), *credentials)
+            if len(secret) >= 8
+        ),
     )
 
 

@@ -100,6 +100,28 @@ class Specified:
 
 
 @dataclass(frozen=True)
+class Proposed:
+    """Another reading of the report, which runs have neither accepted nor ruled out."""
+
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """A language model proposed the spec. `diff` is what it changed in the report's script."""
+
+    model: str
+    diff: str
+
+
+@dataclass(frozen=True)
+class Lacks:
+    """The one thing that the reporter could add, as a noun phrase."""
+
+    what: str
+
+
+@dataclass(frozen=True)
 class NeedsDevice:
     device: str
     machine: Hardware
@@ -278,7 +300,7 @@ Observed = (
     | Shrunk
     | Verified
 )
-Told = Note | Suggested | Concluded | Interrupted
+Told = Note | Proposed | Rewritten | Lacks | Suggested | Concluded | Interrupted
 Bisected = Bracketed | NeverWorked | Found | Refuted | About
 Event = Progressed | Observed | Told | Bisected
 Emit = Callable[[Event], None]

@@ -30,6 +30,7 @@ from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hyp
 from torchbisect.investigation.stages.known_good import claimed_good, known_good
 from torchbisect.investigation.stages.locks import blame_upgrades, reproduce_locked, upgrades_of, why_not_good
 from torchbisect.investigation.stages.passes import name_pass
+from torchbisect.investigation.stages.proposing import reproduce_any
 from torchbisect.investigation.stages.provenance import check_provenance
 from torchbisect.investigation.stages.reproduce import reproduce, try_version
 from torchbisect.investigation.stages.sharpen import report_culprit, sharpen
@@ -208,11 +209,10 @@ def _tried(request: Request, outside: Outside, emit: Emit) -> tuple[Host, Sample
 
 def _reproduced(request: Request, outside: Outside, emit: Emit) -> Reproduced | None:
     fitted = check_provenance(request.spec, outside.catalog, emit)
-    tries = [
-        replace(each, tries_newest=not request.options.only_range)
-        for each in _hypotheses(request, outside, emit, "reproduce")
-    ]
-    if not tries or not (held := reproduce(tries, request, fitted, emit)):
+    held = reproduce_any(
+        request, lambda asked, to: _hypotheses(asked, outside, to, "reproduce"), fitted, emit
+    )
+    if not held:
         return None
     hypothesis, bad = held
     candidates, claimed = hypothesis.candidates, claimed_good(hypothesis, bad, emit)

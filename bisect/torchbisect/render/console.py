@@ -14,7 +14,7 @@ from rich.style import Style
 from rich.text import Text
 
 from torchbisect.render import findings, probes, wording
-from torchbisect.render.summary import headline, known_so_far, short, span
+from torchbisect.render.summary import headline, known_so_far, newest_release, short, span
 from torchbisect.render.text import Phrase, Span, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
 
@@ -69,6 +69,7 @@ def terminal(verdict: Verdict) -> RenderableType:
         parts.append(Text(one_line(wording.doing(verdict.progress))))
     if explanation := wording.explanation(verdict):
         parts.append(Text(one_line(explanation, 2000)))
+    parts += [Text(one_line(each)) for each in filter(None, [newest_release(verdict)])]
     for finding, title, lines in findings.sections(verdict):
         parts += ["", Text(one_line(title), "bold")]
         if suspects := findings.suspects(finding):
@@ -101,12 +102,13 @@ def terminal(verdict: Verdict) -> RenderableType:
         parts.append(_indented(Text.assemble(f"{one_line(name)}: ", Text(" | ").join(marks))))
     if caveats := wording.caveats(verdict):
         parts += ["", "Caveats:", *(_indented(Text(one_line(caveat, 2000))) for caveat in caveats)]
-    if verdict.shrunk:
-        parts += [
-            "",
-            f"{wording.shrunk_title(verdict)}:",
-            _indented(Text(plain(shorten(verdict.shrunk, 5000)).rstrip())),
-        ]
+    scripts = [
+        (wording.shrunk_title(verdict), verdict.shrunk),
+        ("What the language model changed", verdict.model_diff),
+    ]
+    scripts += [("Another reading of the report", each) for each in verdict.other_specs]
+    for title, text in ((f"{title}:", text) for title, text in scripts if text):
+        parts += ["", title, _indented(Text(plain(shorten(text, 5000)).rstrip()))]
     edits = [f"Edits to the script: {'; '.join(verdict.edits)}."] if verdict.edits else []
     if asides := [*wording.setting(verdict), *edits]:
         parts += ["", *(Text(one_line(aside, 2000), "dim") for aside in asides)]

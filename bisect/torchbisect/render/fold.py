@@ -151,13 +151,19 @@ class Fold:
             case on.Suggested(flag):
                 return {"next_flags": tuple(dict.fromkeys((*self.facts.next_flags, flag)))}
             case on.Concluded(status, why):
-                missing = self.missing if status == "no-repro" else ()
+                missing = self.missing if status == "no-repro" else self.facts.missing
                 return {
                     "status": status,
                     "reason": why and sentence(why),
                     "reason_code": why and why.code,
                     "missing": missing,
                 }
+            case on.Proposed(spec):
+                return {"other_specs": (*self.facts.other_specs, write_spec(spec))}
+            case on.Rewritten(model, diff):
+                return {"model": model, "model_diff": diff or None}
+            case on.Lacks(what):
+                return {"missing": (what,)}
             case on.Interrupted(why):
                 return {"stopped": sentence(why), "stopped_code": why.code}
 

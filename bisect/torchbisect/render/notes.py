@@ -8,7 +8,7 @@ from string import Formatter
 from typing import Any, Protocol
 
 from torchbisect.catalog.tags import PLATFORM
-from torchbisect.render import project_notes
+from torchbisect.render import project_notes, reading_notes
 from torchbisect.render.summary import listed, short
 from torchbisect.render.text import one_line
 
@@ -148,6 +148,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "version-on-other-side": "It fails on {version}, which the report names but did not seem to call bad",
     "version-paired": "The report names no version of {package}, so {version} was used, which goes with its {other}",
     **project_notes.TEMPLATES,
+    **reading_notes.TEMPLATES,
     # Verifying a fix.
     "carried-applied": "its Python changes applied to {name}",
     "carried-build": "the change and its base both built from source",

@@ -107,7 +107,7 @@ def downloading(download: Download) -> str:
 def next_step(verdict: Verdict) -> Sequence[str] | None:
     """The flags of the next command, none when the same command resumes; `None` when there is no next."""
     if verdict.needs_device and not verdict.next_flags and not verdict.reproduced:
-        return ("--device=cpu",)
+        return None if verdict.probes else ("--device=cpu",)
     unfinished = verdict.next_flags or verdict.stopped or verdict.status == "inconclusive"
     return verdict.next_flags if unfinished and not verdict.progress else None
 

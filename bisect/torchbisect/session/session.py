@@ -37,6 +37,7 @@ from torchbisect.report.model import Report
 from torchbisect.session.services import Services
 from torchbisect.session.wiring import outside
 from torchbisect.spec import Spec, propose
+from torchbisect.spec.language_model import language_model
 from torchbisect.spec.proposals import secrets_in
 from torchbisect.verdict import Download, Verdict
 
@@ -164,7 +165,7 @@ class Session:
         bundle, notes = gather(spec, options, own, here, self._control.files, snapshots, services.profiles)
         for each in notes:
             emit(each)
-        return Request(specs, options, bundle, locks)
+        return Request(specs, options, bundle, locks, model=language_model(options, services.stop))
 
     def _warn(self, text: str) -> None:
         self._warnings.append(
