@@ -10,7 +10,7 @@ SCHEMA = 1
 Change = Literal["regression", "fixed", "never-worked"]
 Status = Literal["found", "not-reproduced", "no-repro", "inconclusive"]
 ProofCheck = Literal["flips", "same-failure", "did-the-work", "enough", "lasts", "not-a-carrier"]
-"""What it takes to name a commit. docs/investigation.md explains each."""
+"""What it takes to name a commit. docs/how-it-works.md explains each."""
 CheckResult = Literal["passed", "failed", "not-run"]
 UNDECIDED = "it was too close to call"
 """The reason of a run that waits for others to be compared with."""
@@ -50,13 +50,16 @@ class Tally(Value):
 
 class Finding(Value):
     package: str
+    """A package's name, `python`, or `cuda` for the variant."""
     change: Change
     releases: tuple[str | None, str] | None = None
+    """Before and after, as is `nightlies`. For `never-worked`, the first is null."""
     nightlies: tuple[str, str] | None = None
     commit: str | None = None
-    """Set only when runs proved it, against its parent or by undoing it."""
+    """Set only when it passed all six checks."""
     evidence: Literal["parent", "revert", "range"] = "range"
     suspects: tuple[str, ...] = ()
+    """Unproved guesses, likeliest first."""
     between: tuple[str | None, str] | None = None
     """The narrowest labels known, of whatever kind (release, nightly, variant), for headlines."""
     commit_range: tuple[str, str] | None = None
@@ -177,6 +180,7 @@ class Verdict(Value):
     reason: str | None = None
     """A sentence on why the status is not `found`."""
     missing: tuple[str, ...] = ()
+    """What to ask the reporter for."""
     needs_device: str | None = None
     """The device that the repro needs and this machine lacks."""
     stopped: str | None = None
@@ -184,6 +188,7 @@ class Verdict(Value):
     notes: tuple[str, ...] = ()
     script: str | None = None
     edits: tuple[str, ...] = ()
+    """How `script` differs from the reporter's text."""
     environment: dict[str, str] = {}
     """Python and every package of the run on the reported versions."""
     sandbox: str | None = None

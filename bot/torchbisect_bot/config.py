@@ -1,4 +1,4 @@
-"""`.github/bisect.yml`. The keys are explained in docs/bot.md."""
+"""`.github/bisect.yml`. The docstrings of its keys go into docs/reference.md."""
 
 import difflib
 from collections.abc import Sequence
@@ -38,22 +38,28 @@ class Triggers(Section):
 class Automatic(Section):
     budget: Duration = 15 * 60.0
     build: bool = False
+    """Whether commits may be built in full. Grafts are made either way."""
     per_day: Count = 20
     per_author: Count = 3
+    """In a day."""
     skip_labels: tuple[str, ...] = ()
+    """Issues with one of these get no automatic run."""
 
 
 class Commands(Section):
     role: RoleName = "triage"
+    """The least role that may give commands."""
     custom_roles: tuple[str, ...] = ()
+    """Further roles by name. Any other counts as read or write."""
     budget: Duration = 3600.0
+    """For a command that gives none."""
     build: bool = True
+    """With false, a command compiles nothing."""
     progress_every: Duration = 30.0
+    """Also how often a run looks for /bisect cancel."""
 
 
 class Limits(Section):
-    """The most that a command may ask for."""
-
     budget: Duration = 5 * 3600.0
     timeout: Duration = 1800.0
     runs: Positive = 200
@@ -66,25 +72,34 @@ class Labels(Section):
     regression: str | None = None
     fixed: str | None = None
     needs_repro: str | None = None
+    """Removed once the bug reproduces."""
     needs_gpu: str | None = None
 
 
 class Config(Section):
     version: Literal[1] = 1
     packages: tuple[Package, ...] = Field(default=("torch", "torchvision", "pytorch-ignite"), min_length=1)
+    """What package= may name."""
     extra_packages: tuple[str, ...] = (
         *("numpy", "scipy", "pillow", "pandas", "matplotlib", "scikit-learn", "einops", "pytest"),
         *("expecttest", "hypothesis", "torchaudio", "triton", "onnx", "onnxscript", "onnxruntime"),
         *("setuptools", "packaging", "typing-extensions", "sympy", "tqdm"),
     )
+    """What else a report or a command may install. Patterns work."""
     download_hosts: tuple[DownloadHost, ...] | None = None
+    """Where weights may come from, or [] for nowhere. Default: PyTorch and Hugging Face."""
     draft: bool = False
+    """Post no verdict until /bisect post."""
     triggers: Triggers = Triggers()
     automatic: Automatic = Automatic()
+    """Runs that nobody asked for."""
     commands: Commands = Commands()
     limits: Limits = Limits()
+    """The most that a command may ask for."""
     labels: Labels = Labels()
+    """The label to add for each result."""
     notify: tuple[Handle, ...] = ()
+    """Users or ORG/TEAM to mention when there is a finding."""
 
     @property
     def command_budget(self) -> float:

@@ -64,7 +64,7 @@ class Settings(Value):
 def read_settings(environ: Mapping[str, str]) -> Settings:
     def required(name: str) -> str:
         if not environ.get(name):
-            raise BadInput(f"{name} is not set: bisect-bot runs in a GitHub Actions job (see docs/setup.md).")
+            raise BadInput(f"{name} is not set: bisect-bot runs in a GitHub Actions job (see docs/bot.md).")
         return environ[name]
 
     def given(name: str) -> str:
