@@ -7,6 +7,9 @@ os.environ["BISECT_NO_UPSTREAM"] = "1"
 # The tests already fill the cores, and some count the runs of a search.
 os.environ["BISECT_JOBS"] = "1"
 
+SLOW = {"engine", "real", "world", "toy_library"}
+SLOW_FOLDERS = {"grafts"}
+
 
 @functools.cache
 def why_no_engine():
@@ -21,6 +24,19 @@ def why_no_engine():
     if not base or not client.images.list(base):
         return "BISECT_BASE_IMAGE does not name an image in the engine (.ci/run makes one)"
     return None
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: in the tier that `pytest -n auto -m quick` runs")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick tier is all that needs no engine, download or toy world, and the few others that are marked."""
+    for item in items:
+        needs = {mark.name for mark in item.iter_markers()} | set(item.fixturenames)
+        if not needs & SLOW and item.path.parent.name not in SLOW_FOLDERS:
+            item.add_marker(pytest.mark.quick)
 
 
 def pytest_runtest_setup(item):

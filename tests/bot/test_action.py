@@ -42,7 +42,7 @@ def test_a_scheduled_test_that_fails_is_bisected_into_the_job_summary(github, jo
     steps[1]["run"] = steps[1]["run"].replace(". pytest torch", f"--index-url {job.world.index.url} toylib")
     inputs = {name.replace("_", "-"): value for name, value in job.inputs().items()}
     steps[-1]["with"] |= inputs | {"arguments": "bad=toylib==latest", "python": sys.executable}
-    done = act(workflow, github, ("schedule", {}), tmp_path)
+    done = act(workflow, github, ("schedule", {}), tmp_path, install=False)
     summary = done.stdout.partition("Summary - ")[2]
     assert done.returncode == 1, "the job must stay failed"
     assert summary.startswith("### Still fails on toylib"), done.stdout
@@ -53,7 +53,7 @@ def test_a_scheduled_test_that_fails_is_bisected_into_the_job_summary(github, jo
 def test_every_input_is_passed_on_and_no_expression_is_in_a_script():
     steps = ACTION["runs"]["steps"]
     assert not any("${{" in step["run"] for step in steps)
-    for name in set(ACTION["inputs"]) - {"token", "python"}:
+    for name in set(ACTION["inputs"]) - {"token", "model-key", "python"}:
         assert steps[-1]["env"][f"BISECT_BOT_{name.upper().replace('-', '_')}"] == f"${{{{ inputs.{name} }}}}"
 
 

@@ -28,7 +28,8 @@ def test_a_repo_given_under_another_name_is_pointed_out(world, bisect):
     assert "--repo names only toylb." in bisect("run", "report.md", f"--repo=toylb={toy.repo.path}")[1]
 
 
-def test_json_goes_to_standard_output_and_progress_to_standard_error(world, bisect):
+@pytest.mark.quick
+def test_each_format_goes_to_standard_output_and_progress_to_standard_error(world, bisect):
     toy = world.library(broken=range(13, 40))
     code, out, err = bisect("run", "report.md", "--repo", toy.repo_flag, "--json")
     verdict = json.loads(out)
@@ -47,8 +48,13 @@ def test_json_goes_to_standard_output_and_progress_to_standard_error(world, bise
         verdict["probes"]
     )
     assert Verdict.model_validate_json(out).to_json() == out.strip()
-    for flags in ([], ["--markdown"]):
-        assert toy.commits[13][:7] in bisect("run", "report.md", "--repo", toy.repo_flag, *flags)[1]
+    assert toy.commits[13][:7] in bisect("run", "report.md", "--repo", toy.repo_flag, "--markdown")[1]
+
+    # Text in a pipe is neither wrapped nor padded.
+    lines = bisect("run", "report.md", "--repo", toy.repo_flag)[1].splitlines()
+    assert lines[0].endswith(f"at {toy.commits[13][:7]}.")
+    assert max(map(len, lines)) > 100
+    assert [line for line in lines if line != line.rstrip()] == []
 
 
 @pytest.mark.engine
@@ -72,14 +78,6 @@ def test_a_bare_script_and_a_command_that_names_a_file(world, bisect):
             "run", *words, "--bad=1.3.0", "--good=1.0.0", "--only-range", "--until=releases", "--json"
         )[1]
         assert json.loads(out)["findings"][0]["releases"] == ["1.1.0", "1.2.0"]
-
-
-def test_piped_output_is_not_wrapped_or_padded(world, bisect):
-    toy = world.library(broken=range(13, 40))
-    lines = bisect("run", "report.md", "--repo", toy.repo_flag)[1].splitlines()
-    assert lines[0].endswith(f"at {toy.commits[13][:7]}.")
-    assert max(map(len, lines)) > 100
-    assert [line for line in lines if line != line.rstrip()] == []
 
 
 def test_try_shows_the_output(world, bisect):

@@ -26,9 +26,9 @@ class Project:
     def __init__(self, world, index, name, base, files):
         self.index, self.name, self.base, self.files = index, name, base, files
         self.repo = Repo(world.folder / f"{name}.git")
-        self.commits = [
-            self.repo.commit(self.tree(each), f"Change {each}", day=day_of(each // 2)) for each in range(180)
-        ]
+        self.commits = self.repo.commits(
+            [(self.tree(each), f"Change {each}", day_of(each // 2)) for each in range(180)]
+        )
 
     def tree(self, commit):
         return {
@@ -40,13 +40,16 @@ class Project:
         files = self.tree(commit) | {f"{self.name}/version.py": f"git_version = '{git_version}'\n"}
         return make_wheel(self.name, version, files, day_of(commit // 2), requires=requires)
 
-    def nightly(self, day, requires=()):
-        commit = 2 * (day - (day == 71))  # the green branch did not move that day
-        subject = f"{day_of(day)} nightly release ({self.commits[commit]})"
-        made = self.repo.commit(self.tree(commit), subject, branch="nightly", day=day_of(day))
-        self.index.add(
-            "whl/nightly", "cpu", self.wheel(f"{self.base}.{stamp(day)}+cpu", commit, made, requires)
-        )
+    def nightlies(self, requires):
+        # The green branch did not move on day 71.
+        sources = {day: 2 * (day - (day == 71)) for day in DAYS}
+        changes = [
+            (self.tree(commit), f"{day_of(day)} nightly release ({self.commits[commit]})", day_of(day))
+            for day, commit in sources.items()
+        ]
+        for day, made in zip(DAYS, self.repo.commits(changes, branch="nightly"), strict=True):
+            version = f"{self.base}.{stamp(day)}+cpu"
+            self.index.add("whl/nightly", "cpu", self.wheel(version, sources[day], made, requires(day)))
 
 
 def bisect(world, *, torch_breaks=999, vision_breaks=999, keeps_unlisted=True):
@@ -68,9 +71,8 @@ def bisect(world, *, torch_breaks=999, vision_breaks=999, keeps_unlisted=True):
             world.index.add(project.wheel(version, 2, project.commits[2], requires))
             index.add("whl", "cpu", project.wheel(f"{version}+cpu", 2, project.commits[2], requires))
         index.add("whl/nightly", None, make_wheel("pytorch-triton", "3.1.0+git98", {}, day_of(0)))
-        for day in DAYS:
-            torch.nightly(day, ["pytorch-triton (==3.1.0+git98)"])
-            vision.nightly(day, [f"torch (==2.6.0.{stamp(day - (day % 10 == 5))})"])
+        torch.nightlies(lambda _: ["pytorch-triton (==3.1.0+git98)"])
+        vision.nightlies(lambda day: [f"torch (==2.6.0.{stamp(day - (day % 10 == 5))})"])
         versions = (
             f"```\n[pip3] torch==2.6.0.{stamp(84)}+cpu\n[pip3] torchvision==0.21.0.{stamp(85)}+cpu\n```"
         )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -53,14 +54,19 @@ def read_workflow(path):
     return workflow
 
 
-def act(workflow, github, event, folder):
-    """Run a workflow on this checkout's Action, in the repository `folder / "project"`."""
+def act(workflow, github, event, folder, install=True):
+    """Run a workflow on this checkout's Action, in the repository `folder / "project"`.
+
+    Without `install` the Action gets the tests' own environment, which saves most of the time.
+    """
     action, project = folder / "action", folder / "project"
     for name in ("action", "bisect", "bot", "examples", "images"):
         shutil.copytree(
             ROOT / name, action / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
         )
     shutil.copy(ROOT / "action.yml", action)
+    if not install:
+        (action / "action/install.sh").write_text(f'rmdir "$2" && ln -s {shlex.quote(sys.prefix)} "$2"\n')
     (project / ".github/workflows").mkdir(parents=True, exist_ok=True)
     (project / ".github/workflows/bisect.yml").write_text(yaml.safe_dump(workflow))
     for words in (

@@ -54,12 +54,12 @@ class Repo:
         return self.commits([(files, message)], **options)[0]
 
     def commits(self, changes, *, branch=None, start=None, merge=None, day=None, author="Author"):
-        """Commit each (files, message) to `branch`, which may `start` at a given commit."""
+        """Commit each (files, message) or (files, message, day) to `branch`, which may `start` at a given commit."""
         branch = branch or self.branch
         parent = start or self._tips.get(branch)
         script = []
-        for mark, (files, message) in enumerate(changes, start=1):
-            self.today = day or self.today + timedelta(days=1)
+        for mark, (files, message, *own_day) in enumerate(changes, start=1):
+            self.today = next(iter(own_day), day) or self.today + timedelta(days=1)
             when = int(datetime.combine(self.today, time(12), UTC).timestamp())
             script += [f"commit refs/heads/{branch}\nmark :{mark}\n".encode()]
             script += [f"committer {author} <author@example.invalid> {when} +0000\n".encode(), _data(message)]
