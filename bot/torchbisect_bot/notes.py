@@ -1,4 +1,4 @@
-"""The notes that the bot adds to the engine's. Their codes are listed in docs/bot.md."""
+"""The notes that the bot adds to the engine's. Their codes are listed in docs/reference.md."""
 
 from collections.abc import Mapping
 

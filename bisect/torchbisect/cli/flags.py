@@ -10,7 +10,11 @@ Callback = TypeVar("Callback", bound=Callable[..., Any])
 Flags = tuple[tuple[str, str | None, str], ...]
 
 SEARCH: Flags = (
-    ("--good", "V...", "A release, nightly, date or commit that works. NAME==V picks the package."),
+    (
+        "--good",
+        "V...",
+        "A release, nightly, date or commit that works, or latest. NAME==V picks the package.",
+    ),
     ("--bad", "V...", "One that fails, in place of the report's."),
     ("--until", "STAGE", "Stop after releases, nightlies or commits (the default)."),
     ("--only-range", None, "Leave out the newest build, and look only toward --good."),

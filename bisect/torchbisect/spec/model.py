@@ -1,4 +1,4 @@
-"""The spec. docs/specs.md describes each key of its written form."""
+"""The spec. docs/reports.md describes its written form."""
 
 import datetime
 from pathlib import Path
@@ -31,21 +31,28 @@ class Spec(Value):
 
     package: PackageName | None = None
     bad: tuple[VersionText, ...] = ()
+    """`NAME==VERSION` for each package that fails. No other version stands in."""
     good: tuple[VersionText, ...] = ()
+    """Those that work. If they fail too, the verdict says so and the search goes on."""
     check: Check | None = None
-    """With none, the first run that fails as `leads.symptom` describes shows what the failure is."""
+    """What counts as the failure. With none, the first failing run shows it."""
     flaky: StrictBool = False
+    """The failure comes and goes, so many more passes are needed."""
     python: PythonVersion | None = None
     device: Literal["cpu", "cuda", "mps", "other"] | None = None
     cuda: CudaVariant | None = None
     with_: tuple[RequirementText, ...] = ()
     env: tuple[Variable, ...] = ()
+    """Written as a table. A printed spec has `***` for a value that may be a secret."""
     cmd: str | None = None
+    """A shell line, or a list of words. The script is `repro.py`."""
     test: str | None = None
     timeout: Duration | None = None
     project: Path | None = None
+    """Like all paths, it must lie in the spec's folder or the current one, and not be hidden."""
     data: tuple[Path, ...] = ()
     good_lock: Path | tuple[RequirementText, ...] | None = None
+    """A path, or a list of pins. So is `bad_lock`."""
     bad_lock: Path | tuple[RequirementText, ...] | None = None
     before: str | None = None
     """The text of a script that runs first."""
@@ -53,7 +60,7 @@ class Spec(Value):
     date: datetime.date | None = None
     """The day of the report, whose dependencies are tried if those of the release's day do not show the failure."""
     versions: dict[PackageName, VersionText] = {}
-    """Of the other packages on the failing side. Unlike `with_`, they give way where they cannot be installed."""
+    """Of the other packages on the failing side. Unlike `with`, they give way where they cannot be installed."""
 
     repro: Repro = Repro(script="")
     header: dict[str, Any] = {}
