@@ -14,11 +14,17 @@ from torchbisect.history.overlay import rewrite
 from torchbisect.pycode.functions.code import Code
 from torchbisect.pycode.functions.swap import swap
 
+# Raise it when the same source would give other files, so that earlier runs are not replayed.
+FORMAT = "2"
+
 
 @dataclass(frozen=True)
 class Function(Provider):
     histories: Histories
     hold_wheels: Callable[[Sequence[Locked], Candidate, ExitStack], list[Path]]
+
+    def identity(self, source: Source, plan: Plan) -> tuple[str, ...]:
+        return (FORMAT,)
 
     def install(self, source: Source, plan: Plan, site_packages: Path) -> None:
         with ExitStack() as held:

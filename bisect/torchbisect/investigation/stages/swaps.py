@@ -150,13 +150,15 @@ class Swaps:
             return None
         moves, parts = self.moves[end], set(self._parts(end, move))
         if suppliers := set(moves.supplying(missing_name(run.raised[-1]) or "")[:1]) - move:
-            return move.union(*(moves.of(each)[0] or {each} for each in suppliers))
+            return move.union(*(moves.with_partners(each) or {each} for each in suppliers))
         for frame in run.raised[-1].frames[:-4:-1]:
             path = frame.file.removeprefix("site-packages/")
             if at_fault := {each for each in parts if each.path == path and moves.adds(each, frame.source)}:
                 return frozenset(parts - at_fault) or None
-        others, base = [each for each in moves.changed if each not in by_definition(move)], moves.base.code
-        return next((move | {each} for each in ranking.blamed(run, others, base, base)), None)
+            for each in moves.holding(path, frame.source):
+                if each not in by_definition(move):
+                    return move | (moves.with_partners(each) or {each})
+        return None
 
     def _parts(self, end: Point, group: Move) -> dict[Symbol, int]:
         """Its hunks and their weights. A definition that only goes whole is one part."""

@@ -80,7 +80,7 @@ class Definition:
     @cached_property
     def behaviour(self) -> str:
         """Equal where only layout, comments, docstrings or a function's annotations differ."""
-        return digest(repr([_described(node) for node in self._running()]) if self.nodes else repr(self.text))
+        return digest(repr([_described(node) for node in self.running()]) if self.nodes else repr(self.text))
 
     @cached_property
     def names(self) -> set[str]:
@@ -124,7 +124,8 @@ class Definition:
             for each in _imports(node, "")
         ]
 
-    def _running(self) -> Iterator[ast.AST]:
+    def running(self) -> Iterator[ast.AST]:
+        """Its nodes but for docstrings and a function's annotations."""
         waiting = self.nodes[:1]
         while waiting:
             yield (node := waiting.pop())

@@ -12,12 +12,12 @@ from functools import cached_property
 from torchbisect.core.probe import Symbol
 from torchbisect.pycode.functions.hunks import Hunk, by_definition, hunk_of, hunks, lending
 from torchbisect.pycode.functions.swap import needs
-from torchbisect.pycode.functions.usage import ORDINARY, PARTICULAR, CallShape, Usage, names_in
+from torchbisect.pycode.functions.usage import ORDINARY, PARTICULAR, CallShape, Names, Usage, names_in
 
 Move = frozenset[Symbol]
 """Definitions, or hunks of them."""
 # What needs more new definitions or more partners than this takes a whole redesign with it, and never runs.
-MOST_NEEDS, MOST_PARTNERS = 40, 6
+MOST_NEEDS, MOST_PARTNERS = 40, 10
 # A name that more executed functions have does not say which of them is called.
 MOST_NAMESAKES = 2
 
@@ -33,7 +33,7 @@ class Moves:
 
     def of(self, symbol: Symbol) -> tuple[Move | None, Move | None]:
         """The move to try first and the one to try later. One is the whole, and one its most telling hunks."""
-        whole, telling = self._with_partners(symbol), self._telling(symbol)
+        whole, telling = self.with_partners(symbol), self._telling(symbol)
         if not telling or not whole:
             return whole or telling, None
         sizes = [len(each.ours) + len(each.theirs) for each in self._hunks(symbol)]
@@ -65,6 +65,13 @@ class Moves:
             if name in self.donor.names(each).attributes - self.base.names(each).attributes
         ]
 
+    def holding(self, path: str, line: str) -> list[Symbol]:
+        """The changed definitions that have this line in the base."""
+        held = (
+            (each, self.base.code.get(each)) for each in self._shared if each.path == path and line.strip()
+        )
+        return [each for each, ours in held if ours and line.strip().encode() in ours.text]
+
     def adds(self, hunk: Symbol, line: str) -> bool:
         """Whether the donor's side of this hunk has the line."""
         ((symbol, numbers),) = by_definition([hunk]).items()
@@ -75,7 +82,7 @@ class Moves:
     def _hunks(self, symbol: Symbol) -> Sequence[Hunk]:
         return hunks(self.base.code.get(symbol), self.donor.code.get(symbol))
 
-    def _with_partners(self, symbol: Symbol) -> Move | None:
+    def with_partners(self, symbol: Symbol) -> Move | None:
         found, waiting = {symbol}, [symbol]
         while waiting and len(found) <= 1 + MOST_PARTNERS:
             waiting += sorted(fresh := self._partners(waiting.pop()) - found)
@@ -84,13 +91,26 @@ class Moves:
 
     def _partners(self, symbol: Symbol) -> set[Symbol]:
         """The changed definitions without which the donor's version of this one cannot run."""
-        theirs, ours = self.donor.names(symbol), self.base.names(symbol)
-        return (
-            self._offering(theirs.asks, symbol)
-            | self._asking(ours.offers, symbol)
-            | self._miscalled(theirs.calls, self.base, self.donor)
-            | self._old_callers(symbol)
-        )
+        found = self._asking(self.base.names(symbol).offers, symbol) | self._old_callers(symbol)
+        # The new functions that come along with it have their own needs.
+        for each in (symbol, *needs([symbol], self.donor.code, self.base.code)):
+            if each == symbol or each in self.donor.version.executed:
+                found |= self._serving(self.donor.names(each), each)
+        return found
+
+    def _serving(self, names: Names, user: Symbol) -> set[Symbol]:
+        """Those whose base version would fail these lines of the donor's."""
+        called = {call.name for call in names.calls}
+        callees = (each for each in self._shared if each.path == user.path or _called_as(each) in called)
+        # A mode that is passed as a string is known only to the functions that test for it.
+        modes = names.strings - self.base.names(user).strings
+        tested = {
+            each for each in callees if modes & self.donor.names(each).strings - self.base.names(each).strings
+        }
+        return tested | self._offering(names.asks, user) | self._miscalled(names.calls, self.base, self.donor)
+
+    def _is_unique(self, symbol: Symbol) -> bool:
+        return self._namesakes[_called_as(symbol)] <= MOST_NAMESAKES
 
     def _offering(self, names: set[str], user: Symbol) -> set[Symbol]:
         """Those that only in the donor offer one of these names, which the base or the user's class then lacks."""
@@ -151,8 +171,7 @@ class Moves:
 
         def fits(number: int) -> bool:
             old, new = names[number]
-            partners = (self._offering(new.asks, symbol) | self._asking(old.offers, symbol)) - {symbol}
-            partners |= self._miscalled(new.calls, self.base, self.donor)
+            partners = (self._serving(new, symbol) | self._asking(old.offers, symbol)) - {symbol}
             return not weights[number] or not (partners or variables[number] & parameters)
 
         # Hunks that share a variable which only one version has go together.
@@ -174,16 +193,18 @@ class Moves:
         return [each for each in self.changed if self.base.code.get(each) and self.donor.code.get(each)]
 
     @cached_property
+    def _namesakes(self) -> Counter[str]:
+        executed = ((each, self.base.code.get(each)) for each in self.base.version.executed)
+        return Counter(_called_as(each) for each, held in executed if held and held.kind == "function")
+
+    @cached_property
     def _with_other_parameters(self) -> dict[str, list[Symbol]]:
         """By the name with which they are called."""
-        executed = ((each, self.base.code.get(each)) for each in self.base.version.executed)
-        namesakes = Counter(_called_as(each) for each, held in executed if held and held.kind == "function")
         found = defaultdict(list)
-        for symbol in self._shared:
+        for symbol in filter(self._is_unique, self._shared):
             ours, theirs = self.base.code.get(symbol), self.donor.code.get(symbol)
-            name = _called_as(symbol)
-            if ours and theirs and ours.parameters != theirs.parameters and namesakes[name] <= MOST_NAMESAKES:
-                found[name].append(symbol)
+            if ours and theirs and ours.parameters != theirs.parameters:
+                found[_called_as(symbol)].append(symbol)
         return dict(found)
 
 

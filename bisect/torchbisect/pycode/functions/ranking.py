@@ -97,7 +97,7 @@ def blamed(run: Run, group: Sequence[Symbol], donor: Code, base: Code) -> list[S
     error, message = run.raised[-1], run.raised[-1].message[:300]
     # Python names the function that was called wrongly, as in "Class.method() takes 2 arguments".
     found = [each for each in group if re.search(rf"(?<![\w.]){re.escape(each.name)}\(\)", message)]
-    brings = {each: [each, *(needs([each], donor, base) if donor is not base else ())] for each in group}
+    brings = {each: [each, *needs([each], donor, base)] for each in group}
     for depth, frame in enumerate(error.frames[:-4:-1]):
         path, line = frame.file.removeprefix("site-packages/"), frame.source.strip().encode()
         for symbol in group:

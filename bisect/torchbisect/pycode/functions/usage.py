@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Collection, Container
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from torchbisect.core.probe import Symbol
 from torchbisect.pycode.functions.compare import Version
@@ -45,16 +45,15 @@ class Names:
     """Attributes that are set, and parameters. A string may be a key, and so both asks and offers."""
     attributes: set[str] = field(default_factory=set)
     """Those of `offers` that are attributes."""
+    strings: set[str] = field(default_factory=set)
     calls: set[CallShape] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
 
 
-def names_in(definition: Definition, lines: Container[int]) -> Names:
+def names_in(definition: Definition, lines: Iterable[int]) -> Names:
     """`lines` are counted from zero in its own text."""
-    found, first = Names(), definition.first_parsed_line
-    for node in definition.nodes:
-        if getattr(node, "lineno", -1) - first not in lines:
-            continue
+    found, nodes = Names(), _by_line(definition)
+    for node in (node for line in lines for node in nodes.get(line, ())):
         match node:
             case ast.Attribute(attr=name, ctx=ast.Store()):
                 found.offers.add(name)
@@ -64,6 +63,7 @@ def names_in(definition: Definition, lines: Container[int]) -> Names:
             case ast.Constant(value=str(name)) if name.isidentifier():
                 found.asks.add(name)
                 found.offers.add(name)
+                found.strings.add(name)
             case ast.arg(arg=name):
                 found.offers.add(name)
                 found.variables.add(name)
@@ -73,6 +73,14 @@ def names_in(definition: Definition, lines: Container[int]) -> Names:
                 keywords = frozenset(each.arg for each in node.keywords if each.arg)
                 is_unpacked = len(keywords) < len(node.keywords) or ast.Starred in map(type, node.args)
                 found.calls.add(CallShape(name, None if is_unpacked else len(node.args), keywords))
+    return found
+
+
+@lru_cache(maxsize=4)
+def _by_line(definition: Definition) -> dict[int, list[ast.AST]]:
+    found: dict[int, list[ast.AST]] = {}
+    for node in definition.running():
+        found.setdefault(getattr(node, "lineno", 0) - definition.first_parsed_line, []).append(node)
     return found
 
 
