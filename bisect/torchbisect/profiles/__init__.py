@@ -31,43 +31,68 @@ class GpuOnly(Value):
     model_config = ConfigDict(extra="forbid")
 
     packages: tuple[str, ...] = ()
+    """Patterns for the dependencies that a CPU run leaves out."""
     modules: tuple[str, ...] = ()
+    """Their import names. Only the profile's own package may fail to import them."""
     libraries: dict[str, tuple[str, ...]] = {}
+    """How each library's symbols begin, as in `libnccl: [nccl]`, or `[]` if all have versions."""
     hollow: tuple[str, ...] = ()
     """How the names of the package's own libraries begin whose GPU code is left out."""
 
 
 class Profile(Value):
-    """The keys are explained in docs/profiles.md. Path patterns are `fnmatch`'s: `*` crosses folders."""
+    """A package with no profile gets these defaults. Path patterns are `fnmatch`'s: `*` crosses folders."""
 
     model_config = ConfigDict(extra="forbid")
 
     name: str
+    """Its name on the index."""
     modules: tuple[str, ...] = ()
+    """Its top-level import names, if not that name."""
     aliases: tuple[str, ...] = ()
+    """What reports call it."""
     repository: str | None = None
+    """Its git address, if not the one in its metadata."""
     branches: tuple[str, ...] = ("main", "master")
+    """The first that exists is the main line."""
     release_index: str | None = None
+    """An index of its own, laid out as PyTorch's is. So are the next two."""
     nightly_index: str | None = None
     candidate_index: str | None = None
     nightly_order: Literal["date", "version"] = "date"
+    """What places a nightly among releases."""
     oldest: Annotated[str, AfterValidator(_version)] | None = None
+    """The oldest release worth trying."""
     companion: str | None = None
+    """The package that it is released in pairs with. A search moves both."""
     undeclared: BuildRequirements = ()
+    """What it needs without declaring it."""
     commits_may_import: BuildRequirements = ()
+    """What some commits import although no release does."""
     test_needs: BuildRequirements = ()
+    """What `--test` needs beside pytest."""
     swappable: tuple[str, ...] = ()
+    """The dependencies to suspect first, and whose pins in a report are kept. Default: all."""
     swappable_on_gpu: tuple[str, ...] = ()
+    """Patterns for those that matter only on a GPU."""
     from_own_index: tuple[str, ...] = ()
+    """Dependencies to take from its own index."""
     same_variant: tuple[str, ...] = ()
+    """Packages that must come from the same variant and channel."""
     gpu_only: GpuOnly = GpuOnly()
     native_paths: tuple[str, ...] = ()
+    """Paths that act only in a build, beside C, C++, CUDA and build files."""
     native_callers: tuple[str, ...] = ()
+    """Patterns for all installed Python files that use its compiled code. Default: any may."""
     inert_paths: tuple[str, ...] = ()
+    """Paths that cannot affect it, beside docs, tests and CI."""
     compiled_at_run_time: dict[str, tuple[str, ...]] = {}
+    """For each Python file that runs a compiler, patterns for the headers to swap, a group each."""
     pin_files: dict[str, str] = {}
+    """Files that pin a dependency, as `path: package`."""
     build: BuildProfile = BuildProfile()
     graft: GraftProfile | None = None
+    """Without it, the package gets no grafts."""
 
     @property
     def import_names(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The `build` section of a profile. The keys are explained in docs/builds.md."""
+"""The `build` section of a profile."""
 
 from datetime import date
 from typing import Annotated, Self
@@ -49,17 +49,29 @@ class BuildProfile(Value):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     command: str | None = None
+    """A shell line that leaves one wheel in `$WHEEL_DIR`. Default: the repository's entry point."""
     compiler: str | None = None
+    """A version of gcc on conda-forge, or `system`."""
     variables: dict[str, str] = {}
+    """`MAX_JOBS` defaults to one for each core and 2 GB."""
     requires: BuildRequirements = ()
+    """Packages beside those of `pyproject.toml`."""
     skip_submodules: tuple[str, ...] = ()
+    """Patterns. A nested submodule goes by its whole path."""
     placeholders: tuple[str, ...] = ()
+    """Empty files to put in each skipped submodule."""
     license_placeholders: bool = False
+    """Make an empty file for each unmatched pattern of `project.license-files`."""
     folders: tuple[PathInTree, ...] = ()
+    """Folders to create, for a build that would otherwise download into them."""
     keep: tuple[str, ...] = ()
+    """Patterns for outputs to reuse. Safe only where the build tracks headers, as ninja does."""
     eras: tuple[Era, ...] = ()
+    """Settings for searches from `since` until `before`."""
     cpu_minutes: float | None = None
+    """The cost of a clean build, until one has been timed."""
     gigabytes: float = 0.25
+    """The room to reserve for the tree."""
 
     def as_of(self, day: date) -> Self:
         """What decides the wheel on `day`: eras are applied, and the figures for estimates are left out."""

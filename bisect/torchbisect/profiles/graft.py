@@ -1,4 +1,4 @@
-"""The `graft` section of a profile. The keys are explained in docs/grafts.md."""
+"""The `graft` section of a profile."""
 
 import re
 from typing import Self
@@ -40,12 +40,22 @@ class GraftProfile(Value):
     model_config = ConfigDict(extra="forbid")
 
     module: str
+    """A pattern for the extension module that loads the native code."""
     libraries: tuple[str, ...] = ()
+    """Patterns for the libraries that hold it. Default: the module."""
     sources: tuple[str, ...]
+    """Patterns for the sources that may be grafted."""
     out_of_reach: tuple[str, ...] = ()
+    """Patterns for those to leave out."""
     include: dict[str, str | None] = {}
+    """Each include folder, and where the wheel ships its headers, or null."""
     flags: tuple[str, ...] = ()
+    """The compiler's."""
     reported: tuple[Reported, ...] = ()
+    r"""`flags` for each match of `pattern` in the wheel's `file`, with `\1` for a group."""
     third_party: tuple[ThirdParty, ...] = ()
+    """Where `headers` that the wheel lacks come from: a `submodule` or a `conda` package."""
     variants: dict[str, str] = {}
+    """The flags for each CPU capability, by its suffix in the symbol table."""
     variant_sources: tuple[str, ...] = ()
+    """Patterns for the sources that are compiled once for each capability."""
