@@ -106,11 +106,11 @@ class Explaining:
         others = {} if precision == "release" and not self.by_release else broken
         tried = {each: broken[each] for each in (test, *group, *others) if each in broken}
         self.say(f"Running {len(tried)} tests on both sides of the {precision} that was found")
-        tests, wavering = flipped(tried, kin, self.suite, sides, range(2, 2 + self.rounds))
+        tests, wavering = flipped(tried, (test, *group), self.suite, sides, range(2, 2 + self.rounds))
         # Nothing but its runs ties a test that fails in another way to this change, so it gets twice as many.
         strangers = {each: tried[each] for each in tests if each not in kin and test in tests}
         more = range(2 + self.rounds, 2 + 2 * self.rounds)
-        kept, _ = flipped(strangers, kin, self.suite, sides, more)
+        kept, _ = flipped(strangers, (), self.suite, sides, more)
         for each in wavering:
             self.survey.flaky.append(each)
             del broken[each]

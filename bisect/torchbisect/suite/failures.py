@@ -1,6 +1,8 @@
 """How a test failed, and which failures look alike. Looks only choose what to search: runs decide the causes."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from torchbisect.core.probe import Run
@@ -11,7 +13,7 @@ from torchbisect.judge.checks.exits import ExitsCheck
 from torchbisect.judge.checks.hangs import HangsCheck
 from torchbisect.judge.checks.raises import RaisesCheck
 from torchbisect.judge.exceptions import own_frames, summary
-from torchbisect.judge.messages import only_numbers_differ, words
+from torchbisect.judge.messages import numbers, only_numbers_differ, words
 from torchbisect.judge.wording import alike, unwrapped
 
 # These say only that a result is wrong, so their messages are no clue to the cause.
@@ -63,7 +65,11 @@ class Failure:
         one, two = self.raised, other.raised
         if own_frames(one)[-1:] != own_frames(two)[-1:] or not alike(one, two):
             return False
-        return not (in_numbers and only_numbers_differ(one.message, two.message))
+        if not (in_numbers and only_numbers_differ(one.message, two.message)):
+            return True
+        # Two wheels' binaries may round differently.
+        first, second = ([float(number) for number in numbers(each.message)] for each in (one, two))
+        return len(first) == len(second) and all(map(partial(math.isclose, rel_tol=1e-3), first, second))
 
     def check(self, again: "Failure") -> Check | None:
         """One that both this and the same test's failure in another run meet."""

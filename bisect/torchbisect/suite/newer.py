@@ -51,9 +51,7 @@ def on_newer(
     if is_cured(later[-1]):
         first = bisect_left(later, True, hi=len(later) - 1, key=is_cured)
         return newer.but(cured=True, cured_in=later[first].version)
-    remains = any(
-        (failure := newest.failure(test)) and failure.resembles(each.failure) for test, each in broken.items()
-    )
+    remains = any(each.recurs(newest.failure(test)) for test, each in broken.items())
     return newer.but(cured=False if remains else None)
 
 

@@ -67,6 +67,7 @@ class Watch:
 
     _found: dict[Edge, events.Found] = field(default_factory=dict)
     _sides: dict[tuple[Edge, Precision], Sequence[Candidate]] = field(default_factory=dict)
+    _swapped: dict[Edge, set[tuple[str, str]]] = field(default_factory=dict)
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -76,8 +77,11 @@ class Watch:
                 del self._found[edge]
             case events.About(edge, events.Named(sides=sides)):
                 self._sides[edge, "commit"] = sides
-            case events.About(edge, events.Isolated(sides=sides)) if sides:
-                self._sides[edge, "function"] = sides
+            case events.About(edge, events.Isolated(changes=changes, sides=sides)):
+                # The functions may be taken back, or give way to those of a commit that is only likely.
+                names = {(each.path, each.name) for each in changes}
+                if sides or not names or not names <= self._swapped.get(edge, set()):
+                    self._sides[edge, "function"], self._swapped[edge] = sides, names
 
     def narrowest(self, hypothesis: Hypothesis) -> list[tuple[Precision, Sides]]:
         """For the verdict's first finding, the pairs that should flip its test, the most exact first."""

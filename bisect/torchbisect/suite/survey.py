@@ -1,7 +1,7 @@
 """Which tests an upgrade breaks, and which of those a given change flips."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torchbisect.suite.failures import Failure
@@ -21,10 +21,11 @@ class Broken:
     """How it failed the second time."""
     seconds: float
 
-    @property
-    def is_steady(self) -> bool:
-        """Whether even the numbers in its message stay the same."""
-        return self.failure.resembles(self.again, in_numbers=True)
+    def recurs(self, failure: Failure | None, *, in_numbers: bool = False) -> bool:
+        """Numbers count only if they were the same both times."""
+        in_numbers = in_numbers and self.failure.resembles(self.again, in_numbers=True)
+        earlier = self.failure, self.again
+        return bool(failure and any(failure.resembles(each, in_numbers=in_numbers) for each in earlier))
 
 
 @dataclass
@@ -88,11 +89,12 @@ def groups(failures: Mapping[str, Failure]) -> list[list[str]]:
 
 
 def flipped(
-    broken: Mapping[str, Broken], kin: Collection[str], suite: Suite, sides: Sides, attempts: Iterable[int]
+    broken: Mapping[str, Broken], group: Sequence[str], suite: Suite, sides: Sides, attempts: Iterable[int]
 ) -> tuple[list[str], list[str]]:
     """The tests that pass on one side and fail as before on the other in every attempt, and those that waver.
 
-    A test outside `kin` must fail with the same numbers too, as the change may have broken it only for a while.
+    With other numbers in its message, a test may have been broken there only for a while. The test that was searched
+    leads `group`, and its cause is proved to last: where even its numbers differ, those of its group may too.
     """
     left, wavering = list(broken), list[str]()
     for count, attempt in enumerate(attempts):
@@ -100,14 +102,11 @@ def flipped(
             break
         good, bad = suite.run([Job(side, attempt, left) for side in sides])
         wavering += [test for test in left if count and (bad.passes(test) or good.failure(test))]
+        is_exact = not group or broken[group[0]].recurs(bad.failure(group[0]), in_numbers=True)
+        excused = set(() if is_exact else group)
         left = [
             test
             for test in left
-            if good.passes(test)
-            and (failure := bad.failure(test))
-            and any(
-                failure.resembles(each, in_numbers=test not in kin and broken[test].is_steady)
-                for each in (broken[test].failure, broken[test].again)
-            )
+            if good.passes(test) and broken[test].recurs(bad.failure(test), in_numbers=test not in excused)
         ]
     return left, wavering
