@@ -11,14 +11,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from torchbisect.builder.entry_point import SETUPTOOLS, TOOLS_BY_FILE, BuildSystem
 from torchbisect.core.errors import BadInput
-from torchbisect.core.probe import SCRIPT
+from torchbisect.core.probe import SCRIPT, ExtensionBuild
+from torchbisect.core.textfiles import read_text_file
 from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.experiment import Bundle
 from torchbisect.options import Options
 from torchbisect.profiles import Profiles
 from torchbisect.projects.checkout import checkout_files
-from torchbisect.projects.declared import read_declared
+from torchbisect.projects.declared import Declared, read_declared
+from torchbisect.projects.installing import METADATA, installed_files
+from torchbisect.projects.launchers import read_launch, stand_ins
 from torchbisect.projects.locks import read_lock
 from torchbisect.projects.needs import choose_needs, private_in_header
 from torchbisect.projects.origins import Origins, may_come_from
@@ -29,9 +35,6 @@ from torchbisect.pycode.imports import imported_from
 from torchbisect.pycode.modules import USUAL_IMPORTS, distribution
 from torchbisect.pycode.script import Script
 from torchbisect.spec import Spec
-
-# The project's metadata goes here, so that it can ask for its own version as if it were installed.
-_METADATA = ".torchbisect"
 
 
 def gather(
@@ -98,15 +101,20 @@ class _Gathering:
             raise BadInput(f"--project {root} is a file: give the checkout's folder.")
         files = list(islice(checkout_files(root), COPIED.files + 1))
         declared = read_declared(root)
+        declared.ask_for(read_launch(line := self.origins.options.cmd or ""), root)
+        said = [os.path.normpath(each) for each in declared.folders]
         folders = [
             name
-            for name in dict.fromkeys((*([str(inside.parent)] if inside else []), "src", "."))
-            if (root / name).is_dir()
+            for name in dict.fromkeys((*([str(inside.parent)] if inside else []), *said, "src", "."))
+            if (root / name).is_dir() and (root / name).resolve().is_relative_to(root.resolve())
         ]
-        self._add(root, files, ".", writable=True, import_from=(*folders, _METADATA))
-        if re.fullmatch(r"[\w-]+", declared.name) and re.fullmatch(r"[\w.+!]+", declared.version):
-            place = f"{_METADATA}/{declared.name.replace('-', '_')}-{declared.version}.dist-info/METADATA"
-            self.texts[place] = f"Metadata-Version: 2.1\nName: {declared.name}\nVersion: {declared.version}\n"
+        self._add(root, files, ".", writable=True, import_from=(*folders, METADATA))
+        self.texts |= installed_files(declared) | stand_ins(line, root)
+        if declared.has_extensions and self.origins.options.compiles != "none":
+            *others, checkout = self.bundle.inputs
+            self.bundle = self.bundle.but(
+                inputs=(*others, checkout.but(build=self._build_of(declared, root)))
+            )
         code = [path for path in files if path.suffix == ".py"]
         named = [path for path in code if any(path.is_relative_to(root / word) for word in words)]
         named += [path for path in code if path.name == "conftest.py" and named]
@@ -136,11 +144,32 @@ class _Gathering:
             requirements=tuple(
                 str(each) for each in (*needs.main, *needs.development) if each.name not in own
             ),
+            optional=frozenset({each.name for each in needs.development} - {"pytest", *self.profiles.known}),
             local=frozenset(own | {distribution(name, self.profiles) for name in stems} - {*packages}),
             shadowed=frozenset(own),
             python=declared.python,
         )
         self.notes += needs.notes
+
+    def _build_of(self, declared: Declared, root: Path) -> ExtensionBuild:
+        try:
+            system = BuildSystem.model_validate(declared.build_system)
+        except ValidationError:
+            raise BadInput(f"The build-system table in {root / 'pyproject.toml'} cannot be read.") from None
+        backend = system.backend or "setuptools.build_meta:__legacy__"
+        # Back ends ask for these only once they run, when there is no network.
+        tools = [tool for file, tools in TOOLS_BY_FILE.items() if (root / file).is_file() for tool in tools]
+        wanted = Declared(lines=[*system.requires, *tools, *SETUPTOOLS * backend.startswith("setuptools")])
+        wanted.sources, wanted.first_indexes = declared.sources, declared.first_indexes
+        script = Script.of(read_text_file(root / "setup.py")) if (root / "setup.py").is_file() else None
+        return ExtensionBuild(
+            backend=backend,
+            backend_path=system.backend_path,
+            requires=tuple(map(str, choose_needs(wanted, root, (), self.origins).main)),
+            imports=tuple(
+                sorted({distribution(name, self.profiles) for name in (script.modules if script else ())})
+            ),
+        )
 
     def add_lock(self, path: Path) -> None:
         lock = read_lock(path)

@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.textfiles import read_text_file
+from torchbisect.projects.launchers import Launch
 from torchbisect.projects.requirements import modernised, name_in, read_requirements
 from torchbisect.projects.setup_script import Computed, flattened, setup_arguments
 from torchbisect.pycode import syntax
@@ -51,6 +52,13 @@ class Declared:
     """The requirements files that it names."""
     is_computed: bool = False
     """Only running the project's code would give its dependencies."""
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    """Every dependency group, for a command that asks for one."""
+    entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+    """Those in which it says that its packages lie."""
+    build_system: dict[str, Any] = field(default_factory=dict)
+    has_extensions: bool = False
 
     def needs(self) -> tuple[list[Requirement], list[str]]:
         """Its dependencies and its tests', and the lines among them that name no package on an index."""
@@ -80,6 +88,26 @@ class Declared:
             else:
                 found.append(requirement)
         return list(dict.fromkeys(found)), list(dict.fromkeys(unusable))
+
+    def ask_for(self, launch: Launch, root: Path) -> None:
+        """What a command's `uv run` would install counts among the project's own dependencies."""
+        for asked, offered in ((launch.extras, self.extras), (launch.groups, self.groups)):
+            for name in offered if "*" in asked else map(canonicalize_name, asked):
+                self.lines += offered.get(name, [f"the extra or group {name}"])
+        self.lines += launch.requirements
+        for name in launch.files:
+            self.lines += self.lines_in(root / name)
+
+    def add_entry_points(self, groups: Any) -> None:
+        """By group: a table, lines of NAME = TARGET, or a list of those."""
+        for group, given in groups.items() if isinstance(groups, dict) else ():
+            pairs = (
+                given.items()
+                if isinstance(given, dict)
+                else (each.split("=", 1) for each in _lines(given) if "=" in each)
+            )
+            if points := {name.strip(): target.strip() for name, target in pairs if isinstance(target, str)}:
+                self.entry_points.setdefault(group, {}).update(points)
 
     def add_extra(self, name: str, lines: Iterable[str]) -> None:
         self.extras.setdefault(canonicalize_name(name), []).extend(lines)
@@ -197,6 +225,7 @@ def _pyproject(text: str, root: Path, declared: Declared) -> None:
     declared.is_computed |= "dependencies" in project.get("dynamic", ()) and not (declared.lines or poetry)
     groups, usual = table.get("dependency-groups", {}), (*_FOR_DEVELOPMENT, *_lines(uv.get("default-groups")))
     for name in groups:
+        declared.groups[canonicalize_name(name)] = _group(groups, name)
         if name in (*_FOR_TESTS, *usual) or uv.get("default-groups") == "all":
             declared.add_group(name, _group(groups, name))
     declared.development += _lines(uv.get("dev-dependencies"))
@@ -207,8 +236,29 @@ def _pyproject(text: str, root: Path, declared: Declared) -> None:
     ]
     _uv_sources(uv, declared)
     _pdm_sources(pdm, declared)
+    _installed_as(table, declared)
     if poetry:
         _poetry(poetry, declared)
+
+
+def _installed_as(table: dict[str, Any], declared: Declared) -> None:
+    """What installing it would add to its Python files."""
+    project, tool = table.get("project", {}), table.get("tool", {})
+    poetry, setuptools = tool.get("poetry", {}), tool.get("setuptools", {})
+    for own, plugins in ((project, "entry-points"), (poetry, "plugins")):
+        declared.add_entry_points(own.get(plugins))
+        declared.add_entry_points(
+            {"console_scripts": own.get("scripts"), "gui_scripts": own.get("gui-scripts")}
+        )
+    packages = setuptools.get("packages")
+    declared.folders += _lines(packages.get("find", {}).get("where")) if isinstance(packages, dict) else []
+    declared.folders += _lines(setuptools.get("package-dir", {}).get(""))
+    declared.folders += [each["from"] for each in poetry.get("packages", ()) if "from" in each]
+    wheel = tool.get("hatch", {}).get("build", {}).get("targets", {}).get("wheel", {})
+    declared.folders += [str(Path(each).parent) for each in _lines(wheel.get("packages"))]
+    declared.build_system = table.get("build-system", {})
+    compiles = str(declared.build_system.get("build-backend")).startswith(("scikit_build_core", "mesonpy"))
+    declared.has_extensions |= bool(compiles or setuptools.get("ext-modules") or poetry.get("build"))
 
 
 def _group(groups: dict[str, Any], name: str) -> list[str]:
@@ -313,6 +363,9 @@ def _setup_cfg(text: str, root: Path, declared: Declared) -> None:
         for name in ("metadata", "options", "options.extras_require")
     )
     declared.name = metadata.get("name", declared.name)
+    if "options.entry_points" in parser:
+        declared.add_entry_points(dict(parser.items("options.entry_points")))
+    declared.folders += re.findall(r"^\s*=\s*(\S+)", options.get("package_dir", ""), re.M)
     declared.version = version if (version := metadata.get("version", ""))[:1].isdigit() else declared.version
     declared.python = options.get("python_requires", declared.python)
     declared.lines += lines(options.get("install_requires", "")) + lines(options.get("tests_require", ""))
@@ -322,6 +375,7 @@ def _setup_cfg(text: str, root: Path, declared: Declared) -> None:
 
 
 def _setup_py(text: str, root: Path, declared: Declared) -> None:
+    declared.has_extensions = bool(re.search(r"^[^#\n]*\bext_modules\b(?!\s*=\s*(?:\[\]|None))", text, re.M))
     if not (tree := syntax.parse(text)) or (given := setup_arguments(tree)) is None:
         declared.is_computed = True
         return
@@ -341,6 +395,9 @@ def _setup_py(text: str, root: Path, declared: Declared) -> None:
     declared.name = name if isinstance(name, str) else ""
     declared.version = version if isinstance(version, str) else "0"
     declared.python = python if isinstance(python, str) else ""
+    declared.add_entry_points(given.get("entry_points"))
+    if isinstance(folders := given.get("package_dir"), dict):
+        declared.folders += _lines(folders.get(""))
     declared.is_computed = "" in given and "install_requires" not in given
     declared.lines += [*lines(given.get("install_requires")), *lines(given.get("tests_require"))]
     extras = given.get("extras_require") or {}

@@ -50,7 +50,10 @@ def choose_needs(declared: Declared, root: Path, imported: Sequence[str], origin
     main, offered = ([each for each in listed if each.name not in private] for listed in (main, offered))
     # pytest loads its plugins with no import.
     runs_pytest = re.search(r"\bpy\.?test\b|\bBISECT_TESTS?=", origins.options.cmd or "")
-    taken = [each for each in offered if _is_used(each.name, [*imported, *["pytest"] * bool(runs_pytest)])]
+    # `import torch` is answered by torch itself, and is no sign that pytorch-fid is used.
+    answered = {*named, *(each.name for each in offered), *origins.profiles.known} - {"pytest"}
+    open_imports = [*(name for name in imported if name not in answered), *["pytest"] * bool(runs_pytest)]
+    taken = [each for each in offered if each.name in imported or _is_used(each.name, open_imports)]
     local = [str(each) for each in (*main, *taken) if "+" in str(each.specifier)]
     for each in (*main, *taken):
         each.specifier = SpecifierSet(re.sub(r"\+[^,]*", "", str(each.specifier)))

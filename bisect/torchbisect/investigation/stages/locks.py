@@ -52,7 +52,7 @@ def upgrades_of(hypothesis: Hypothesis, request: Request) -> Upgrades:
         raise Rejected(note("locks-share-nothing"))
     declared = (*bundle.requirements, *hypothesis.runs.experiment.repro.requirements)
     sure = [
-        *declared,
+        *(text for text in declared if text in candidates.extras),
         *(name for name in candidates.extras if name in (*candidates.profiles.known, "pytest")),
     ]
     return replace(upgrades, extras=(*upgrades.extras, *_not_in_locks(sure, request)))
