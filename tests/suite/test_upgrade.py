@@ -69,6 +69,7 @@ def test_one_comment_explains_the_upgrade_and_is_kept_up_to_date(world, job, mon
     assert "left 1.0 to 2.0" in comment and "`left<2.0`" in comment
     (cause,) = json.loads(Path(outputs["verdict"]).read_text())["causes"]
     assert Path(cause["report"]).parent == Path(outputs["results-dir"])
+    assert '# good_lock = ["left==1.0"]' in Path(cause["spec"]).read_text()
     monkeypatch.setattr(upgrade, "explain_suite", lambda *_: SuiteVerdict(status="not-reproduced", tests=1))
     job()
     assert ([each.partition("\n")[0] for each in job.github.said()], job.github.posts()) == (

@@ -135,7 +135,9 @@ def terminal(suite: "SuiteVerdict") -> RenderableType:
 
 def _caveats(suite: "SuiteVerdict") -> list[str]:
     return [
-        each for each in (suite.stopped, *suite.notes[:20]) if each and one_line(each) not in headline(suite)
+        each
+        for each in (suite.reason, suite.stopped, *suite.notes[:20])
+        if each and one_line(each) not in headline(suite)
     ]
 
 

@@ -12,6 +12,7 @@ from torchbisect.investigation.events import Emit, Event, Interrupted, note
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.blame import PYTHON, VARIANT
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, hypotheses
+from torchbisect.investigation.stages.locks import upgrades_of
 from torchbisect.judge.check import Check
 from torchbisect.options import Options, command_line
 from torchbisect.render.summary import listed
@@ -125,6 +126,8 @@ class _Work:
             if not self._has_run(after, "bad"):
                 return
             self.survey = explaining.survey = compare(before, after)
+            if self.survey.unrun and after.troubles:
+                self.facts = self.facts.but(reason="The suite did not run to its end on the bad side.")
             say(f"{len(self.survey.broken)} tests fail only there. Running those again on both sides")
             confirm(self.survey, suite, sides)
             explaining.run()
@@ -148,6 +151,13 @@ class _Work:
         return False
 
     def _searching(self, request: Request, hypothesis: Hypothesis, hang_seconds: float) -> Search:
+        # Those who read a report have no lock files of ours, so its spec has the pins themselves.
+        written = upgrades_of(hypothesis, request).written if request.locks else ()
+        pins = {
+            key: tuple(f"{name}=={version}" for name, version in side.items())
+            for key, side in zip(("good_lock", "bad_lock"), written, strict=False)
+        }
+
         def search(test: str, check: Check) -> tuple[Verdict, list[tuple[Precision, Sides]]]:
             spec, watch = self.spec_of(test).but(check=check), Watch()
 
@@ -156,7 +166,8 @@ class _Work:
                     watch(event)
                     emit(event)
 
-                specs = [own.spec.but(timeout=math.ceil(hang_seconds))] if check.awaits_a_hang else own.specs
+                timed = own.spec.but(timeout=math.ceil(hang_seconds)) if check.awaits_a_hang else own.spec
+                specs = [timed.but(**pins)]
                 # With the whole suite's packages, its runs share the environments that exist already.
                 options = request.options.but(only_range=True)
                 pipeline.investigate(replace(request, specs=specs, options=options), outside, watching)

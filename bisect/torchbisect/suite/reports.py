@@ -18,7 +18,7 @@ from torchbisect.suite.model import Cause, SuiteVerdict
 # A new file in the checkout would change what the journal knows it by, and the next run would start over.
 _IGNORE = "# Made by bisect suite.\n*\n"
 _OURS = re.compile(r"cause-\d+(?:\.md|\.py|-script\.py)")
-_PATH_KEY = re.compile(r"^# ((?:project|good_lock|bad_lock|data) = .*[\"'\]])$", re.M)
+_PATH_KEY = re.compile(r"^# ((?:project|data) = .*[\"'\]])$", re.M)
 
 
 def check_folder(folder: Path) -> None:
@@ -64,10 +64,11 @@ def _written(cause: Cause, stem: Path) -> Cause:
 def _starting_from(folder: Path, line: str) -> str:
     """A spec's paths start from its own folder."""
     ((name, value),) = tomllib.loads(line).items()
-    if isinstance(value, list):
-        value = [os.path.relpath(each, folder) for each in value] if name == "data" else value
-    else:
-        value = os.path.relpath(value, folder)
+    value = (
+        [os.path.relpath(each, folder) for each in value]
+        if name == "data"
+        else os.path.relpath(value, folder)
+    )
     return f"# {tomlkit.dumps({name: value}).strip()}"
 
 
@@ -88,9 +89,10 @@ def _report(cause: Cause) -> Iterator[str]:
         yield "This script needs nothing of our project. It was run on both sides of the change below, and flips there too."
         yield fenced(cause.script, "python", 60_000)
     yield "## What changed"
-    for own, _, facts in findings.sections(verdict)[:1]:
-        if own is finding:
-            yield "\n".join(f"- {inline(fact)}" for fact in facts)
+    # Advice on our own flags is of no use upstream.
+    told = finding.but(notes=tuple(each for each in finding.notes if not re.search(r"\s--\w", each)))
+    for _, _, facts in findings.sections(verdict.but(findings=(told,))):
+        yield "\n".join(f"- {inline(fact)}" for fact in facts)
     for caption, diff in findings.changes(finding):
         yield inline(caption) + (f"\n\n{fenced(diff, 'diff', 3000)}" if diff else "")
     yield f"Each of the tests was run on both sides of this {cause.precision}, and fails on only one."
@@ -105,4 +107,8 @@ def _report(cause: Cause) -> Iterator[str]:
 def _today(cause: Cause) -> str:
     if not (newer := cause.newer) or newer.cured is None:
         return ""
-    return f" It is fixed in {newer.cured_in}." if newer.cured else f" It is not fixed in {newer.newest}."
+    return (
+        f" It is fixed in {newer.cured_in}."
+        if newer.cured
+        else f" It still fails on the newest release, {newer.newest}."
+    )
