@@ -27,6 +27,9 @@ inputs:
     description: With `cmd`, a lock file with which the test passes.
   bad-lock:
     description: With `cmd`, a lock file with which it fails.
+  suite:
+    description: With `cmd`, explain every test that the upgrade breaks. On a pull request, it finds the lock files and comments.
+    default: "false"
   time-limit:
     description: When to stop and post the range so far. Keep it ten minutes or more below the job's timeout.
     default: 5h45m
@@ -123,6 +126,7 @@ runs:
         BISECT_BOT_DATA: ${{ inputs.data }}
         BISECT_BOT_GOOD_LOCK: ${{ inputs.good-lock }}
         BISECT_BOT_BAD_LOCK: ${{ inputs.bad-lock }}
+        BISECT_BOT_SUITE: ${{ inputs.suite }}
         BISECT_BOT_TIME_LIMIT: ${{ inputs.time-limit }}
         BISECT_BOT_HAND_OVER: ${{ inputs.hand-over }}
         BISECT_BOT_SANDBOX: ${{ inputs.sandbox }}

@@ -133,6 +133,23 @@ class Mark(Value):
     reason_code: str = ""
 
 
+class Readings(Value):
+    package: str
+    version: str
+    result: Result
+    amounts: tuple[float, ...]
+    """One for each run."""
+
+
+class Measured(Value):
+    """The numbers behind a slowdown or a metric, package by package and oldest first, with nightlies last."""
+
+    what: str
+    unit: str
+    better: Literal["higher", "lower"]
+    versions: tuple[Readings, ...]
+
+
 class Download(Value):
     """The wheels that a probe is waiting for."""
 
@@ -221,6 +238,7 @@ class Verdict(Value):
     """The language model that proposed `spec`, if one did."""
     model_diff: str | None = None
     """What it changed in the report's script."""
+    measured: Measured | None = None
 
     @property
     def newest_release(self) -> Mark | None:

@@ -26,6 +26,7 @@ from torchbisect_bot.project import bisect_test
 from torchbisect_bot.settings import Settings, read_settings
 from torchbisect_bot.supervisor import let_engine_finish
 from torchbisect_bot.thread import Voice
+from torchbisect_bot.upgrade import explain_upgrade
 
 USAGE = """\
 Usage: bisect-bot
@@ -85,6 +86,9 @@ def run(environ: Mapping[str, str], signalled: threading.Event) -> int:
 
 def _handle(settings: Settings, outputs: Outputs, signalled: threading.Event, held: ExitStack) -> None:
     deadline = time.monotonic() + settings.time_limit
+    if settings.suite:
+        explain_upgrade(settings, outputs, signalled, deadline)
+        return
     if settings.test:
         bisect_test(settings, outputs, signalled, deadline)
         return

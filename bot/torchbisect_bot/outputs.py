@@ -6,6 +6,7 @@ from pathlib import Path
 from torchbisect.core.probe import Run
 from torchbisect.engine import Outcome
 from torchbisect.render import headline, markdown, plain
+from torchbisect.render.plot import svg
 from torchbisect.verdict import Verdict
 from torchbisect_bot import log
 from torchbisect_bot.drafts import FILE as DRAFT_FILE
@@ -52,6 +53,8 @@ class Outputs:
         self.write(folder / "verdict.md", text)
         self.write(folder / "journal.jsonl", "".join(f"{entry.rstrip()}\n" for entry in outcome.entries))
         self.write(folder / "runs.log", "".join(_logged(*each) for each in enumerate(outcome.runs, 1)))
+        if image := svg(verdict):
+            self.write(folder / "verdict.svg", image)
         self.summarise(text)
 
     def record_verdict(self, verdict: Verdict) -> None:

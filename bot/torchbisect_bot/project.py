@@ -3,6 +3,7 @@
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from torchbisect.core.errors import BadInput
 from torchbisect.engine import investigate
@@ -18,10 +19,10 @@ from torchbisect_bot.settings import Settings
 from torchbisect_bot.supervisor import Supervisor
 
 
-def bisect_test(settings: Settings, outputs: Outputs, signalled: threading.Event, deadline: float) -> None:
-    """All that it runs comes from the workflow and its checkout, so the limits on commands do not apply."""
+def option_values(settings: Settings) -> dict[str, Any]:
+    """All of them come from the workflow and its checkout, so the limits on commands do not apply."""
     if "cmd" not in settings.test:
-        raise BadInput("The inputs project, data, good-lock and bad-lock need the input cmd.")
+        raise BadInput("The inputs project, data, good-lock, bad-lock and suite need the input cmd.")
     command = parse_command(Written(line=" ".join(settings.arguments.split("\n"))))
     if command.verb != "run":
         raise BadInput(
@@ -30,9 +31,14 @@ def bisect_test(settings: Settings, outputs: Outputs, signalled: threading.Event
     path = Path(settings.config or DEFAULT_PATH)
     config = parse_config(path.read_bytes() if path.is_file() else b"", str(path))
     values = {"project": ".", "compile": "files"} | values_of(read_request(command)) | settings.test
+    return values | settings.engine | config.download_options
+
+
+def bisect_test(settings: Settings, outputs: Outputs, signalled: threading.Event, deadline: float) -> None:
+    values = option_values(settings)
     supervisor = Supervisor(signalled, deadline, ())
     try:
-        options = parse_options(values | settings.engine | config.download_options)
+        options = parse_options(values)
         left = max(deadline - time.monotonic(), 1.0)
         options = options.but(budget=min(options.budget or left, left))
         outcome = supervisor.run(lambda control: investigate(Report(), options, control), lambda: None, left)

@@ -48,6 +48,7 @@ class Settings(Value):
     arguments: str
     test: dict[str, Any]
     """The options that give a project's own test to bisect, in place of an issue."""
+    suite: bool = False
     hand_over: bool
     time_limit: float
     engine: dict[str, Any]
@@ -85,8 +86,9 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         raise BadInput(f"The input {_CREDENTIALS.sub('***', str(problem)).removeprefix('--')}") from None
     if checked.sandbox == "auto":
         raise BadInput("The input sandbox must be docker or none: the bot never falls back by itself.")
-    if given("hand_over").lower() not in ("", "true", "false"):
-        raise BadInput("The input hand-over must be true or false.")
+    for name in ("hand_over", "suite"):
+        if given(name).lower() not in ("", "true", "false"):
+            raise BadInput(f"The input {name.replace('_', '-')} must be true or false.")
     try:
         time_limit = TypeAdapter(Duration).validate_python(given("time_limit") or "5h45m")
     except ValidationError:
@@ -115,6 +117,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         arguments=given("arguments"),
         test={name: given(name) for name in ("cmd", "project", "good_lock", "bad_lock") if given(name)}
         | ({"data": given("data").splitlines()} if given("data") else {}),
+        suite=given("suite").lower() == "true",
         hand_over=given("hand_over").lower() == "true",
         time_limit=time_limit,
         engine=engine,

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -51,16 +51,22 @@ def bisect() -> None:
 @bisect.command(short_help="Find where a report's failure began or was fixed.")
 @source_argument
 @flags(SEARCH, PROBING, MACHINE, CACHE)
+@click.option(
+    "--plot",
+    type=click.File("w", encoding="utf-8", lazy=True),
+    metavar="FILE.svg",
+    help="For a slowdown or a metric, also write a picture of the runs by version.",
+)
 @as_json
 @as_markdown
-def run(source: str, as_json: bool, as_markdown: bool, **values: Any) -> int:
+def run(source: str, plot: TextIO | None, as_json: bool, as_markdown: bool, **values: Any) -> int:
     """Reproduce a report, and find where it broke and where it was fixed.
 
     Exits 0 on found or not-reproduced, 1 on no-repro or inconclusive, and 2 on bad input.
     """
     from torchbisect.cli.running import run_investigation
 
-    return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown)
+    return run_investigation(source, values, as_json=as_json, as_markdown=as_markdown, plot=plot)
 
 
 @bisect.command("try", short_help="Run the repro once on given versions.")
@@ -85,7 +91,8 @@ def try_(
 @click.option(
     "--fix",
     metavar="REF",
-    help="A pull request, branch or commit, a clone's path for its uncommitted work, or installed[=PYTHON].",
+    help="A pull request, branch or commit, a clone's path for its uncommitted work, "
+    "the path of --project for a workaround there, or installed[=PYTHON].",
 )
 @flags(VERSIONS, without(PROBING, "--good-lock", "--bad-lock"), MACHINE, CACHE)
 @as_json
@@ -180,7 +187,17 @@ def sweep(
 )
 @flags(
     SEARCH,
-    without(PROBING, "--script", "--test", "--match", "--metric", "--before", "--before-on"),
+    without(
+        PROBING,
+        "--script",
+        "--test",
+        "--match",
+        "--metric",
+        "--before",
+        "--before-on",
+        "--model",
+        "--model-url",
+    ),
     MACHINE,
     CACHE,
 )

@@ -19,6 +19,7 @@ from torchbisect.core.masking import HIDDEN, mask
 from torchbisect.engine import Control, Outcome, investigate, shell_on, shrink, try_on, verify
 from torchbisect.options import Options
 from torchbisect.render import markdown, plain, progress_display, terminal, wording
+from torchbisect.render.plot import svg
 from torchbisect.render.text import one_line
 from torchbisect.verdict import Verdict
 
@@ -34,6 +35,7 @@ def run_investigation(
     as_markdown: bool,
     on: Sequence[str] = (),
     fix: str = "",
+    plot: TextIO | None = None,
 ) -> int:
     check_format(as_json, as_markdown)
     report, options = read_source_and_flags(source, values)
@@ -48,6 +50,10 @@ def run_investigation(
     if on:
         _show_output(outcome, to_stderr=as_json or as_markdown)
     _print(outcome.verdict, as_json=as_json, as_markdown=as_markdown)
+    if plot and (image := svg(outcome.verdict)):
+        plot.write(image)
+    elif plot:
+        notice("No picture was written, as no number was compared between versions.")
     return outcome.verdict.exit_code
 
 

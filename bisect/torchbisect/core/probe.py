@@ -142,6 +142,16 @@ class Step(Value):
     variables: dict[str, str] = {}
 
 
+class ExtensionBuild(Value):
+    """How a checkout's compiled extensions are built, as in its `build-system` table."""
+
+    backend: str
+    backend_path: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    """The packages that its `setup.py` imports."""
+
+
 class Input(Value):
     """A file or folder of the user's, as the cache's `entry` holds it. The entry's name stands for its content."""
 
@@ -153,6 +163,7 @@ class Input(Value):
     """Each run gets a copy of its own."""
     import_from: tuple[str, ...] = ()
     """Folders of the working folder that go on Python's path."""
+    build: ExtensionBuild | None = None
 
 
 class Probe(Value):
@@ -217,7 +228,7 @@ class Run(Value):
 
     ending: Ending = "exit"
     detail: str = ""
-    """One sentence on an ending other than `exit` or `signal`."""
+    """One sentence on an ending other than `exit` or `signal`, or else on extensions that were not built."""
     step: int = 0
     """Less than the last step's index when an earlier step failed."""
     exit_code: int | None = 0

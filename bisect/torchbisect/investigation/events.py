@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchbisect.core.probe import Candidate
+from torchbisect.core.probe import Candidate, Run
 from torchbisect.core.values import Hardware
 from torchbisect.investigation.points import Edge, Point
 from torchbisect.investigation.tester import Tested
-from torchbisect.judge.judgement import Judgement
+from torchbisect.judge.judgement import Judgement, Signature
 from torchbisect.report.model import Repro
 from torchbisect.spec import Spec
 from torchbisect.verdict import CheckResult, CodeChange, Commit, Download, Mark, ProofCheck, Status, Tally
@@ -75,6 +75,8 @@ class Tried:
     point: Point
     mark: Mark
     order: tuple[object, ...]
+    signature: Signature | None = None
+    runs: tuple[Run, ...] = ()
 
 
 @dataclass(frozen=True)

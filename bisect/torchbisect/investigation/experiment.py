@@ -59,6 +59,8 @@ class Bundle(Value):
     files: dict[str, str] = {}
     packages: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
+    optional: frozenset[str] = frozenset()
+    """The development dependencies among them."""
     local: frozenset[str] = frozenset()
     """Packages that are not to be sought on an index, as a module of that name is among the files."""
     shadowed: frozenset[str] = frozenset()

@@ -44,6 +44,7 @@ from torchbisect.investigation.stages.specifying import as_it_ran
 from torchbisect.investigation.stages.starts import Start, starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
+from torchbisect.investigation.stages.workaround import is_the_checkout, verify_workaround
 from torchbisect.investigation.tester import Host
 from torchbisect.investigation.work import why_no_fix
 
@@ -148,6 +149,11 @@ def shrink(request: Request, outside: Outside, emit: Emit) -> None:
 
 def verify(request: Request, outside: Outside, emit: Emit, fix: str | Path) -> None:
     emit(Verified(str(fix), None))
+    if is_the_checkout(fix, request):
+        verify_workaround(
+            request, Path(fix), lambda each: _hypotheses(each, outside, emit, "reproduce"), emit
+        )
+        return
     if not (tries := _hypotheses(request, outside, emit, "reproduce")):
         return
     # With an installed environment at either end, the two are compared as they are, and no history is read.

@@ -337,7 +337,9 @@ class Runs:
                     release.nightly and self._environments.profiles[release.package].nightly_order == "date"
                 )
                 day = release.day.toordinal() if by_date and release.day else 0
-                self._emit(Tried(point, self.mark(point), (day, release.number)))
+                made = () if point in self._ruled_out else self.samples(self.chosen(point))
+                runs = tuple(each.run for each in made)
+                self._emit(Tried(point, self.mark(point), (day, release.number), self.signature, runs))
 
     def _from_journal(self, point: Point) -> Tested | None:
         candidate = self.chosen(point)

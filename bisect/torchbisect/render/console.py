@@ -14,6 +14,7 @@ from rich.style import Style
 from rich.text import Text
 
 from torchbisect.render import findings, probes, wording
+from torchbisect.render.plot import TerminalPlot
 from torchbisect.render.summary import headline, known_so_far, newest_release, short, span
 from torchbisect.render.text import Phrase, Span, flat, one_line, plain, shorten
 from torchbisect.verdict import Download, ProbeRecord, Verdict
@@ -100,6 +101,7 @@ def terminal(verdict: Verdict) -> RenderableType:
             for result, text in stretches
         ]
         parts.append(_indented(Text.assemble(f"{one_line(name)}: ", Text(" | ").join(marks))))
+    parts.append(TerminalPlot(verdict))
     if caveats := wording.caveats(verdict):
         parts += ["", "Caveats:", *(_indented(Text(one_line(caveat, 2000))) for caveat in caveats)]
     scripts = [

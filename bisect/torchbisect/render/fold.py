@@ -15,6 +15,7 @@ from torchbisect.profiles import Profiles
 from torchbisect.pycode.functions.hunks import by_definition
 from torchbisect.render.differences import differences
 from torchbisect.render.notes import phrase, sentence
+from torchbisect.render.plot_readings import readings
 from torchbisect.report.model import Leads
 from torchbisect.spec.writing import write_check, write_spec
 from torchbisect.verdict import ONLY_TRACED, UNDECIDED, Download, Finding, ProbeRecord, Progress, Verdict
@@ -47,6 +48,7 @@ class Fold:
             findings=tuple(findings),
             probes=tuple(self.probes.values()),
             tried=tuple(each.mark for each in tried),
+            measured=readings(tried),
         )
         if self._findings:
             only_a_change = verdict.only_a_change and bool(self._found)
@@ -84,6 +86,8 @@ class Fold:
                 self.progress = self.progress.but(download=None)
                 if python := tested.trial.candidate.installed:
                     self.add(note("installed", python=python))
+                if tested.run.ending == "exit" and tested.run.detail:
+                    self.add(note("extensions-unbuilt", text=tested.run.detail))
                 if tested.run.lean:
                     self.add(note("lean"))
                 for origin in sorted(

@@ -1,9 +1,11 @@
 """The words for the notes on the user's files, lock files and downloads. `notes.py` explains the templates."""
 
 TEMPLATES = {
+    "carried-checkout": "the checkout as it was and as it is, which ran on {name}",
     "differences-lost": "The lock files differ in {names:list}, which could not be installed as they say",
     "downloads": "The repro had no network. What it asked of {host} was fetched for it, where that was allowed",
     "entries-unpinned": "The lock files give no version on the index in use for {entries:all}",
+    "extensions-unbuilt": "{text}",
     "fewest-upgrades": "The lock files differ in {count:packages}, and it takes only {steps:all}",
     "file-too-large": "{path} was not given to the repro, as it holds more than {limit}: name it with --data",
     "files-beside": "The repro was given copies of {paths:list}, which it names",
@@ -15,6 +17,7 @@ TEMPLATES = {
     "more-causes": "It still fails without all of these upgrades, so there are more causes",
     "needs-local": "The build after the + was not used in the project's {lines:all}",
     "needs-private": "The project takes {lines:all} from elsewhere, so the repro ran without, and the index was not asked",
+    "needs-uninstallable": "These development dependencies cannot be installed from wheels, and were left out: {lines:all}",
     "needs-unread": "Of what the project declares, this was not used: {lines:all}",
     "needs-unused": "The repro does not import these development dependencies, so they were left out: {lines:all}",
     "needs-unusable": "These dependencies of the project name nothing on an index, and were left out: {lines:all}",
@@ -28,4 +31,5 @@ TEMPLATES = {
     "upgrade": "{name} {old} to {new}",
     "upgrade-inseparable": "The other upgrades could not be run without that of {name}, so it may not be a cause",
     "upgrades-fail-otherwise": "With only {names:list} upgraded, {why}",
+    "workaround-needs-check": "Nothing says which output or time is right: assert it in the test",
 }

@@ -14,6 +14,7 @@ from torchbisect.core.probe import SCRIPT, Candidate, Environment, Probe, Run
 from torchbisect.core.values import digest
 from torchbisect.environments.lean import asks_for
 from torchbisect.environments.store import Held
+from torchbisect.projects.extensions import with_extensions
 from torchbisect.runners.inductor import LOWERING_FILE, WarmStarts
 from torchbisect.runners.prefetch import Prefetcher
 from torchbisect.sandbox.job import Supplies, Warm
@@ -67,6 +68,12 @@ class LocalRunner:
             raise failure
 
     def run_one(self, probe: Probe) -> Run:
+        with ExitStack() as held:
+            probe, lack = with_extensions(probe, self._services, held)
+            run = self._unspoilt(probe)
+        return run.but(detail=run.detail or lack)
+
+    def _unspoilt(self, probe: Probe) -> Run:
         """Outside a container a run can change files that others share. It is then repeated with none beside it."""
         if self.sandbox == "docker":
             return self._lean_or_full(probe, check=False)
@@ -87,6 +94,7 @@ class LocalRunner:
 
     def shell(self, probe: Probe, downloads: Sequence[str]) -> int:
         """A shell in the probe's environment, with the downloads that its run asked for."""
+        probe, _ = with_extensions(probe, self._services, self._services.held)
         downloader = self._downloader(probe)
         downloader.fetch(downloads, downloader.downloads)
         supplies = self._supplies(probe)

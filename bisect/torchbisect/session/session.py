@@ -24,6 +24,7 @@ from torchbisect.investigation.events import (
     Rejected,
     note,
 )
+from torchbisect.investigation.experiment import Bundle
 from torchbisect.investigation.pipeline import Outside
 from torchbisect.investigation.stages.hypotheses import Request
 from torchbisect.investigation.tester import Host
@@ -162,10 +163,25 @@ class Session:
             Path.cwd() if self._control.local else None,
             Snapshots(services.cache, services.held),
         )
-        bundle, notes = gather(spec, options, own, here, self._control.files, snapshots, services.profiles)
+
+        def gathered(spec: Spec) -> tuple[Bundle, list[Note]]:
+            return gather(spec, options, own, here, self._control.files, snapshots, services.profiles)
+
+        def of_another_checkout(root: Path) -> Bundle:
+            other = gathered(spec.but(project=root))[0]
+            return other.but(renamed=other.renamed | bundle.renamed, script_place=bundle.script_place)
+
+        bundle, notes = gathered(spec)
         for each in notes:
             emit(each)
-        return Request(specs, options, bundle, locks, model=language_model(options, services.stop))
+        return Request(
+            specs,
+            options,
+            bundle,
+            locks,
+            model=language_model(options, services.stop),
+            gather=of_another_checkout,
+        )
 
     def _warn(self, text: str) -> None:
         self._warnings.append(

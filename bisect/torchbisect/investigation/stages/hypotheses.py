@@ -32,6 +32,7 @@ from torchbisect.investigation.events import (
 from torchbisect.investigation.experiment import Bundle, Experiment
 from torchbisect.investigation.locate import find_release, locate, nearest_releases
 from torchbisect.investigation.runs import Runs
+from torchbisect.investigation.stages.optional import without_uninstallable
 from torchbisect.investigation.tester import Host
 from torchbisect.judge.guess import Guess
 from torchbisect.options import Options
@@ -61,6 +62,8 @@ class Request:
     guesses: Sequence[Spec] = ()
     """Other scripts, which are tried where the specs' own were."""
     model: LanguageModel | None = None
+    gather: Callable[[Path], Bundle] | None = None
+    """The bundle with another folder in place of the checkout."""
 
     @property
     def spec(self) -> Spec:
@@ -148,6 +151,7 @@ def _hypothesis(request: Request, repro: Repro, bare: Candidates, host: Host, em
         candidates = replace(candidates, variant=spec.runs_on)
     else:
         candidates = _from_the_index(candidates, subject, request, emit)
+        candidates = without_uninstallable(candidates, subject, request.bundle.optional, emit)
     check = spec.check or Guess(
         symptom=spec.leads.symptom,
         script=repro.script,
