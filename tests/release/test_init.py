@@ -71,6 +71,14 @@ def test_a_project_with_no_profile_gets_its_package_and_its_history_named(init, 
     assert inputs[0]["repos"] == "my-lib=${{ github.server_url }}/${{ github.repository }}"
 
 
+def test_draft_mode_is_switched_on_or_else_the_user_is_told(init, project):
+    assert "draft: true" not in init("draft", "--action", PUBLISHED)[1]
+    assert parse_config((project / ".github/bisect.yml").read_bytes()).draft
+    assert "actions: read" in (project / ".github/workflows/bisect.yml").read_text()
+    (project / ".github/bisect.yml").write_text("version: 1\n")
+    assert "Unless that file has `draft: true`" in init("draft", "--action", PUBLISHED)[1]
+
+
 @pytest.mark.parametrize(
     ("name", "code"), [("workflows/bisect.yml", 1), ("workflows/bisect.yaml", 1), ("bisect.yml", 0)]
 )

@@ -13,8 +13,8 @@ from torchbisect.projects.declared import read_declared
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
 CONFIGURATION = ".github/bisect.yml"
-# These two answer the same events, so they share one file's name and a repository cannot get both.
-BOTS = ("bisect", "bisect-gpu")
+# These answer the same events, so they share one file's name and a repository cannot get two.
+BOTS = ("bisect", "bisect-gpu", "draft")
 STAND_IN = "OWNER/torchbisect@main"
 
 
@@ -33,8 +33,11 @@ def set_up(name: str, given: str | None, *, only_print: bool) -> int:
     if not _write(root, path, workflow):
         click.echo("Nothing was written. To compare it with the new workflow, add --print.")
         return 1
-    if name in BOTS:
-        _write(root, CONFIGURATION, _configuration(package))
+    if name in BOTS and not _write(root, CONFIGURATION, _configuration(package, draft=name == "draft")):
+        if package:
+            click.echo(f"For {package} to be searched, `packages` in that file must list it.")
+        if name == "draft":
+            click.echo("Unless that file has `draft: true`, the bot posts its verdicts by itself.")
     click.echo(f"The workflow runs {action}.")
     if not action.is_fixed:
         click.echo(
@@ -72,8 +75,10 @@ def _workflow(name: str, action: Action, package: str | None) -> str:
     return re.sub(rf"{STAND_IN}(?: #.*)?", str(action), text)
 
 
-def _configuration(package: str | None) -> str:
+def _configuration(package: str | None, *, draft: bool) -> str:
     text = (TEMPLATES / "bisect.yml").read_text(encoding="utf-8")
+    if draft:
+        text += "\n# A verdict is posted only when a maintainer comments /bisect post.\ndraft: true\n"
     return text.replace("packages: [", f'packages: ["{package}", ') if package else text
 
 
