@@ -30,5 +30,5 @@ def pin(output: str, *arguments: str, requirements: str = "") -> None:
         sys.exit(1)
 
 
-pin("action/requirements.txt", "pyproject.toml", *sys.argv[1:])
+pin("action/requirements.txt", "pyproject.toml", "--extra=model", *sys.argv[1:])
 pin("action/uv.txt", "-", "--constraints=action/requirements.txt", "--no-annotate", requirements="uv")

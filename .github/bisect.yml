@@ -1,4 +1,4 @@
-# The bot's configuration for this repository. docs/bot.md lists every key.
+# The bot's configuration for this repository. docs/reference.md lists every key.
 version: 1
 
 # Most issues here are about the tool and not about PyTorch, so it runs only when asked.

@@ -18,7 +18,8 @@ def pins(name):
 
 
 def test_the_pins_are_in_step_with_pyproject():
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["model"]
     wanted = {canonicalize_name(each.name): each.specifier for each in map(Requirement, declared)}
     direct = [(name, version) for name, version, _, via in pins("requirements.txt") if "pyproject" in via]
     assert {name for name, _ in direct} == set(wanted), STALE
