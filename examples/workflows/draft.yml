@@ -1,4 +1,5 @@
-# The bot in draft mode. Use this file in place of bisect.yml, and set `draft: true` in .github/bisect.yml.
+# A template: `bisect init draft` writes it into your repository, with the Action's address filled in.
+# The bot in draft mode, which also needs `draft: true` in .github/bisect.yml.
 name: Bisect
 
 # Anyone can cause these events. The bot checks roles itself and runs their code only in containers.
@@ -28,7 +29,7 @@ jobs:
         github.event.comment.id || github.event.label.id || 'report' }}
     steps:
       - id: bisect
-        uses: OWNER/torchbisect@main # better: a commit's full hash
+        uses: OWNER/torchbisect@main
       - if: always() && steps.bisect.outputs.results-dir
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
