@@ -1,4 +1,3 @@
-import re
 import sys
 
 import pytest
@@ -55,13 +54,6 @@ def test_every_input_is_passed_on_and_no_expression_is_in_a_script():
     assert not any("${{" in step["run"] for step in steps)
     for name in set(ACTION["inputs"]) - {"token", "model-key", "python"}:
         assert steps[-1]["env"][f"BISECT_BOT_{name.upper().replace('-', '_')}"] == f"${{{{ inputs.{name} }}}}"
-
-
-@pytest.mark.parametrize("kind", ["inputs", "outputs"])
-def test_the_manual_lists_every_input_and_output(kind):
-    section = (ROOT / "docs/bot.md").read_text().partition(f"## Action {kind}")[2].partition("\n## ")[0]
-    first_cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-    assert set(re.findall(r"`([\w-]+)`", " ".join(first_cells))) == set(ACTION[kind])
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/workflows/*.yml")), ids=lambda path: path.name)

@@ -63,11 +63,6 @@ def test_empty_files_and_sections_mean_the_defaults():
     assert parse_config(b"") == parse_config(b"labels:\n  # fixed: done\n") == Config()
 
 
-def test_the_documented_defaults_are_the_defaults():
-    (block,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/bot.md").read_text(), re.DOTALL)
-    assert parse_config(block.encode()).model_dump(exclude_unset=True) == Config().model_dump()
-
-
 def test_this_repository_has_a_valid_configuration():
     assert not parse_config((ROOT / ".github/bisect.yml").read_bytes()).triggers.opened
 

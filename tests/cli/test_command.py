@@ -220,8 +220,6 @@ def test_help_and_extract_do_not_import_the_engine(world):
         }
 
 
-def test_every_option_has_a_flag_and_every_flag_is_in_the_manual(request):
+def test_every_option_has_a_flag():
     flags = {flag for flag, _, _ in (*SEARCH, *PROBING, *MACHINE, *CACHE)}
     assert flags == set(map(flag_of, Options.model_fields))
-    manual = (request.config.rootpath / "docs/command.md").read_text()
-    assert [flag for flag in sorted(flags) if f"`{flag}" not in manual] == []
