@@ -92,11 +92,13 @@ class ProbeRecord(Value):
     """One run, judged. A package that is not a plain wheel has its commit as its version."""
 
     packages: dict[str, str]
+    """Versions by name. A package that is not a plain wheel has its commit here."""
     via: Literal["wheel", "overlay", "build", "graft"]
     result: Result
     reason: str = ""
     python: str = ""
     stage: str = ""
+    """The stage that asked for it."""
     seconds: float = 0.0
     reverted: bool = False
     """The commit in `packages` was undone on a wheel, not laid over it."""
@@ -221,13 +223,13 @@ class Verdict(Value):
     reason_code: str | None = None
     stopped_code: str | None = None
     note_codes: tuple[str, ...] = ()
-    """Stable names for `reason`, `stopped` and each of `notes`, for programs to read."""
+    """A stable name for each of `notes`, as `reason_code` is for `reason` and `stopped_code` for `stopped`."""
     shrunk: str | None = None
     """A smaller script that fails in the same way."""
     fix: str | None = None
     """The change that `verify` was asked about."""
     fixes: bool | None = None
-    """Whether the repro fails without `fix` and passes with it. None where that could not be told."""
+    """Whether the repro fails without `fix` and passes with it. Null where that could not be told."""
     spec: str | None = None
     """What ran and what counted as the failure, as a script that `bisect run` obeys."""
     check: str | None = None
@@ -239,6 +241,7 @@ class Verdict(Value):
     model_diff: str | None = None
     """What it changed in the report's script."""
     measured: Measured | None = None
+    """The numbers behind a slowdown or a metric."""
 
     @property
     def newest_release(self) -> Mark | None:
@@ -249,7 +252,7 @@ class Verdict(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def newest_release_affected(self) -> bool | None:
-        """A pass clears a release only of a failure that was seen elsewhere."""
+        """Null if that is not known. False takes a pass there, and the failure on another version."""
         mark = self.newest_release
         if not mark or mark.result == "skip" or self.only_a_change or (self.matched and not self.reproduced):
             return None
