@@ -123,4 +123,5 @@ class Flip(ABC):
         for side, expected in zip((before, after), self.commits.states, strict=True):
             if (state := self.runs.check(side, expected)) != expected:
                 return None if state == "skip" else False
-        return bool(confirm(before, after, self.commits.change, self.runs))
+        # The commit's own two sides have been repeated, which shows what a single run is worth.
+        return self.runs.looks_steady or bool(confirm(before, after, self.commits.change, self.runs))
