@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import random
+from types import SimpleNamespace
 
 from packaging.requirements import Requirement
 
@@ -57,7 +58,7 @@ def _release(package, version, day):
 class Table:
     """It is the catalog, the environments, the history and the tester at once. A commit's hash comes from its name."""
 
-    profiles, index_url = PROFILES, "table"
+    profiles, index_url, repository = PROFILES, "table", SimpleNamespace(can_fetch=False)
 
     def __init__(self, world, probes=None, **options):
         self.world, self.probes_left = world, probes
