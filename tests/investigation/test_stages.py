@@ -39,7 +39,7 @@ def test_a_culprit_that_was_undone_gives_way_to_the_one_that_stayed(style):
     assert regression(Incident("python", 12, 24, 27, style)) == ("c27", None, None)
 
 
-def test_a_good_release_that_growing_steps_jump_is_found():
+def test_a_short_good_stretch_among_the_releases_is_found():
     found = outcome(Incident("python", 4, 22, 25), cuts=tuple(range(0, 40, 3)), reported=-1)
     assert found["toylib", "regression"][:2] == (("1.8.0", "1.9.0"), "c25")
 

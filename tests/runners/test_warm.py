@@ -112,10 +112,11 @@ def test_releases_share_the_trials_and_a_wheel_gets_its_header_when_it_runs_agai
     assert printed(runner(), SECOND) == "2"
 
 
-def test_an_idle_worker_prepares_the_wheel_while_its_first_probe_runs(runner):
+def test_an_idle_worker_prepares_a_later_wheel_while_its_first_probe_runs(runner):
     local = runner(jobs=2)
-    outputs = [" ".join(run.stdout.split()) for _ in range(2) for _, run in local.run([probe_of()])]
-    assert outputs == [COLD, "1"]
+    runs = [run for each in (FIRST, SECOND) for _, run in local.run([probe_of(each)])]
+    assert [" ".join(run.stdout.split()) for run in runs] == ["1", "header 2"]
+    assert sum(each.name.startswith("warm/") for each in local._services.cache.records()) == 2
 
 
 def test_a_release_on_which_another_releases_trial_does_not_hold_runs_as_it_does_cold(world, runner):

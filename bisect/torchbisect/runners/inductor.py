@@ -103,7 +103,8 @@ class WarmStarts:
             name = f"warm/{digest(wheel.identity, step.candidate.python, self._toolchain)}"
             make = partial(self._make, plan, wheel, prepare)
             is_begun = self._cache.has(name) or name in self._ahead
-            if has_idle_worker and not is_begun and name not in self._failed:
+            # Without any trials, the probe would make them slowly while the idle worker made them too.
+            if has_idle_worker and self._shared_trials() and not is_begun and name not in self._failed:
                 self._ahead.add(name)
                 self._waiting.append(partial(self._make_ahead, name, make))
             elif is_begun or self._is_worth_it(name, bool(plan.changes)):

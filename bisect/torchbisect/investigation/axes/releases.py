@@ -121,7 +121,9 @@ def look_outward(
         for offset, then in _steps(way, candidates, runs) if gallop else [(len(way) - 1, [])]:
             # Those that the step jumps over get run whichever way it goes, so idle workers take some now.
             jumped = [each for each in way[offset - 1 : 0 : -1] if gallop and not runs.state(each)]
-            if not runs.state(way[offset]) and (beside := jumped[len(jumped) // 2 :][: runs.workers - 1]):
+            beside = (jumped[len(jumped) // 2 :] or then * (offset > 1))[: runs.workers - 1]
+            then = [each for each in then if each not in beside][:1]
+            if not runs.state(way[offset]) and beside:
                 runs.announce([way[offset], *beside])
                 runs.observe([way[offset], *beside], then)
             if runs.settle(way[offset], then=then) == "good" and (found := search(offset)):
@@ -160,7 +162,11 @@ def look_outward(
 
 
 def _steps(way: Sequence[Point], candidates: Candidates, runs: Runs) -> Iterator[tuple[int, list[Point]]]:
-    """Growing offsets, each with the point that comes next. They end where nothing further is likely to run."""
+    """The offsets to try, each with the points that come next. They end where nothing further is likely to run.
+
+    Every release of the bad stretch is run in the end, so going one by one installs the fewest. The steps grow
+    only past a skip, far from the report, or once half of the time that was left has gone.
+    """
     is_bounded = runs.state(way[-1]) == "good"
 
     def reach(seen_absent: str | None = None) -> int:
@@ -174,11 +180,14 @@ def _steps(way: Sequence[Point], candidates: Candidates, runs: Runs) -> Iterator
             runs.rule_out(way[at], skip("absent-api", f"its wheel has no {api}").but(absent=api))
         return at - 1
 
-    offsets, skips = outward(reach()), list[Judgement]()
+    left, end, skips = candidates.environments.seconds_left, reach(), list[Judgement]()
+    offsets, floor, is_walking = list(range(1, end + 1)), (left() or 0) / 2, True
     while offsets:
         offset, *offsets = offsets
-        yield offset, [way[each] for each in offsets[:1] if not skips]
+        yield offset, [way[each] for each in offsets[: runs.workers if is_walking else 1] if not skips]
         why = runs.why_skipped(way[offset]) if runs.state(way[offset]) == "skip" else None
+        if is_walking and (why or offset >= MOST_JUMPED or (floor > 0 and (left() or 0) < floor)):
+            offsets, is_walking = [each for each in outward(end) if each > offset], False
         skips = [*(each for each in skips if _is_like(each, why)), why] if why else []
         if why and why.absent and reach(why.absent) < offset:
             return
