@@ -1,4 +1,4 @@
-# A template: `bisect init NAME` writes it into your repository, with the Action's address filled in.
+# A template: `bisect init upgrades` writes it into your repository, with the Action's address filled in.
 # For a project with a lock file: when an upgrade by Dependabot or Renovate fails the tests, say why.
 name: Upgrades
 

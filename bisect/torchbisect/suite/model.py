@@ -30,13 +30,15 @@ class Cause(Value):
     failures: dict[str, int] = {}
     """How many of the tests fail with each error."""
     newer: Newer | None = None
+    """How the tests fare on later releases, if those were tried."""
     constraint: str | None = None
     """A requirement that avoids it."""
     script: str | None = None
     """A spec that needs nothing of the project, and flips at the same change."""
     report: str | None = None
+    """The path of the report to file upstream."""
     spec: str | None = None
-    """The paths of the report to file upstream, and of the first test as a spec."""
+    """The path of the first test as a spec."""
 
     @property
     def finding(self) -> Finding:
@@ -58,12 +60,15 @@ class SuiteVerdict(Value):
     status: Literal["found", "not-reproduced", "inconclusive"] = "inconclusive"
     """`found` only when every test that the upgrade breaks has a cause."""
     good: dict[str, str] = {}
+    """On the side that works, the versions of the packages that differ."""
     bad: dict[str, str] = {}
-    """The versions of the packages that differ between the two sides."""
+    """The same on the side that fails."""
     tests: int = 0
+    """How many tests the suite has."""
     causes: tuple[Cause, ...] = ()
     """The one that breaks most tests comes first."""
     unexplained: tuple[Unexplained, ...] = ()
+    """Groups of tests that fail on the bad side and have no cause, each with the reason."""
     unrelated: tuple[str, ...] = ()
     """These fail on both sides."""
     flaky: tuple[str, ...] = ()
