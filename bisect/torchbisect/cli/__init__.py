@@ -186,18 +186,8 @@ def sweep(
     help="Where each cause's report and spec are written. Default: bisect-reports.",
 )
 @flags(
-    SEARCH,
-    without(
-        PROBING,
-        "--script",
-        "--test",
-        "--match",
-        "--metric",
-        "--before",
-        "--before-on",
-        "--model",
-        "--model-url",
-    ),
+    without(SEARCH, "--model", "--model-url"),
+    without(PROBING, "--script", "--test", "--match", "--metric", "--before", "--before-on"),
     MACHINE,
     CACHE,
 )
