@@ -46,3 +46,4 @@ def test_the_application_of_the_pass_that_brings_the_bug_is_named(world):
     assert (verdict.backend, verdict.compiler_subsystem) == ("inductor", "lowerings")
     assert verdict.compiler_pass == "lowerings.step7"
     assert "It appears with application 8 of the compiler's lowerings: `lowerings.step7`." in verdict.notes
+    assert {each.result for each in verdict.tried if each.version == "1.2.0"} == {"bad"}

@@ -98,4 +98,4 @@ def led_by_authors(commits: CommitRange, authors: Mapping[str, float]) -> Commit
 
 def is_wide_and_remote(commits: CommitRange) -> bool:
     """Whether ranking its commits would download far more than the history of a few files."""
-    return commits.history.repository.can_fetch and len(commits.entries) > WIDE
+    return len(commits.entries) > WIDE and commits.history.repository.can_fetch

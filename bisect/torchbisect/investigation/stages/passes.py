@@ -7,7 +7,7 @@ from torchbisect.core.probe import Symbol
 from torchbisect.investigation.environments import Environments
 from torchbisect.investigation.events import CompilerPass, Emit, Entered, note
 from torchbisect.investigation.experiment import PASS_MARK, Passes
-from torchbisect.investigation.points import Point
+from torchbisect.investigation.points import Point, fixed_point
 from torchbisect.investigation.runs import Runs
 from torchbisect.investigation.stages.backends import run_as
 
@@ -18,7 +18,8 @@ EVERY_PASS = 10**6
 
 
 def name_pass(runs: Runs, bad: Point, environments: Environments, emit: Emit) -> None:
-    point = bad.only(candidate := runs.chosen(bad))
+    # As a point of the release, a run with a pass turned off would be listed as that release passing.
+    point = fixed_point(candidate := runs.chosen(bad), bad.package)
     if not candidate.source("torch") or not (listed := environments.code("torch", candidate).get(BACKENDS)):
         return
     emit(Entered("passes"))
