@@ -1,5 +1,6 @@
 import functools
 import os
+import subprocess
 
 import pytest
 
@@ -44,6 +45,30 @@ def pytest_runtest_setup(item):
         if os.environ.get("BISECT_REQUIRE_ENGINE"):
             pytest.fail(f"an engine test may not be skipped here: {reason}")
         pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def _interpreters_fetched_once(request, monkeypatch, tmp_path_factory):
+    """Each test in a container needs a Python in its own cache, and a copy takes a tenth of the time of a fetch.
+
+    Tests of the fetching itself have no engine, or run the product in a process of its own.
+    """
+    if not request.node.get_closest_marker("engine"):
+        return
+    from torchbisect.cache.cache import Cache
+    from torchbisect.core.values import digest
+    from torchbisect.environments import conda
+
+    base, fetch = tmp_path_factory.getbasetemp(), conda._install
+    shared = Cache((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "fetched")
+
+    def copy(specs, prefix, stop):
+        if len(specs) > 1 or not specs[0].startswith("python "):
+            return fetch(specs, prefix, stop)
+        with shared.entry(f"conda/{digest(specs)}", lambda at: fetch(specs, at, stop)) as fetched:
+            return subprocess.run(["cp", "-aT", fetched, prefix], check=True)
+
+    monkeypatch.setattr(conda, "_install", copy)
 
 
 @pytest.fixture
