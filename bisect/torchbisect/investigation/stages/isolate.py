@@ -88,7 +88,7 @@ def isolate(
         edge.before: Moves(symbols, newer, older, named),
         edge.after: Moves(symbols, older, newer, named),
     }
-    swaps = Swaps(edge, runs, moves, helpers)
+    swaps = Swaps(edge, runs, moves, helpers, ranked)
 
     def show(end: Point, group: Move, *, on_both: bool) -> None:
         why = (
@@ -97,10 +97,10 @@ def isolate(
             else note("functions-flip-one-wheel", name=end.name)
         )
         sides = runs.chosen(swaps.point(end, group)), runs.chosen(end)
-        changes = showing.changes(group, helpers & executed, old.code, new.code)
+        changes = showing.changes(swaps.in_order(group), helpers & executed, old.code, new.code)
         tell(Isolated(changes, why, sides if end is edge.bad else sides[::-1]))
 
-    found = _find(swaps, ranked, headers, show)
+    found = _find(swaps, headers, show)
     if not found or not confirm(
         swaps.point(*found), found[0], "regression" if found[0] is edge.bad else "fixed", runs
     ):
@@ -116,13 +116,11 @@ def isolate(
     return Isolation(executed, tuple(group), brought, showing.telling_lines(found[1], old.code, new.code))
 
 
-def _find(
-    swaps: Swaps, ranked: list[Symbol], headers: list[Move], show: Callable[..., None]
-) -> tuple[Point, Move] | None:
+def _find(swaps: Swaps, headers: list[Move], show: Callable[..., None]) -> tuple[Point, Move] | None:
     """Each step is shown, as a budget may end the next."""
     best = None
     with suppress(OutOfProbes):
-        for end, group in swaps.flipping(ranked, headers):
+        for end, group in swaps.flipping(headers):
             if not best:
                 show(end, group, on_both=False)
             least = swaps.smallest(end, group)

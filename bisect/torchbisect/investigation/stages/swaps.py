@@ -18,6 +18,8 @@ from torchbisect.search.groups import Broken, fewest, flipping_groups
 MOST_GROUPS = 60
 # Probes for cutting a flip down to its hunks. A function that was rewritten could take dozens.
 MOST_CUTS = 8
+# When this many cuts in a row cannot run, the rest hangs together.
+MOST_BROKEN_CUTS = 3
 # The ranking is mostly right, and a small group seldom holds something that cannot run.
 FIRST_ROUNDS, LATER_ROUND = (3, 8, 16), 32
 # The likeliest moves get this many more tries when they break a run.
@@ -36,6 +38,7 @@ class Swaps:
     runs: Runs
     moves: Mapping[Point, Moves]
     helpers: set[Symbol]
+    ranked: Sequence[Symbol]
     cleared: dict[Point, set[Symbol]] = field(default_factory=dict)
     """What was swapped into each end to no effect."""
     _tried: set[tuple[Point, Move]] = field(default_factory=set)
@@ -43,6 +46,11 @@ class Swaps:
 
     def other(self, end: Point) -> Point:
         return self.edge.good if end is self.edge.bad else self.edge.bad
+
+    def in_order(self, group: Collection[Symbol]) -> list[Symbol]:
+        """The likeliest first, and so before those that only let it run."""
+        places = {each: at for at, each in enumerate(self.ranked)}
+        return sorted(group, key=lambda each: (places.get(whole(each), len(places)), each))
 
     def brought(self, end: Point, group: Collection[Symbol]) -> tuple[Symbol, ...]:
         donor, base = self.moves[end].donor.code, self.moves[end].base.code
@@ -67,10 +75,10 @@ class Swaps:
         state = self.runs.check(self.point(end, group), before)
         return None if state == "skip" else state != before
 
-    def flipping(self, ranked: Sequence[Symbol], headers: Sequence[Move]) -> Iterator[tuple[Point, Move]]:
+    def flipping(self, headers: Sequence[Move]) -> Iterator[tuple[Point, Move]]:
         """Code that flips an end. Raises `OutOfProbes` when too many groups have been tried."""
         # Code mostly grows, so the newer wheel has what the older functions need.
-        ends = self.edge.after, self.edge.before
+        ends, ranked = (self.edge.after, self.edge.before), self.ranked
         later: dict[Point, list[Move]] = {end: [] for end in ends}
         sizes = [len(ranked)] if len(ranked) <= sum(FIRST_ROUNDS) else list(FIRST_ROUNDS)
         waiting, headers = list(ranked), list(headers)
@@ -104,16 +112,18 @@ class Swaps:
     def smallest(self, end: Point, group: Move) -> Move:
         """As few of its hunks as were seen to flip `end`, within `MOST_CUTS` probes."""
         weights = self._parts(end, group)
-        best, tried = list(weights), set[Move]()
+        best, tried = list(weights), dict[Move, bool | None]()
 
         def test(part: Sequence[Symbol]) -> bool:
             nonlocal best
             if set(part) >= set(best):
                 return True
-            tried.add(frozenset(part))
-            if len(tried) > MOST_CUTS:
-                raise OutOfProbes
-            if (flips := bool(part and self.flips(end, part))) and len(part) < len(best):
+            if (cut := frozenset(part)) not in tried:
+                last = [*tried.values()][-MOST_BROKEN_CUTS:]
+                if len(tried) == MOST_CUTS or last == [None] * MOST_BROKEN_CUTS:
+                    raise OutOfProbes
+                tried[cut] = bool(part) and self.flips(end, part)
+            if (flips := bool(tried[cut])) and len(part) < len(best):
                 best = list(part)
             return flips
 
@@ -163,7 +173,7 @@ class Swaps:
     def _parts(self, end: Point, group: Move) -> dict[Symbol, int]:
         """Its hunks and their weights. A definition that only goes whole is one part."""
         weights: dict[Symbol, int] = {}
-        for symbol, numbers in sorted(by_definition(group).items()):
+        for symbol, numbers in by_definition(self.in_order(group)).items():
             every = enumerate(self.moves[end].weights(symbol))
             taken = {hunk_of(symbol, at): weight for at, weight in every if numbers is None or at in numbers}
             weights |= taken or {symbol: PARTICULAR}

@@ -52,7 +52,7 @@ def telling_lines(group: Collection[Symbol], old: Code, new: Code) -> dict[str, 
 def _parts(
     group: Collection[Symbol], old: Code, new: Code
 ) -> Iterator[tuple[Symbol, Definition | None, Definition | None, list[Hunk]]]:
-    for symbol, numbers in sorted(by_definition(group).items()):
+    for symbol, numbers in by_definition(group).items():
         before, after = old.get(symbol), new.get(symbol)
         taken = [
             each for number, each in enumerate(hunks(before, after)) if numbers is None or number in numbers
