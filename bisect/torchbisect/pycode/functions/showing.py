@@ -12,6 +12,8 @@ from torchbisect.pycode.functions.hunks import Hunk, by_definition, hunks
 from torchbisect.verdict import CodeChange
 
 CONTEXT = 2
+# A change of so few lines may only hand on to a new function, which the reader then needs too.
+SHORT = 8
 
 
 def changes(group: Collection[Symbol], helpers: set[Symbol], old: Code, new: Code) -> tuple[CodeChange, ...]:
@@ -25,7 +27,8 @@ def changes(group: Collection[Symbol], helpers: set[Symbol], old: Code, new: Cod
         else:
             entire.append(symbol)
     for change in (*found, *compare.changes(entire, old, new)):
-        words.update(re.findall(r"(\w+)\(", "".join(re.findall(r"(?m)^[-+].*", change.diff))))
+        if len(lines := re.findall(r"(?m)^[-+].*", change.diff)) <= SHORT:
+            words.update(re.findall(r"\b(?!__)(\w+)\(", "".join(lines)))
     called = [
         symbol
         for symbol in sorted(helpers)
