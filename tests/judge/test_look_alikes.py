@@ -227,3 +227,33 @@ def test_one_assert_is_one_failure_however_pytest_explains_it():
     explained = failed(8, "\n  At index 0 diff: 62 != 0\n  Use -v to get more diff")
     assert alike(explained, failed(8))
     assert not alike(explained, failed(9))
+
+
+LOWERING = "no lowering is registered for operator "
+
+
+@pytest.mark.parametrize(
+    ("function", "source", "later", "is_alike"),
+    [
+        ("need", f"raise ValueError(f'{LOWERING}{{op}}')", LOWERING + "add", False),
+        ("other", f"raise ValueError('{LOWERING}add')", LOWERING + "add", False),
+        ("need", f"raise ValueError(f'{LOWERING}{{op}}')", LOWERING + "divide, nor for add", True),
+        ("other", f"raise ValueError(f'{LOWERING}{{op}}')", LOWERING + "divide", True),
+        (
+            "need",
+            "raise ValueError(f'no lowering exists for operator {op}')",
+            "no lowering exists for operator divide",
+            True,
+        ),
+        ("other", "raise ValueError(message)", "no lowering exists for operator divide", True),
+    ],
+)
+def test_a_word_that_one_raise_fills_in_or_another_function_says_is_no_rewording(
+    function, source, later, is_alike
+):
+    def error(function, source, message):
+        frames = (FRAMES[0], FRAMES[1].but(function=function, source=source))
+        return Raised(type="ValueError", message=message, frames=frames)
+
+    first = error("need", f"raise ValueError(f'{LOWERING}{{op}}')", LOWERING + "divide")
+    assert alike(first, error(function, source, later)) == is_alike

@@ -96,6 +96,17 @@ def name_replaced(one: str, other: str, script: str = "") -> bool:
     return False
 
 
+def word_replaced(one: str, other: str) -> bool:
+    """Whether each message has a plain word that the other lacks. Names of classes and made-up names do not count."""
+
+    def own(message: str, rest: str) -> bool:
+        plain = set(re.findall(r"\b[a-z_][a-z0-9_]*\b", _core(message)))
+        lacking = plain & (words(message) - words(rest))
+        return any(not _GENERATED.fullmatch(each) for each in lacking)
+
+    return own(one, other) and own(other, one)
+
+
 def _names_not_in(pieces: list[re.Match[str]], others: list[str]) -> list[str]:
     names = filter(None, (piece["quoted"] or piece["qualified"] for piece in pieces))
     return [

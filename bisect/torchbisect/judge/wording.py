@@ -4,7 +4,7 @@ import re
 
 from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
-from torchbisect.judge.messages import name_replaced, words
+from torchbisect.judge.messages import name_replaced, word_replaced, words
 
 _WRAPPED = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.M)
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45
@@ -74,10 +74,26 @@ def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
         return False
     if _same_assert(reference, raised):
         return True
+    if _is_about_something_else(reference, raised):
+        return False
     score = likeness(reference.message, raised.message)
     if reference.type != raised.type:
         return score >= NEARLY_EQUAL and len(words(reference.message)) >= 3
     return score >= ALIKE or (score >= RELATED and _same_origin(reference, raised))
+
+
+def _is_about_something_else(one: Raised, other: Raised) -> bool:
+    """A replaced word is no rewording if the same `raise` filled it in, or if another function says it."""
+    if not one.frames or not other.frames or not word_replaced(one.message, other.message):
+        return False
+    first, second = one.frames[-1], other.frames[-1]
+    shared = words(one.message) & words(other.message)
+    # A `raise` that only passes a message on, as Dynamo's does, shows nothing of how that was made.
+    if not all(
+        each.source.startswith("raise") and len(words(each.source) & shared) > 1 for each in (first, second)
+    ):
+        return False
+    return first.source == second.source or first.function != second.function
 
 
 def _differ_by_a_callback(one: Raised, other: Raised) -> bool:

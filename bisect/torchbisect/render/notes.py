@@ -224,6 +224,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "other-cleared": (
         "{other} changed here too, but its Python files make no difference and its compiled code is not used"
     ),
+    "other-words": "{name} fails in other words, which are taken for the same failure: {message:quote}",
     "other-numbers": "{name} fails too, with other numbers: {message:quote}",
     "other-swapped-in-vain": "{other} went from {old} to {new} here too, but swapping it alone changes nothing",
     "others-changed": "{names:list} changed here too, and swapping could not rule that out",

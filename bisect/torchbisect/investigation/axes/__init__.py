@@ -11,7 +11,11 @@ from torchbisect.investigation.events import Note, note
 from torchbisect.investigation.points import Direction, Edge, Point
 from torchbisect.investigation.runs import Runs
 from torchbisect.judge.checks.measures import Measures
+from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.exceptions import summary
+from torchbisect.judge.messages import word_replaced
 from torchbisect.judge.statistics import chance_of_gap
+from torchbisect.judge.wording import same_failure
 from torchbisect.search import Ask, Boundary, Line, NoBoundary, Observation, advise
 
 MEASURED_RUNS = 5
@@ -115,6 +119,10 @@ def edge_notes(edge: Edge, runs: Runs) -> list[Note]:
     for side in (edge.before, edge.after):
         if (failure := runs.failure(side)) and failure.judgement.reason:
             notes.append(note("other-numbers", name=side.name, message=failure.judgement.reason))
+        elif failure and isinstance(signature := runs.signature, Raises):
+            pair = same_failure(signature.chain, failure.run.raised, signature.script)
+            if pair and word_replaced(pair[0].message, pair[1].message):
+                notes.append(note("other-words", name=side.name, message=summary(pair[1], 400)))
     if isinstance(measures := runs.signature, Measures):
         sides = []
         for side in (edge.before, edge.after):
