@@ -9,7 +9,14 @@ os.environ["BISECT_NO_UPSTREAM"] = "1"
 os.environ["BISECT_JOBS"] = "1"
 
 SLOW = {"engine", "real", "world", "toy_library"}
-SLOW_FOLDERS = {"grafts"}
+# These need none of that, and take several seconds each.
+SLOW_TESTS = (
+    "tests/grafts/",
+    "test_a_change_to_one_cpp_file_is_grafted",
+    "test_flaky_targets_are_met_over_all_scenarios",
+    "test_nearly_every_testable_culprit_is_named",
+    "test_the_table_answers_as_real_wheels_do",
+)
 
 
 @functools.cache
@@ -36,7 +43,7 @@ def pytest_collection_modifyitems(items):
     """The quick tier is all that needs no engine, download or toy world, and the few others that are marked."""
     for item in items:
         needs = {mark.name for mark in item.iter_markers()} | set(item.fixturenames)
-        if not needs & SLOW and item.path.parent.name not in SLOW_FOLDERS:
+        if not needs & SLOW and not any(part in item.nodeid for part in SLOW_TESTS):
             item.add_marker(pytest.mark.quick)
 
 

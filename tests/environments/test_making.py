@@ -145,6 +145,7 @@ def test_a_cache_too_small_for_every_version_still_finds_the_boundary(world):
     assert len(kept) <= 5 < len({probe.packages["toylib"] for probe in verdict.probes})
 
 
+@pytest.mark.real
 def test_a_fetched_interpreter_compiles_none_of_its_library_at_each_start(tmp_path):
     with held_interpreter(Cache(tmp_path), "3.13", host_will_do=False) as prefix:
         command = [prefix / "bin/python3", "-I", "-B", "-v", "-c", "import asyncio, json, unittest"]
