@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, ConfigDict, Field, ValidationError
 
 from torchbisect.core.errors import BadInput
 from torchbisect.core.masking import HIDDEN, Secrets, hiding, mask, mask_shapes, mask_variable
@@ -52,6 +52,14 @@ def _regex(text: str) -> str:
         re.compile(text)
     except re.error as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
+    return text
+
+
+def _reachable(text: str) -> str:
+    try:
+        AnyHttpUrl(text)
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"]) from None
     return text
 
 
@@ -144,7 +152,7 @@ class Options(Value):
     model: (
         Annotated[str, _shaped(r"[\w./:@+-]{1,200}", "give the name that the endpoint has for it")] | None
     ) = None
-    model_url: Url | None = None
+    model_url: Annotated[Url, AfterValidator(_reachable)] | None = None
     allow_package: tuple[str, ...] = ()
     """Glob patterns. When any is given, a report may only bring in the packages that match."""
 

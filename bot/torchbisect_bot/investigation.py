@@ -257,7 +257,7 @@ def _labels(verdict: Verdict, labels: Labels) -> list[str]:
         (labels.reproduced, verdict.reproduced),
         (labels.not_reproduced, verdict.status == "not-reproduced"),
         (labels.regression, "regression" in changes),
-        (labels.fixed, "fixed" in changes and judged[-1:] != ["bad"]),
+        (labels.fixed, "fixed" in changes and judged[-1:] != ["bad"] and not verdict.is_on_another_device),
         (labels.needs_repro, verdict.status == "no-repro" and not verdict.needs_device),
         (labels.needs_gpu, needs_gpu(verdict)),
     )

@@ -14,7 +14,7 @@ class Endpoint(ThreadingHTTPServer):
         self.answers, self.requests, self.keys, self.tokens = [], [], [], 900
 
     def will_say(self, *answers):
-        blank = {"failure": "error", "quote": "", "right_output": "", "version": "", "script": ""}
+        blank = {"failure": "error", "quote": "", "version": "", "script": ""}
         self.answers = [json.dumps(blank | each) if isinstance(each, dict) else each for each in answers]
         self.requests.clear()
 

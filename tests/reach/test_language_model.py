@@ -45,6 +45,7 @@ def test_a_script_that_the_model_completes_is_run_and_marked(ask, endpoint):
     assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
     assert (verdict.model, verdict.missing, "script-by-model" in verdict.note_codes) == ("tiny", (), True)
     assert "+print(toylib.halve(7))" in verdict.model_diff and "+print(toylib.halve(7))" in markdown(verdict)
+    assert "-print(toylib.halve(number))" in verdict.model_diff
     assert "the language model tiny wrote the script" in verdict.spec
     assert "halve(number)" in endpoint.questions()[0] and "stdout:\nfirst try ***" in endpoint.questions()[2]
     assert endpoint.requests[0]["response_format"]["json_schema"]["schema"] == Answer.model_json_schema()
@@ -86,8 +87,10 @@ def test_a_models_script_does_not_run_outside_a_container_unasked(ask, monkeypat
 
 
 def answered(**fields):
-    (read,) = propose(read_text(PASSES), Options(), Profiles())
-    blank = {"failure": "error", "quote": "", "right_output": "", "version": "", "script": ""}
+    (read,) = propose(
+        read_text(f"{PASSES}\nAs expected:\n\n```\nKeyError: 'no such half'\n```"), Options(), Profiles()
+    )
+    blank = {"failure": "error", "quote": "", "version": "", "script": ""}
     return spec_from(Answer(**blank | fields), read, "tiny", Profiles())
 
 
@@ -97,13 +100,11 @@ def answered(**fields):
         ({"script": "import toylib_extras\n"}, "no package that the report imports"),
         ({"script": "import toylib\nif toylib.__version__ > '1.1':\n    toylib.halve(7)\n"}, "__version__"),
         ({"script": "import toylib\nexec('1 / 0')\n"}, "exec"),
+        ({"script": "import toylib\ntoylib.core.hook = None\n"}, "sets toylib.core.hook"),
+        ({"quote": "KeyError: 'no such half'"}, "right or unrelated"),
         ({"script": "print(("}, "not valid Python"),
         ({"quote": "KeyError: 'made up'"}, "not a line of the report"),
         ({"failure": "crash"}, "no crash"),
-        (
-            {"failure": "wrong_output", "script": SCRIPT, "quote": "7", "right_output": "1"},
-            "by what it prints",
-        ),
         ({"version": "installed=/bin/sh"}, "not a release"),
     ],
 )
@@ -128,6 +129,8 @@ def test_a_header_in_the_models_script_sets_nothing():
 def test_the_two_flags_go_together():
     with pytest.raises(BadInput, match="go together"):
         parse_options({"model": "tiny"})
+    with pytest.raises(BadInput, match="--model-url cannot be"):
+        parse_options({"model": "tiny", "model_url": "http://127.0.0.1:port/v1"})
 
 
 def test_the_skill_shows_specs_and_keys_that_exist():

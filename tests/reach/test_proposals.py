@@ -7,6 +7,7 @@ from torchbisect.core.values import Hardware
 from torchbisect.render import markdown
 from torchbisect.report import Post, Repro, read_text, read_thread
 from torchbisect.report.script.on_cpu import on_cpu
+from torchbisect.verdict import Mark
 
 ON_GPU = "import toylib\n\ndevice = 'cuda'\nprint(toylib.halve(7), device)\n"
 # Its compiler drops the check that `halve` makes, and can be turned off.
@@ -38,12 +39,14 @@ def test_a_gpu_script_counts_on_the_cpu_only_by_the_quoted_error(world, monkeypa
     verdict = found(world, report_of(ON_GPU))
     assert ("toylib", "regression", "1.1.0", "1.2.0") in claims(verdict)
     assert (verdict.needs_device, verdict.edits) == (None, ("moved it to the CPU",))
-    assert "reproduced-on-cpu" in verdict.note_codes
+    assert markdown(verdict).startswith("### On the CPU")
+    cleared = verdict.but(newest=(Mark(package="toylib", version="1.4.0", result="good"),))
+    assert cleared.newest_release_affected is None
 
     passing, unquoted = report_of(ON_GPU, versions="toylib==1.3.0"), report_of(ON_GPU, "It fails to `split`.")
     for verdict in (found(world, passing), found(world, unquoted)):
         assert (verdict.status, verdict.needs_device, verdict.reproduced) == ("inconclusive", "cuda", False)
-        assert (verdict.script, verdict.tried, "tried-on-cpu" in verdict.note_codes) == (ON_GPU, (), True)
+        assert (verdict.script, verdict.tried, verdict.reason_code) == (ON_GPU, (), "tried-on-cpu")
         assert "--device=cpu" not in markdown(verdict)
 
 
@@ -65,14 +68,16 @@ def test_only_a_name_is_moved_to_the_cpu(line, moved):
 def test_a_missing_error_counts_beside_a_version_that_raises_it(world):
     world.library(core=lambda at: FAILS if at < 15 else WORKS)
     silent = "import toylib\n\ntoylib.halve(7)\n"
-    verdict = found(world, report_of(silent, "It should raise ValueError. It worked with toylib 1.1.0."))
+    verdict = found(
+        world, report_of(silent, "It should raise ValueError for odd parts. It worked with toylib 1.1.0.")
+    )
     assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
-    assert verdict.check == 'check = { should_raise = "ValueError" }'
+    assert verdict.check.startswith('check = { should_raise = "ValueError", message = "cannot split')
 
-    verdict = found(world, report_of(silent, "It should raise KeyError."))
+    verdict = found(world, report_of(silent, "It should raise ValueError. It worked with toylib 1.1.0."))
     assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
-    assert ['should_raise = "KeyError"' in each for each in verdict.other_specs] == [True]
-    assert 'should_raise = "KeyError"' in markdown(verdict)
+    assert ['should_raise = "ValueError"' in each for each in verdict.other_specs] == [True]
+    assert 'should_raise = "ValueError"' in markdown(verdict)
 
 
 def test_the_eager_run_tells_whose_error_is_quoted(world):
@@ -148,3 +153,38 @@ def test_a_reading_that_the_report_contradicts_is_not_the_first():
     )
     said = "It fails with torch 2.3.1. There is an unrelated error on torch 2.1.0."
     assert read_text(report_of("import torch\ntorch.ones(0)[0]\n", versions=said)).bad == {"torch": "2.3.1"}
+
+
+def test_a_guess_does_not_count_by_a_failure_that_only_looks_like_the_reports(world, monkeypatch):
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware())
+    releases = {"1.1.0": 0, "1.2.0": 1}
+    world.library(
+        core=lambda at: WORKS.replace("number)", "number, mode=0)") if at else WORKS, releases=releases
+    )
+    checks = "import toylib\ndevice = 'cuda'\nassert device != 'cpu'\nassert toylib.halve(7) == 3\n"
+    quoted = 'Traceback (most recent call last):\n  File "a.py", line 4, in <module>\n    assert toylib.halve(7) == 3'
+    staged = fenced(
+        f"import toylib\ntoylib.halve(7)\nraise ValueError('{ERROR.partition(': ')[2]}')", "python"
+    )
+    other_matter = fenced("import toylib\ntoylib.core.__loader__.get_data(0.5)", "python")
+    reports = {
+        "another assertion": report_of(checks, fenced(f"{quoted}\nAssertionError")),
+        "an old release's lack": report_of(
+            "import toylib\ntoylib.halve(7, mode=1)\n", "It raises TypeError.", ""
+        ),
+        "a bystander's raise": f"{report_of()}\n**ana** commented\n\nTo reproduce:\n\n{staged}\n",
+        "another matter": f"{report_of(outcome='It raises TypeError.')}\n**reporter** commented\n\n{other_matter}\n",
+    }
+    assert [name for name, text in reports.items() if found(world, text).reproduced] == []
+
+
+def test_a_quoted_output_is_the_failure_if_the_eager_run_does_not_print_it(world):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library("torch", core=lambda _: COMPILER, releases={"1.2.0": 1})
+    script = "import torch\n\nprint(f'size {torch.compile(abs)(14)}')\n"
+    said = f"It fails, and this error is new. Terminal output:\n\n{fenced('size 7')}"
+    text = report_of(script, said, "torch==1.2.0").replace("Halving stopped working", "Compiling fails")
+    assert read_text(text).symptom.kind == "exception"
+    assert found(world, text).matched == "the output size 7"
+    assert not found(world, text.replace("(14)", "(0)").replace("size 7", "size 0")).reproduced

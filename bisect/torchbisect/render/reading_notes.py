@@ -11,8 +11,8 @@ TEMPLATES = {
         "The quoted error ({failure:quote}) also comes without torch.compile, and the report may be about its "
         "absence. The runs do not show which of the two specs is meant"
     ),
-    "raised-eagerly": "The failure is a missing error: without torch.compile, the script raises {error}",
-    "raised-on-another-version": "The failure is a missing error: on {name}, the script raises {error}",
+    "raised-eagerly": "The failure is a missing error: without torch.compile, the script raises {error:quote}",
+    "raised-on-another-version": "The failure is a missing error: on {name}, the script raises {error:quote}",
     "readings-undecided": "The report can be read in more than one way, and the runs on {name} do not show which is meant",
     "reproduced-on-cpu": "This machine lacks the report's device, so the failure was reproduced and searched on the CPU",
     "tried-on-cpu": "A try on the CPU did not show the failure, which says nothing about the reporter's device",

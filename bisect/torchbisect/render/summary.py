@@ -42,7 +42,8 @@ def answer(verdict: Verdict, *, only_fix: bool = False) -> Phrase:
         )
     elif verdict.stopped:
         clauses.append(("stopped before the end",))
-    return (*sentence(clauses or [("Reproduced",)]), *((" ", why) if why else ()))
+    where = ("On the CPU, not the report's device: ",) * verdict.is_on_another_device
+    return (*where, *sentence(clauses or [("Reproduced",)]), *((" ", why) if why else ()))
 
 
 def known_so_far(verdict: Verdict) -> list[str]:

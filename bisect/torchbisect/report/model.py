@@ -10,6 +10,9 @@ from torchbisect.projects.locks import Lock
 SymptomKind = Literal["exception", "crash", "wrong-result", "hang", "slow", "memory", "warning", "none"]
 
 NO_SCRIPT = "a script that shows the problem"
+FROM_LATER = "took the script from a later comment of the reporter's"
+FROM_ANOTHER = "took the script from another person's comment"
+"""Two of a repro's `edits`, which say that it is not the opening post's."""
 
 
 class Repro(Value):

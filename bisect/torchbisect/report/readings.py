@@ -48,7 +48,7 @@ def rivals(first: Symptom, title: str, own: list[Message], stated: Symptom) -> t
         and is_in_passing
         and stated.actual
         and keywords.mentions("wrong-result", words)
-    ):
+    ) or (first.kind == "exception" and not first.raised and stated.actual):
         found.append(base.but(kind="wrong-result", actual=stated.actual, expected=stated.expected))
     if first.kind in ("wrong-result", "none") and not first.raised and measurements.weigh("", words)["slow"]:
         found.append(base.but(kind="slow"))

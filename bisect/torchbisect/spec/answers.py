@@ -7,16 +7,16 @@ import re
 from torchbisect.core.errors import BadInput
 from torchbisect.core.values import Raised
 from torchbisect.judge.check import holds
-from torchbisect.judge.checks.prints import has_value
 from torchbisect.profiles import Profiles
 from torchbisect.pycode import modules, syntax
 from torchbisect.pycode.header import split_header
 from torchbisect.pycode.script import Script
 from torchbisect.report import Repro, read_script
-from torchbisect.report.model import Stated, Symptom
+from torchbisect.report.model import Symptom
 from torchbisect.report.prose import keywords
 from torchbisect.report.script.observing import beside_reference, reference_in
 from torchbisect.report.structure import tracebacks
+from torchbisect.report.structure.pieces import pieces_of
 from torchbisect.spec.language_model import Answer
 from torchbisect.spec.model import Spec
 from torchbisect.spec.subject import choose_subject
@@ -24,7 +24,7 @@ from torchbisect.spec.subject import choose_subject
 _LONGEST_SCRIPT = 16_000
 # With these a script can fail by itself, or on the versions and in the modes that it picks.
 _STAGING = frozenset(
-    """exec eval __import__ ctypes signal subprocess faulthandler kill abort _exit throw
+    """exec eval __import__ ctypes signal subprocess faulthandler kill abort _exit throw setattr patch mock
     __version__ git_version metadata environ getenv is_compiling is_dynamo_compiling""".split()  # noqa: SIM905
 )
 
@@ -32,7 +32,7 @@ _STAGING = frozenset(
 def spec_from(answer: Answer, read: Spec, model: str, profiles: Profiles) -> Spec:
     """`read` is what the rules made of the report. `BadInput` tells the model why its answer is not run."""
     repro, diff = _repro(answer.script, read, model, profiles)
-    symptom = _symptom(answer, read, is_changed=bool(diff))
+    symptom = _symptom(answer, read)
     if answer.failure == "differs_from_eager":
         if not (compared := beside_reference(repro, against_cpu=False)):
             raise BadInput("the script must use torch.compile, print steady results and assert nothing")
@@ -62,6 +62,8 @@ def _repro(script: str, read: Spec, model: str, profiles: Profiles) -> tuple[Rep
         raise BadInput("the script may not print a reference run of its own")
     if staging := _staging(code, own.script):
         raise BadInput(f"the script adds a use of {staging[0]}, with which it could stage the failure")
+    if patched := _patched(code, text):
+        raise BadInput(f"the script sets {patched[:80]}, which the report does not")
     # Models make up the names of packages, and anyone can publish under such a name.
     for name in code.modules:
         is_named = re.search(rf"(?:import|from) {re.escape(name)}\b", text) and not modules.is_local(name)
@@ -69,7 +71,7 @@ def _repro(script: str, read: Spec, model: str, profiles: Profiles) -> tuple[Rep
             raise BadInput(f"the script imports {name[:40]}, which is no package that the report imports")
     mark = f"the language model {model} {'changed' if own.script else 'wrote'} the script"
     repro = read_script(f"# Not the reporter's own: {mark}.\n{script}", profiles)
-    lines = (each.strip("\n").splitlines() for each in (own.script, script))
+    lines = (each.strip("\n").splitlines() for each in (own.script or _code_in(text), script))
     diff = "\n".join(difflib.unified_diff(next(lines), next(lines), "report", "model", lineterm=""))
     return repro.but(edits=(mark, *repro.edits), variables=own.variables, requirements=own.requirements), diff
 
@@ -82,7 +84,22 @@ def _staging(code: Script, own: str) -> list[str]:
     return sorted(used & _STAGING - set(re.findall(r"(?<![\w.])eval\b|\b(?!eval\b)\w+", own)))
 
 
-def _symptom(answer: Answer, read: Spec, *, is_changed: bool) -> Symptom:
+def _patched(code: Script, report: str) -> str | None:
+    """A script that changes the package can make it fail where it has no bug."""
+    stores = (
+        each for each in code.nodes if isinstance(each, ast.Attribute) and not isinstance(each.ctx, ast.Load)
+    )
+    targets = (ast.unparse(each) for each in stores)
+    return next(
+        (each for each in targets if not re.fullmatch(r"self\.\w+", each) and each not in report), None
+    )
+
+
+def _code_in(report: str) -> str:
+    return "\n\n".join(each.text for each in pieces_of(report, opening=True) if each.kind == "code")
+
+
+def _symptom(answer: Answer, read: Spec) -> Symptom:
     """Only the report can say what the failure is, so all that is quoted has to stand in it."""
     known, text = read.leads.symptom, read.leads.text
     if answer.failure == "crash":
@@ -93,15 +110,6 @@ def _symptom(answer: Answer, read: Spec, *, is_changed: bool) -> Symptom:
         if not keywords.mentions("wrong-result", text):
             raise BadInput("the report tells of no wrong result")
         return Symptom(kind="wrong-result")
-    if answer.failure == "wrong_output":
-        values = (answer.quote.strip(), answer.right_output.strip())
-        if is_changed:
-            raise BadInput("a script that was changed cannot show the failure by what it prints")
-        if values[0] == values[1] or not all(each and has_value(text, each) for each in values):
-            raise BadInput("the wrong and the right output must both be copied from the report")
-        return Symptom(
-            kind="wrong-result", actual=(Stated(text=values[0]),), expected=(Stated(text=values[1]),)
-        )
     if not answer.quote.strip():
         return (
             known.but(kind="exception", complaint="")
@@ -110,6 +118,11 @@ def _symptom(answer: Answer, read: Spec, *, is_changed: bool) -> Symptom:
         )
     if not holds(text, answer.quote) or not (error := _error_in(answer.quote.strip())):
         raise BadInput("the quote is not a line of the report that has an exception's class and message")
+    readings = (each.raised for each in (known, *read.leads.rivals) if each.raised)
+    if not holds(known.complaint, error.message) and not any(
+        holds(each.message, error.message) for each in readings
+    ):
+        raise BadInput("the report calls that error right or unrelated")
     return Symptom(kind="exception", raised=error)
 
 

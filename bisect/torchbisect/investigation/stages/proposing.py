@@ -88,7 +88,7 @@ def reproduce_any(
                     tries[0](error.why)
                     break
             if lacks_device and trying.probes:
-                tries[0](note("tried-on-cpu"))
+                ended = Inconclusive(note("tried-on-cpu"))
         if ended:
             raise ended
         return None

@@ -243,23 +243,34 @@ def _without_shortcuts(misses: Sequence[Attempt]) -> Attempt | None:
 def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tuple[Attempt, Signature] | None:
     """Run it. A reading whose failure the report describes goes before one that is only taken to be meant."""
     signature, hypothesis, sample = _run(attempt), attempt.hypothesis, attempt.samples[-1]
+    leads = hypothesis.spec.leads
     if signature and signature.described:
         doubt_eager_error(hypothesis, sample, signature, emit)
-        return attempt, signature
-    if hypothesis.spec.leads.is_a_guess:
+        # The slip that a later comment corrects may raise an error of the very class that the report names.
+        is_quoted = not isinstance(signature, Raises) or (
+            leads.symptom.raised and leads.symptom.raised.message
+        )
+        if is_quoted or leads.is_a_guess:
+            return attempt, signature
+    elif leads.is_a_guess:
         return None
-    rival = rival_that_holds(hypothesis, sample)
-    if not rival and len(attempt.samples) == 1 and not attempt.start.is_a_guess:
-        rival = missing_error(hypothesis, sample, emit)
-    if rival:
-        return replace(attempt, hypothesis=rival[0]), rival[1]
+    else:
+        rival = rival_that_holds(hypothesis, sample)
+        if not rival and len(attempt.samples) == 1 and not attempt.start.is_a_guess:
+            rival = missing_error(hypothesis, sample, emit)
+        if rival:
+            return replace(attempt, hypothesis=rival[0]), rival[1]
     if not signature:
         return None
     for other in _beside(attempt, [each for each in guesses if each.spec.leads.is_a_correction]):
         if found := _run(other):
             return other, found
         found_too = other.hypothesis.runs.recognise(other.samples[-1])
-        if isinstance(found_too, Raises) and found_too.description != signature.description:
+        if (
+            not signature.described
+            and isinstance(found_too, Raises)
+            and found_too.description != signature.description
+        ):
             _describe(hypothesis, attempt.start.point.only(attempt.candidate), emit)
             emit(Proposed(as_it_ran(other.hypothesis, other.start.point)))
             raise Inconclusive(note("readings-undecided", name=attempt.start.point.name))

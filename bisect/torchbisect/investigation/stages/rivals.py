@@ -1,10 +1,12 @@
 """Lets runs choose among the readings of one script: another error, a missing one, or the eager side's."""
 
+import builtins
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from torchbisect.core.probe import SCRIPT, Run
+from torchbisect.core.values import Raised
 from torchbisect.investigation.events import Emit, Inconclusive, Proposed, note
 from torchbisect.investigation.locate import find_release
 from torchbisect.investigation.points import Point
@@ -12,23 +14,34 @@ from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.judge.check import Check
 from torchbisect.judge.checks.differs_from import DiffersFromCheck
+from torchbisect.judge.checks.prints import Prints, shows
 from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.checks.should_raise import ShouldRaiseCheck
+from torchbisect.judge.exceptions import absent_api, summary
 from torchbisect.judge.guess import Guess
 from torchbisect.judge.judgement import Signature
+from torchbisect.judge.messages import quotable
 from torchbisect.judge.obstacles import obstacle, other_failure
 from torchbisect.judge.quoting import shares_a_name
 from torchbisect.judge.staged import why_staged
 from torchbisect.judge.wording import alike
 from torchbisect.pycode import syntax
+from torchbisect.report.model import FROM_ANOTHER
 from torchbisect.spec import Spec, stated
 
+_DEVICE = re.compile(r"cpu|cuda(?::0)?|mps|[xhn]pu")
 Reading = tuple[Hypothesis, Signature]
 
 
 def rival_that_holds(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
-    """Another reading whose error the run shows. One that is not quoted must be the compiler's doing."""
+    """Another reading whose failure the run shows. An error that is not quoted must be the compiler's doing."""
     for rival, found in _matching(hypothesis, sample):
+        # Beside a quoted error, the values may only be what the script prints on its way there.
+        is_open = not hypothesis.spec.leads.symptom.raised
+        if is_open and isinstance(found, Prints) and found.actual:
+            eager = None if found.expected else _eagerly(hypothesis, sample)
+            if found.expected or (eager and _prints_otherwise(found, eager)):
+                return rival, found
         if not isinstance(found, Raises) or not found.described:
             continue
         if rival.spec.leads.symptom.raised or (
@@ -47,8 +60,21 @@ def why_not_counted(
         leads.is_a_guess and found.needs_comparison
     ):
         return f"the report does not describe {found.description}"
-    if leads.model_diff and (why := why_staged(found, hypothesis.runs.experiment.repro.script)):
+    repro, stated_error = hypothesis.runs.experiment.repro, leads.symptom.raised
+    # A bystander's script may check values itself, but it may not be the source of the reporter's error.
+    is_borrowed = FROM_ANOTHER in repro.edits and stated_error and leads.symptom.kind == "exception"
+    is_borrowed = is_borrowed and isinstance(found, Raises) and not found.is_caught
+    if (leads.model_diff or is_borrowed) and (why := why_staged(found, repro.script)):
         return why
+    if (
+        isinstance(found, Raises)
+        and (is_a_guess or leads.is_a_guess)
+        and not (stated_error and stated_error.message)
+    ):
+        if name := absent_api(found.chain[0]):
+            return f"{name} does not exist here"
+        if leads.is_a_guess and _is_another_assert(sample.run, repro.script, stated_error):
+            return "the report does not quote the assertion that fails"
     if leads.model and isinstance(found, Raises) and not leads.symptom.raised:
         eager = _eagerly(hypothesis, sample)
         return (
@@ -80,22 +106,30 @@ def missing_error(hypothesis: Hypothesis, sample: Sample, emit: Emit) -> Reading
     if not _may_miss_an_error(hypothesis, sample):
         return None
     leads = hypothesis.spec.leads
+    # The script's own words are in many an error that it was not written to show.
+    said = re.findall(r"\w{4,}", leads.text.replace(hypothesis.spec.repro.script.strip(), "").lower())
     for point, run in _controls(hypothesis, sample):
         if not run.raised or other_failure(run.raised).code != "other-failure":
             continue
         error = run.raised[0]
-        is_named = error.type in (leads.wanted_errors or ())
-        is_akin = not leads.wanted_errors and (
-            not point or shares_a_name([error.message], leads.symptom.names)
-        )
-        if (is_named or is_akin) and error.frames[-1:] and "assert" not in _own_line(run):
-            check = ShouldRaiseCheck(should_raise=error.type)
+        is_named = not leads.wanted_errors or error.type in leads.wanted_errors
+        is_akin = not point or shares_a_name([error.message], [*leads.symptom.names, *said])
+        # A class of the package's own says as much as a message does, whatever its name ends in.
+        is_singled_out = error.type.lower() in said and not hasattr(builtins, error.type)
+        if (
+            (is_singled_out or (is_named and is_akin))
+            and error.frames[-1:]
+            and "assert" not in _own_line(run)
+        ):
+            check = ShouldRaiseCheck(
+                should_raise=error.type, message=quotable(error.message) if point else ""
+            )
             rival = _judged_by(hypothesis, hypothesis.spec.but(check=check), check)
             if isinstance(found := rival.runs.recognise(sample), Signature):
                 emit(
-                    note("raised-on-another-version", error=error.type, name=point.name)
+                    note("raised-on-another-version", error=summary(error), name=point.name)
                     if point
-                    else note("raised-eagerly", error=error.type)
+                    else note("raised-eagerly", error=summary(error))
                 )
                 return rival, found
     return None
@@ -167,6 +201,19 @@ def _eagerly(hypothesis: Hypothesis, sample: Sample) -> Run | None:
     repro = trial.experiment.repro
     eager = trial.experiment.but(repro=repro.but(variables=repro.variables | {"TORCHDYNAMO_DISABLE": "1"}))
     return hypothesis.runs.unjudged(replace(trial, experiment=eager))
+
+
+def _prints_otherwise(found: Prints, eager: Run) -> bool:
+    return not obstacle(eager) and not any(shows(each, eager.stdout, False) for each in found.actual)
+
+
+def _is_another_assert(run: Run, script: str, quoted: Raised | None) -> bool:
+    """A bare assertion is known only by its line, unless it is the script's only one."""
+    if "assert" not in (line := _own_line(run)):
+        return False
+    if lines := [each.source for each in (quoted.frames if quoted else ()) if "assert" in each.source]:
+        return _DEVICE.sub("", line) not in [_DEVICE.sub("", each) for each in lines]
+    return sum("assert" in each and "import " not in each for each in script.split("\n")) > 1
 
 
 def _own_line(run: Run) -> str:

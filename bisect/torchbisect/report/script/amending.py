@@ -1,12 +1,15 @@
 """A script with what another part of its thread adds to it or corrects in it."""
 
 import ast
+import builtins
 from difflib import SequenceMatcher
 
 from torchbisect.pycode.script import Script
 
 _ALIKE = 0.6
 _MOST_LINES = 400
+_MAKES_INPUT = {"tensor", "ones", "zeros", "rand", "randn", "manual_seed"}
+_IN_ANY_SCRIPT = {*dir(builtins), "displayhook", *_MAKES_INPUT} - {"compile"}
 
 
 def corrected(code: Script, later: Script) -> Script | None:
@@ -33,6 +36,14 @@ def corrected(code: Script, later: Script) -> Script | None:
 def is_revision(first: str, later: str) -> bool:
     one, other = ([line.strip() for line in text.split("\n") if line.strip()] for text in (first, later))
     return one != other and SequenceMatcher(None, one[:_MOST_LINES], other[:_MOST_LINES]).ratio() >= _ALIKE
+
+
+def shares_a_call(first: str, later: str) -> bool:
+    one, other = (
+        {name.rpartition(".")[2] for name, _ in code.calls} if (code := Script.of(each)) else set()
+        for each in (first, later)
+    )
+    return bool(one & other - _IN_ANY_SCRIPT)
 
 
 def supplies(file: Script, module: str, code: Script) -> bool:

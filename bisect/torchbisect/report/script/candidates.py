@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from torchbisect.profiles import Profiles
 from torchbisect.pycode import modules, syntax
 from torchbisect.pycode.script import Script
-from torchbisect.report.model import Repro, Symptom
+from torchbisect.report.model import FROM_ANOTHER, FROM_LATER, Repro, Symptom
 from torchbisect.report.script import amending, completion, observing, tests
 from torchbisect.report.script.chains import Chain, Chainer
 from torchbisect.report.script.datafiles import missing_file
@@ -36,7 +36,7 @@ def find_scripts(
 ) -> Scripts:
     """`pinned` are the packages that the report lists, which are therefore not the reporter's own modules."""
     blocks = [block_snippets(message) for message in messages]
-    finder = _Finder([each for found in blocks for each in found], symptom, profiles, pinned)
+    finder = _Finder([each for found in blocks for each in found], messages[0], symptom, profiles, pinned)
     chainer = Chainer(finder.imports, failure_ends_run=symptom.kind in ("exception", "crash"))
     earlier: list[Snippet] = []
     ranked, unasked = [], []
@@ -81,12 +81,25 @@ def find_scripts(
         ]
         found.corrections = finder.corrections(ranked[0][1], messages[0], later)
     found.others = finder.others(ranked[:1], unasked)
+    _drop_other_matters(found, symptom)
     if symptom.logged:
         for repros in (found.repros, found.corrections, found.others):
             repros[:] = [observing.with_logging(each, symptom.logged) for each in repros]
     elif symptom.kind == "wrong-result" and not symptom.raised:
         found.repros = _with_comparison(found.repros, title, messages[0], symptom)
     return found
+
+
+def _drop_other_matters(found: Scripts, symptom: Symptom) -> None:
+    """With no message to know the failure by, a comment's script has to call something that the issue's does."""
+    if symptom.raised and symptom.raised.message:
+        return
+    later = {FROM_LATER, FROM_ANOTHER}
+    if own := [each for each in found.repros if not later & {*each.edits}]:
+        for repros in (found.repros, found.corrections, found.others):
+            repros[:] = [
+                each for each in repros if each in own or amending.shares_a_call(own[0].script, each.script)
+            ]
 
 
 def _with_comparison(repros: list[Repro], title: str, opening: Message, symptom: Symptom) -> list[Repro]:
@@ -110,10 +123,15 @@ def _with_comparison(repros: list[Repro], title: str, opening: Message, symptom:
 
 class _Finder:
     def __init__(
-        self, snippets: list[Snippet], symptom: Symptom, profiles: Profiles, pinned: Collection[str]
+        self,
+        snippets: list[Snippet],
+        opening: Message,
+        symptom: Symptom,
+        profiles: Profiles,
+        pinned: Collection[str],
     ) -> None:
         self.symptom, self.profiles, self.pinned = symptom, profiles, pinned
-        self.found = Scripts()
+        self.opening, self.found = opening, Scripts()
         self.imports = {name: line for each in reversed(snippets) for name, line in each.code.imports.items()}
         self.files = {each.name: each for each in snippets if each.name}
         self.imported = {name for each in snippets for name in each.code.modules}
@@ -156,7 +174,8 @@ class _Finder:
             found.lacks.append(lack or "")
             self.failing_one_lacks |= failing
         elif code.modules and self._does_something(code, failing):
-            repro = completion.finish(code, edits, _launch(chain, message), self.profiles)
+            whose = [FROM_LATER if message.by_reporter else FROM_ANOTHER] * (message is not self.opening)
+            repro = completion.finish(code, whose + edits, _launch(chain, message), self.profiles)
             if file := missing_file(code):
                 found.lacks.append(f"the file {file[:100]}, which the script reads")
                 found.awaiting_files.append(repro)
@@ -187,11 +206,7 @@ class _Finder:
                 offers.append(
                     (message, [Snippet(lean[0], edits=edits, broken=any(each.broken for each in chain))])
                 )
-        borrowed = (
-            each.but(edits=("took the script from another person's comment", *each.edits))
-            for each in self._apart(unasked[:_MOST_TRIED])
-        )
-        return [*self._apart(offers), *borrowed]
+        return [*self._apart(offers), *self._apart(unasked[:_MOST_TRIED])]
 
     def _apart(self, offers: list[tuple[Message, Chain]]) -> list[Repro]:
         """Those that can run. They change nothing of what has been found."""
