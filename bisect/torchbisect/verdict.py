@@ -249,6 +249,11 @@ class Verdict(Value):
         is_a_try = any(each.stage == "try" for each in self.probes)
         return None if is_a_try else next((each for each in self.newest if not each.nightly), None)
 
+    @property
+    def is_on_another_device(self) -> bool:
+        """The runs were on the CPU in place of the report's device, of which their passes say nothing."""
+        return "reproduced-on-cpu" in self.note_codes
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def newest_release_affected(self) -> bool | None:
@@ -256,7 +261,13 @@ class Verdict(Value):
         mark = self.newest_release
         if not mark or mark.result == "skip" or self.only_a_change or (self.matched and not self.reproduced):
             return None
-        return True if mark.result == "bad" else False if self.reproduced else None
+        return (
+            True
+            if mark.result == "bad"
+            else False
+            if self.reproduced and not self.is_on_another_device
+            else None
+        )
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)
