@@ -230,7 +230,7 @@ def _index(name: str, page: str, flag: str) -> Diagnosis:
     if problem.endswith("404"):
         problem, remedy = (
             f"{problem} for {package}",
-            f"Name another index with {flag}, or another --package.",
+            f"Name another index with {flag}.",
         )
     return Diagnosis(name=name, ok=False, detail=f"{root} {problem}.", remedy=remedy)
 

@@ -31,7 +31,7 @@ def set_up(name: str, given: str | None, *, only_print: bool) -> int:
         return 0
     path = f".github/workflows/{'bisect' if name in BOTS else name}.yml"
     if not _write(root, path, workflow):
-        click.echo("Nothing was written. To compare it with the new workflow, add --print.")
+        click.echo("Nothing was written. Add --print to see the new workflow, or remove that file to get it.")
         return 1
     if name in BOTS and not _write(root, CONFIGURATION, _configuration(package, draft=name == "draft")):
         if package:
