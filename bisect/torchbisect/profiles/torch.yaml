@@ -164,6 +164,8 @@ graft:
   third_party:
     - {headers: [fmt/*], submodule: third_party/fmt, flags: [-DFMT_HEADER_ONLY]}
     - {headers: [ideep.hpp, ideep/*], submodule: third_party/ideep}
+    # The wheel of 2.6 has only the stubs of the oneDNN headers that ideep includes.
+    - {headers: [ideep.hpp, ideep/*], conda: onednn 3.*}
     - {headers: [mkl.h, mkl_*.h], conda: mkl-include 2024.*}
   variant_sources: [aten/src/ATen/native/cpu/*, aten/src/ATen/native/quantized/cpu/kernels/*]
   variants:
