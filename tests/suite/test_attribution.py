@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import pytest
 
+from torchbisect.catalog.release import Release
 from torchbisect.core.outcomes import TestRecord as Record
+from torchbisect.core.outcomes import exit_code_for
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Frame, Raised
 from torchbisect.suite.causes import Explaining
 from torchbisect.suite.failures import Failure
+from torchbisect.suite.model import Newer
+from torchbisect.suite.newer import constraint
 from torchbisect.suite.running import Job, Results, Selection, _Shard
 from torchbisect.suite.sides import Sides
 from torchbisect.suite.survey import compare, confirm
@@ -88,3 +92,20 @@ def test_a_process_that_hands_over_is_followed_by_another_until_nothing_is_gaine
     assert not shard.results.failed
     assert not shard.take(Run(tests=(*begun, Record(id="", state="ended", count=1))))
     assert shard.results.troubles
+
+
+@pytest.mark.parametrize(
+    ("state", "code"), [("passed", 0), ("failed", 1), ("skipped", 5), ("started", 5), ("ended", 5)]
+)
+def test_a_command_that_ends_well_passes_only_if_the_one_test_did(state, code):
+    assert exit_code_for([Record(id="t", state="sought"), Record(id="t", state=state)], 0) == code
+
+
+def test_a_constraint_lets_in_no_release_that_was_not_seen_to_pass():
+    releases = [Release(package="lib", version=f"1.{each}", day=None, wheels=()) for each in range(2, 6)]
+    finding = Finding(package="lib", change="regression", releases=("1.1", "1.2"))
+    assert (
+        constraint(finding, releases, Newer(newest="1.5", cured=True, cured_in="1.5"))
+        == "lib!=1.2,!=1.3,!=1.4"
+    )
+    assert constraint(finding, releases, Newer(newest="1.5", cured=None)) == "lib<1.2"

@@ -2,8 +2,7 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
+from torchbisect.core.masking import Secrets, hiding, mask
 from torchbisect.suite import survey
 
 SIDES = ("--package=toylib", "--good=1.1.0", "--bad=1.2.0")
@@ -13,10 +12,10 @@ def names(ids):
     return sorted(each.rpartition("test_")[2] for each in ids)
 
 
-def test_causes_are_found_and_each_gets_a_report_and_a_script(world, suite, bisect):
+def test_three_kinds_of_failure_have_one_cause_which_gets_a_report_and_a_script(world, suite, bisect):
     def core(commit):
         halve = f"def halve(n):\n    return n {'//' if 13 <= commit < 25 else '/'} 2\n"
-        return halve + "def double(n):\n    return n * 2\n" * (commit < 16)
+        return halve + "def double(n):\n    return n * 2\n" * (not 13 <= commit < 25)
 
     toy = world.library(core=core, releases={"1.1.0": 10, "1.2.0": 20, "1.3.0": 26})
     world.file("app/sizes.py", "import toylib\ndef padded(n):\n    return toylib.halve(n) + 1\n")
@@ -37,33 +36,25 @@ def test_causes_are_found_and_each_gets_a_report_and_a_script(world, suite, bise
     code, out, err = suite(*SIDES, f"--repo={toy.repo_flag}", "--json", cmd="python -m pytest -x")
     answer = json.loads(out)
     assert (code, answer["status"], answer["tests"]) == (0, "found", 6), err
-    assert [
-        (
-            names(each["tests"]),
-            each["verdict"]["findings"][0]["commit"],
-            each["newer"]["cured"],
-            each["constraint"],
-        )
-        for each in answer["causes"]
-    ] == [
-        (["padded[7]", "padded[9]", "type"], toy.commits[13], True, "toylib!=1.2.0"),
-        (["imports"], toy.commits[16], False, "toylib<1.2.0"),
-    ]
+    (first,) = answer["causes"]
+    assert (names(first["tests"]), first["unstarted"]) == (["imports", "padded[7]", "padded[9]", "type"], 1)
+    assert (first["verdict"]["findings"][0]["commit"], first["constraint"]) == (
+        toy.commits[13],
+        "toylib!=1.2.0",
+    )
     assert names(answer["unrelated"]) == ["always"]
-    assert err.count("Searching") == 2
-    first, second = answer["causes"]
+    assert err.count("Searching") == 1
     assert "result = toylib.halve(7)\nexpected = 3.5\n" in first["script"]
-    assert second["script"].endswith("\nfrom toylib import double\n")
     report = Path(first["report"]).read_text()
     assert all(
-        each in report for each in (toy.commits[13][:7], first["script"], "toylib==1.2.0", "fixed in 1.3.0")
+        each in report
+        for each in (toy.commits[13][:7], first["script"], "toylib==1.2.0", "fixed as of 1.3.0")
     )
     for spec in (first["spec"], "bisect-reports/cause-1-script.py"):
         assert json.loads(bisect("try", spec, "--on=1.2.0", "--json")[1])["reproduced"]
 
 
-@pytest.mark.parametrize("sandbox", [pytest.param("docker", marks=pytest.mark.engine)])
-def test_crashes_hangs_and_flaky_tests_hide_no_others(world, suite, monkeypatch, sandbox):
+def test_crashes_hangs_and_flaky_tests_hide_no_others(world, suite, monkeypatch):
     monkeypatch.setattr(survey, "LEAST_HANG_SECONDS", 2)
     world.library(core=lambda commit: f"NEW = {commit > 10}\n", releases={"1.1.0": 10, "1.2.0": 20})
     world.file("app/a_test.py", "import os, toylib\nif toylib.NEW: os.abort()\ndef test_loads(): pass\n")
@@ -74,20 +65,22 @@ def test_crashes_hangs_and_flaky_tests_hide_no_others(world, suite, monkeypatch,
         FIRST = os.environ["PYTHONHASHSEED"] == "0"
         def test_crashes(): toylib.NEW and ctypes.string_at(0)
         def test_hangs_once(): toylib.NEW and FIRST and time.sleep(100)
-        def test_exits_once(): toylib.NEW and FIRST and os._exit(3)
+        kept = []
+        def test_keeps(): kept.append(toylib.NEW)
+        def test_exits_after(): kept[0] and os._exit(3)
         @pytest.mark.skipif(not toylib.NEW, reason="too old")
         def test_new(): assert False
         @pytest.mark.parametrize("path", [__file__, repr(object())])
         def test_last(path): pass
         """,
     )
-    code, out, err = suite(*SIDES, "--until=releases", "--json", sandbox=sandbox)
+    code, out, err = suite(*SIDES, "--until=releases", "--json")
     answer = json.loads(out)
     ((tests, failures),) = [(names(each["tests"]), set(each["failures"])) for each in answer["causes"]]
     assert (tests, failures) == (["crashes", "loads"], {"a crash by SIGSEGV", "a crash by SIGABRT"}), err
-    assert names(answer["flaky"]) == ["exits_once", "hangs_once"]
-    assert (code, [names(each["tests"]) for each in answer["unexplained"]]) == (1, [["new"]])
-    assert not [each for each in answer["notes"] if "did not run" in each]
+    assert names(answer["flaky"]) == ["hangs_once"]
+    assert (code, [names(each["tests"]) for each in answer["unexplained"]]) == (1, [["new"], ["exits_after"]])
+    assert not [each for each in answer["notes"] if "skips or lacks" in each]
 
 
 def test_two_lock_files_are_searched_in_shards_and_resumed(world, suite):
@@ -124,3 +117,23 @@ def test_a_command_that_runs_no_test_is_said_so(world, suite, bisect):
     )
     assert "the command ran no pytest" in suite(*SIDES, cmd="true")[1]
     assert "needs two sides" in suite("--good=1.1.0")[2]
+
+
+def test_one_test_is_judged_alone_though_the_command_starts_pytest_twice(world, suite, bisect):
+    world.library(broken=range(13, 40))
+    world.file("app/one/test_a.py", "import toylib\ndef test_x(): toylib.halve(1)\n")
+    world.file("app/two/test_a.py", "def test_x(): assert False\n")
+
+    def result(test, version):
+        cmd = f"--cmd=export BISECT_TEST={test}; (cd one && python -m pytest); cd two && python -m pytest"
+        return json.loads(bisect("try", "--project=app", cmd, f"--on=toylib=={version}", "--json")[1])[
+            "probes"
+        ][0]["result"]
+
+    assert [result("one/test_a.py::test_x", each) for each in ("1.1.0", "1.2.0")] == ["good", "bad"]
+    assert result("one/test_a.py::test_gone", "1.1.0") == "skip"
+
+
+def test_a_secret_that_pytest_has_shortened_is_masked():
+    with hiding(Secrets(["API_TOKEN=AbCdEfGh0123456789ijklmnop9876543210zzzz"])):
+        assert mask("assert 'AbCdEfGh0123...9876543210zzzz' == 'x'") == "assert '***' == 'x'"

@@ -26,6 +26,8 @@ def tests(count: int) -> str:
 def headline(suite: "SuiteVerdict") -> str:
     explained, left = (sum(len(each.tests) for each in part) for part in (suite.causes, suite.unexplained))
     if not explained + left:
+        if suite.status == "not-reproduced" and suite.flaky:
+            return f"No test fails every time after the upgrade, but {tests(len(suite.flaky))} did so once."
         if suite.status == "not-reproduced":
             return f"The upgrade breaks none of the {tests(suite.tests)}."
         return one_line(f"Inconclusive: {suite.reason or suite.stopped}")
@@ -73,7 +75,7 @@ def cure(cause: "Cause") -> str:
     if not (newer := cause.newer):
         return "not tried"
     if newer.cured:
-        return f"yes, {newer.cured_in}"
+        return f"yes, as of {newer.cured_in}"
     some = f", where {newer.passing} of them pass" * bool(newer.passing)
     return (
         f"no, up to {newer.newest}{some}" if newer.cured is False else f"not known for {newer.newest}{some}"
@@ -84,7 +86,9 @@ def _facts(cause: "Cause") -> Iterator[Phrase]:
     for failure, count in list(cause.failures.items())[:SHOWN]:
         yield f"{tests(count)}: ", Span(failure)
     if len(cause.failures) > SHOWN:
-        yield (f"{tests(len(cause.tests) - sum(list(cause.failures.values())[:SHOWN]))} fail in other ways.",)
+        yield (f"{tests(len(cause.tests) - sum(list(cause.failures.values())[:SHOWN]))} with other errors.",)
+    if cause.unstarted:
+        yield (f"{tests(cause.unstarted)} cannot even be loaded, so other causes may hide behind this one.",)
     if cause.precision == "release":
         yield ("These tests flip between the two releases. More than one change may lie behind them.",)
     finding = cause.finding
@@ -99,7 +103,10 @@ def _left(each: "Unexplained") -> Phrase:
 
 
 def _set_aside(suite: "SuiteVerdict") -> list[tuple[str, Sequence[str]]]:
-    parts = ("Failing on both sides", suite.unrelated), ("Flaky, or dependent on other tests", suite.flaky)
+    parts = (
+        ("Failing on both sides", suite.unrelated),
+        ("Flaky, or dependent on tests in other files", suite.flaky),
+    )
     return [(f"{title}: {tests(len(ids))}", ids) for title, ids in parts if ids]
 
 

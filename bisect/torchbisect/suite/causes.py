@@ -44,7 +44,9 @@ class Found:
         for group in groups(failures):
             counts[str(failures[group[0]])] += len(group)
         self.cause = self.cause.but(
-            tests=tuple(self.broken), failures=dict(counts.most_common(MOST_FAILURES_SHOWN))
+            tests=tuple(self.broken),
+            failures=dict(counts.most_common(MOST_FAILURES_SHOWN)),
+            unstarted=sum(each.is_shared for each in failures.values()),
         )
 
 

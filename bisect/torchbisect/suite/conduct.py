@@ -19,7 +19,7 @@ from torchbisect.render.summary import listed
 from torchbisect.report.model import Repro
 from torchbisect.session.session import Control, Session
 from torchbisect.spec import Spec
-from torchbisect.suite.causes import ROUNDS, Explaining, Found, Search
+from torchbisect.suite.causes import ROUNDS, TRIES_IN_A_GROUP, Explaining, Found, Search
 from torchbisect.suite.model import Precision, SuiteVerdict, Unexplained
 from torchbisect.suite.newer import constraint, on_newer, releases_from
 from torchbisect.suite.reducing import reduce
@@ -28,6 +28,7 @@ from torchbisect.suite.sides import Sides, Watch, differing_versions, given_side
 from torchbisect.suite.survey import Survey, compare, confirm, groups, hang_limit
 from torchbisect.verdict import ProbeRecord, Progress, Verdict
 
+_DEPENDENT = "The upgrade breaks it, but only after other tests of its file, so it cannot be searched alone."
 _UNCOMPARED = "It fails on the bad side, and has no result on the other to compare with."
 
 
@@ -130,7 +131,13 @@ class _Work:
                 self.facts = self.facts.but(reason="The suite did not run to its end on the bad side.")
             say(f"{len(self.survey.broken)} tests fail only there. Running those again on both sides")
             confirm(self.survey, suite, sides)
-            explaining.run()
+            try:
+                explaining.run()
+            finally:
+                # This takes no run, so the causes that were found have it even when the budget is spent.
+                for each in explaining.found:
+                    later = releases_from(each.cause.finding, hypothesis.candidates)
+                    each.cause = each.cause.but(constraint=constraint(each.cause.finding, later, None))
             self._look_ahead(explaining, sides, hypothesis)
             for each in explaining.found:
                 self._reduce(each, request, outside)
@@ -183,10 +190,8 @@ class _Work:
 
     def _look_ahead(self, explaining: Explaining, sides: Sides, hypothesis: Hypothesis) -> None:
         candidates = hypothesis.candidates
-        releases = [releases_from(each.cause.finding, candidates) for each in explaining.found]
-        for found, later in zip(explaining.found, releases, strict=True):
-            found.cause = found.cause.but(constraint=constraint(found.cause.finding, later, None))
-        for found, later in zip(explaining.found, releases, strict=True):
+        for found in explaining.found:
+            later = releases_from(found.cause.finding, candidates)
             if later and not self.options.only_range:
                 self.progress.say(
                     f"Running {len(found.broken)} tests on later releases of {later[0].package}"
@@ -197,14 +202,20 @@ class _Work:
                 )
 
     def _reduce(self, found: Found, request: Request, outside: Outside) -> None:
-        test, package = found.cause.tests[0], found.cause.finding.package
-        if found.broken[test].failure.kind == "hangs" or package in (PYTHON, VARIANT):
+        if (package := found.cause.finding.package) in (PYTHON, VARIANT):
             return
-        self.progress.say(f"Reducing {test} to a script that needs only {package}")
-        alone = replace(request, specs=[request.spec.but(cmd=self.spec_of(test).cmd)])
-        experiment = _hypothesis(alone, outside, lambda _: None).runs.experiment
-        host, modules = outside.open_host(experiment.device), outside.catalog.profiles[package].import_names
-        found.cause = found.cause.but(script=reduce(found, experiment, modules, host))
+        failures = {test: each.failure for test, each in found.broken.items() if each.failure.kind != "hangs"}
+        for test, *_ in groups(failures)[:TRIES_IN_A_GROUP]:
+            self.progress.say(f"Reducing {test} to a script that needs only {package}")
+            alone = replace(request, specs=[request.spec.but(cmd=self.spec_of(test).cmd)])
+            experiment = _hypothesis(alone, outside, lambda _: None).runs.experiment
+            host, modules = (
+                outside.open_host(experiment.device),
+                outside.catalog.profiles[package].import_names,
+            )
+            if script := reduce(found, failures[test], experiment, modules, host):
+                found.cause = found.cause.but(script=script)
+                return
 
     def verdict(self, ended: Verdict) -> SuiteVerdict:
         """`ended` has the notes on the checkout, and says whether the work was cut short."""
@@ -215,15 +226,16 @@ class _Work:
         unexplained = [
             *(explaining.unexplained if explaining else ()),
             *(
-                Unexplained(tests=tuple(each), failure=str(survey.uncompared[each[0]]), why=_UNCOMPARED)
-                for each in groups(survey.uncompared)
+                Unexplained(tests=tuple(each), failure=str(failures[each[0]]), why=why)
+                for failures, why in ((survey.uncompared, _UNCOMPARED), (survey.dependent, _DEPENDENT))
+                for each in groups(failures)
             ),
         ]
         notes = [*self.facts.notes, *ended.notes]
         if survey.unrun:
             some = listed([*survey.unrun[:3], *["more"] * (len(survey.unrun) > 3)])
             notes.append(
-                f"The bad side did not run {len(survey.unrun)} of the tests that pass on the good one: {some}."
+                f"The bad side skips or lacks {len(survey.unrun)} of the tests that pass on the good one: {some}."
             )
         reason = self.facts.reason or ended.reason
         is_open = reason or unexplained or (ended.stopped and not causes)

@@ -17,7 +17,9 @@ class Newer(Value):
     cured: bool | None
     """Whether all pass on `newest`. None if they fail there in another way, or could not be run."""
     cured_in: str | None = None
+    """They pass on this release and on every later one. No more than four are tried, from the newest back."""
     passing: int = 0
+    """How many of them pass on `newest`."""
 
 
 class Cause(Value):
@@ -29,6 +31,8 @@ class Cause(Value):
     """How small the change is across which the tests were run."""
     failures: dict[str, int] = {}
     """How many of the tests fail with each error."""
+    unstarted: int = 0
+    """How many fail before they start, as their file cannot be imported. Other causes may hide behind that."""
     newer: Newer | None = None
     """How the tests fare on later releases, if those were tried."""
     constraint: str | None = None
@@ -72,7 +76,7 @@ class SuiteVerdict(Value):
     unrelated: tuple[str, ...] = ()
     """These fail on both sides."""
     flaky: tuple[str, ...] = ()
-    """These gave another result when they ran again, with another seed and without the tests that pass."""
+    """These gave another result when they ran again, with another seed and without the other files."""
     reason: str | None = None
     stopped: str | None = None
     notes: tuple[str, ...] = ()

@@ -1,8 +1,8 @@
 """Whether a later release cures a cause, and the requirement that avoids it."""
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import takewhile
 
 from packaging.version import InvalidVersion, Version
 
@@ -15,6 +15,8 @@ from torchbisect.suite.survey import Broken
 from torchbisect.verdict import Finding
 
 MOST_EXCLUDED = 6
+# Each may cost a download.
+MOST_TRIED = 4
 
 
 def releases_from(finding: Finding, candidates: Candidates) -> list[Release]:
@@ -48,9 +50,9 @@ def on_newer(
 
     newest = results(later[-1], 0)
     newer = Newer(newest=later[-1].version, cured=None, passing=sum(map(newest.passes, broken)))
-    if is_cured(later[-1]):
-        first = bisect_left(later, True, hi=len(later) - 1, key=is_cured)
-        return newer.but(cured=True, cured_in=later[first].version)
+    # A bug may come back, so a constraint lets in no release that has not been run.
+    if cured := list(takewhile(is_cured, later[::-1][:MOST_TRIED])):
+        return newer.but(cured=True, cured_in=cured[-1].version)
     remains = any(each.recurs(newest.failure(test)) for test, each in broken.items())
     return newer.but(cured=False if remains else None)
 

@@ -20,11 +20,12 @@ MOST_DIFFERING = 3
 ATTEMPTS = 2
 
 
-def reduce(found: Found, test: Experiment, modules: Sequence[str], host: Host) -> str | None:
-    """A spec that passes and fails on the two sides of the cause. `test` runs the cause's first test."""
+def reduce(
+    found: Found, original: Failure, test: Experiment, modules: Sequence[str], host: Host
+) -> str | None:
+    """A spec that passes and fails on the two sides of the cause. `test` runs a test with the `original` failure."""
     variables = test.repro.variables | {"BISECT_CALLS": ",".join(modules)}
     good, bad = _on_both(test.but(repro=test.repro.but(variables=variables)), found.sides, 0, host)
-    original = found.broken[found.cause.tests[0]].failure
     for script in dict.fromkeys(_scripts(good.calls, bad.calls)):
         if not syntax.parse(script):
             continue

@@ -108,7 +108,7 @@ def _today(cause: Cause) -> str:
     if not (newer := cause.newer) or newer.cured is None:
         return ""
     return (
-        f" It is fixed in {newer.cured_in}."
+        f" It is fixed as of {newer.cured_in}."
         if newer.cured
         else f" It still fails on the newest release, {newer.newest}."
     )

@@ -56,7 +56,7 @@ class Results:
         if test in self.failed or test in self.passed or test in self.skipped:
             return self.failed.get(test)
         holders = [test[: found.start()] for found in re.finditer("::|/", test.partition("[")[0])]
-        return next((self.failed[each] for each in (*holders[::-1], ".", "") if each in self.failed), None)
+        return next((self.failed[each] for each in (*holders[::-1], "") if each in self.failed), None)
 
     def passes(self, test: str) -> bool:
         return test in self.passed and test not in self.failed
@@ -73,6 +73,8 @@ class Job:
     """It is also the seed."""
     tests: Collection[str] = ()
     """With none, the whole suite."""
+    with_neighbours: bool = False
+    """The other tests of their files run too."""
 
 
 @dataclass
@@ -141,7 +143,9 @@ class Suite:
         for job, own in zip(jobs, results, strict=True):
             only, files = (tuple(sorted({*map(key, each)})) for each in (job.tests, map(file_of, job.tests)))
             count = max(1, min(self.host.workers // len(jobs), len(files) or self.host.workers))
-            selection = Selection(only=only, files=files, shards=count, limit=self.limit)
+            selection = Selection(
+                only=() if job.with_neighbours else only, files=files, shards=count, limit=self.limit
+            )
             shards += [_Shard(job, own, selection.but(shard=each)) for each in range(count)]
         while shards:
             trials = [self._trial(each) for each in shards]

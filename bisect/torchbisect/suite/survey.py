@@ -35,6 +35,8 @@ class Survey:
     flaky: list[str] = field(default_factory=list)
     uncompared: dict[str, Failure] = field(default_factory=dict)
     """These fail on the bad side, and did not run on the good one."""
+    dependent: dict[str, Failure] = field(default_factory=dict)
+    """These are broken only together with other tests of their files."""
     unrun: list[str] = field(default_factory=list)
     """These pass on the good side, and the bad one has no result for them."""
 
@@ -51,9 +53,7 @@ def compare(good: Results, bad: Results) -> Survey:
     stand_ins = {id(bad.failure(test)) for test in good.passed}
     for test in known:
         if not (failure := bad.failure(test)):
-            survey.unrun += [test] * (
-                good.passes(test) and test not in bad.passed and test not in bad.skipped
-            )
+            survey.unrun += [test] * (good.passes(test) and test not in bad.passed)
         elif good.passes(test):
             survey.broken[test] = Broken(
                 failure, failure, good.seconds.get(test, 0.0) + bad.seconds.get(test, 0.0)
@@ -70,14 +70,26 @@ def confirm(survey: Survey, suite: Suite, sides: Sides) -> None:
     if not (tests := list(survey.broken)):
         return
     good, bad = suite.run([Job(side, 1, tests) for side in sides])
+    doubtful = {}
     for test in tests:
         first = survey.broken.pop(test)
         if (again := bad.failure(test)) and good.passes(test):
             survey.broken[test] = Broken(first.failure, again, first.seconds)
         elif bad.passes(test) or good.failure(test):
-            survey.flaky.append(test)
+            doubtful[test] = first
         else:
             survey.uncompared[test] = first.failure
+    # They stay among the broken until these runs have ended, which a budget may prevent.
+    survey.broken |= doubtful
+    steady = list(doubtful)
+    for attempt in (1, 2):
+        if steady:
+            good, bad = suite.run([Job(side, attempt, steady, with_neighbours=True) for side in sides])
+            steady = [test for test in steady if good.passes(test) and bad.failure(test)]
+    survey.dependent = {test: doubtful[test].failure for test in steady}
+    survey.flaky += [test for test in doubtful if test not in survey.dependent]
+    for test in doubtful:
+        del survey.broken[test]
 
 
 def groups(failures: Mapping[str, Failure]) -> list[list[str]]:

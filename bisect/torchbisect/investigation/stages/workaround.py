@@ -52,6 +52,8 @@ def verify_workaround(
     after = next(each for each in prepare(request) if each.spec == before.spec)
     emit(Entered("verify"))
     runs, point = before.runs.of(after.runs.experiment), _with_its_dependencies(bad, after, without, request)
+    # The versions that were tried are listed as they are without the change.
+    point = replace(point, release=None)
     how = note("carried-checkout", name=point.name)
     before.runs.observe([bad])
     state, fixes = runs.settle(point, DOUBT), None

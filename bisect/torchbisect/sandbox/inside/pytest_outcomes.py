@@ -37,14 +37,16 @@ def key(name):
 
 
 def name_of(node):
-    """Its id, less the paths and addresses that differ from run to run."""
-    name = node.nodeid.replace(WORK, "").replace(TOP, "/").replace(observer.SITE, "site-packages/")
+    """Its id from the top of the checkout, less the paths and addresses that differ from run to run."""
+    root = str(getattr(node.config, "rootpath", None) or node.config.rootdir) + "/"
+    name = (root if root.startswith(WORK) else "") + ("" if node.nodeid == "." else node.nodeid)
+    name = name.replace(WORK, "").replace(TOP, "/").replace(observer.SITE, "site-packages/").rstrip("/")
     name = re.sub(r"(?<= at )0x[0-9a-f]{6,}", "0x", name).encode("utf-8", "replace").decode()
     return name if len(name) <= LONGEST_ID else name[: LONGEST_ID - 20] + "..." + key(name)
 
 
 def holds(collector, test):
-    return collector in ("", ".", test) or test.startswith((collector + "/", collector + "::"))
+    return collector in ("", test) or test.startswith((collector + "/", collector + "::"))
 
 
 def brief(error):
@@ -94,6 +96,8 @@ class Recorder:
         self.log, self.began, self.deadline = Log(), clock(), None
         self.places, self.left, self.states = {}, Counter(), set()
         self.state = self.error = self.calls = None
+        if ONE:
+            self.log.add(ONE, "sought")
         if MODULES:
             self.calls = sitecustomize.load("record_calls").Recorder(
                 MODULES.split(","), observer.SITE, WORK, observer.record
@@ -106,6 +110,8 @@ class Recorder:
         return place % self.shards == self.shard and key(file) not in self.done
 
     def failed(self, name, error, seconds=0):
+        if type(error).__name__ == "UnexpectedException":  # A doctest's wrapper.
+            error = error.exc_info[1]
         self.states.add("failed")
         self.log.add(name, "failed", seconds=seconds, raised=brief(error))
         if ONE:
@@ -137,7 +143,11 @@ class Recorder:
 
         items[:] = filter(is_due, items)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session):
+        if ONE and not session.items and not self.states:
+            # The command's next pytest may have the test, and this one must not say that none ran.
+            os._exit(0)
         self.left = Counter(name_of(item).partition("::")[0] for item in session.items)
         # Starting again must cost little beside the tests themselves.
         self.deadline = self.seconds and clock() + max(self.seconds, 10 * (clock() - self.began))
