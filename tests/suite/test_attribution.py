@@ -17,7 +17,7 @@ from torchbisect.suite.newer import constraint
 from torchbisect.suite.running import Job, Results, Selection, _Shard
 from torchbisect.suite.sides import Sides
 from torchbisect.suite.survey import compare, confirm
-from torchbisect.verdict import Finding, Verdict
+from torchbisect.verdict import CodeChange, Finding, Verdict
 
 LAST = 20
 FACES = ("cannot split the tensor", "index out of bounds", "expected a float")
@@ -109,3 +109,18 @@ def test_a_constraint_lets_in_no_release_that_was_not_seen_to_pass():
         == "lib!=1.2,!=1.3,!=1.4"
     )
     assert constraint(finding, releases, Newer(newest="1.5", cured=None)) == "lib<1.2"
+
+
+def test_a_test_that_meets_two_changed_functions_does_not_take_the_tests_of_one():
+    history = History({"t::both": 5, "t::one": 3}, {"t::both": FACES[0], "t::one": FACES[1]}, {}, set())
+
+    def search(test, check):
+        changes = [
+            CodeChange(path="lib.py", name=name, diff="") for name in ("f", "g")[: 1 + (test == "t::both")]
+        ]
+        finding = Finding(package="lib", change="regression", changes=tuple(changes))
+        return Verdict(status="found", findings=(finding,)), [("function", Sides(0, history.since[test]))]
+
+    survey = compare(*history.run([Job(0, 0), Job(LAST, 0)]))
+    (explaining := Explaining(survey, history, search, lambda _: None)).run()
+    assert [each.cause.tests for each in explaining.found] == [("t::both",), ("t::one",)]

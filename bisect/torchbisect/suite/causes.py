@@ -104,8 +104,12 @@ class Explaining:
         self, test: str, group: Sequence[str], verdict: Verdict, precision: Precision, sides: Sides
     ) -> bool:
         broken, kin = self.survey.broken, set(group)
+        new = Found(Cause(tests=(), verdict=verdict, precision=precision), sides, {})
+        found = next((each for each in self.found if each.change == new.change), None)
         # Every broken test flips between two releases, whatever its cause, so only those that fail alike are tried.
-        others = {} if precision == "release" and not self.by_release else broken
+        # Several functions may be several causes that this test meets, until a second search ends at the same ones.
+        is_several = precision == "function" and len(new.cause.finding.changes) > 1 and not found
+        others = {} if is_several or (precision == "release" and not self.by_release) else broken
         tried = {each: broken[each] for each in (test, *group, *others) if each in broken}
         self.say(f"Running {len(tried)} tests on both sides of the {precision} that was found")
         tests, wavering = flipped(tried, (test, *group), self.suite, sides, range(2, 2 + self.rounds))
@@ -118,8 +122,7 @@ class Explaining:
             del broken[each]
         if test not in tests:
             return False
-        new = Found(Cause(tests=(), verdict=verdict, precision=precision), sides, {})
-        if not (found := next((each for each in self.found if each.change == new.change), None)):
+        if not found:
             self.found.append(found := new)
         joining = kin.union(kept)
         found.add({each: broken.pop(each) for each in tests if each in joining})

@@ -127,8 +127,8 @@ class _Work:
             if not self._has_run(after, "bad"):
                 return
             self.survey = explaining.survey = compare(before, after)
-            if self.survey.unrun and after.troubles:
-                self.facts = self.facts.but(reason="The suite did not run to its end on the bad side.")
+            if (self.survey.unrun or not self.survey.broken) and {*after.troubles} - {*before.troubles}:
+                self.facts = self.facts.but(reason="On the bad side, the command fails outside any test.")
             say(f"{len(self.survey.broken)} tests fail only there. Running those again on both sides")
             confirm(self.survey, suite, sides)
             try:
