@@ -27,6 +27,7 @@ SHORTEST = 4
 SHORTEST_TOKEN = 8
 # A message may be cut off inside a secret. This much of its beginning identifies a long one.
 BEGINNING = 10
+ELIDED = 6
 
 _SHAPES = (
     # The user and password of an address. People leave `@` and `/` in a password unescaped.
@@ -233,7 +234,7 @@ def _spellings(values: Iterable[str]) -> frozenset[str]:
 
 @lru_cache(maxsize=8)
 def _pattern(values: frozenset[str]) -> re.Pattern[str]:
-    whole, beginnings = [], []
+    whole, beginnings, elided = [], [], []
     for value in sorted(values, key=len, reverse=True):
         # A word, a number or a short value may also be a part of a longer word, a version or a hash.
         is_common = len(value) < SHORTEST_TOKEN or (len(value) < 12 and (value.isalpha() or value.isdigit()))
@@ -245,7 +246,13 @@ def _pattern(values: frozenset[str]) -> re.Pattern[str]:
             beginnings.append(
                 rf"(?={re.escape(value[:BEGINNING])})(?:{'|'.join(starts)})(?=…|\.\.\.|\W{{0,2}}$)"
             )
-    return re.compile("|".join((*whole, *_SHAPES, *beginnings)))
+        if len(value) > 2 * ELIDED:
+            # pytest leaves out the middle of a long value, and shows both of its ends.
+            sizes = range(min(len(value) - 1, 150), ELIDED - 1, -1)
+            heads = "|".join(re.escape(value[:size]) for size in sizes)
+            tails = "|".join(re.escape(value[-size:]) for size in sizes)
+            elided += [rf"(?={re.escape(value[:ELIDED])})(?:{heads})\.\.\.(?:{tails})"]
+    return re.compile("|".join((*whole, *elided, *_SHAPES, *beginnings)))
 
 
 def _replace(text: str, values: frozenset[str], by: Callable[[str], str]) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from torchbisect.core.outcomes import Call, TestRecord
+from torchbisect.core.outcomes import Call, TestRecord, exit_code_for
 from torchbisect.core.probe import Run, Trace
 from torchbisect.core.values import Raised, Value
 from torchbisect.sandbox.job import Job
@@ -89,7 +89,9 @@ def read_reply(reply: bytes, job: Job) -> Run | None:
         return run if job.lean else None
     records = _Records(outcome.records, portable)
     run = _with_observations(run, records, traced=job.probe.trace)
-    run = _with_failure(run, outcome.code, records.read("raised", Failure), job.probe.steps[step].command)
+    if (code := exit_code_for(run.tests, outcome.code)) != outcome.code:
+        run = run.but(exit_code=code)
+    run = _with_failure(run, code, records.read("raised", Failure), job.probe.steps[step].command)
     limit = outcome.limit or ("disk" if _ran_out_of_space(run) else None)
     if limit:
         run = run.but(ending=limit, detail=job.limits.sentence(limit, job.probe.timeout), signal=None)
