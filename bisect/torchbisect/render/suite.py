@@ -92,6 +92,8 @@ def _facts(cause: "Cause") -> Iterator[Phrase]:
     if cause.precision == "release":
         yield ("These tests flip between the two releases. More than one change may lie behind them.",)
     finding = cause.finding
+    if cause.precision == "function" and len(finding.changes) > 1:
+        yield ("These functions were swapped together. More than one change may lie behind them.",)
     for text, name in zip(finding.notes, finding.note_codes, strict=True):
         if name in ("inseparable", "others-changed", "takes-both", "versions-untestable"):
             yield (text,)
