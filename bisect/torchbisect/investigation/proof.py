@@ -33,7 +33,7 @@ def prove(flip: Flip) -> Proof:
     for name, check in _CHECKS.items():
         if doubt := check(flip):
             return Proof(flip, name, doubt)
-    # This comes last, as the traced runs of the checks start cold and have mostly settled it.
+    # This comes last, as cold runs are the slowest.
     if not flip.runs.holds_cold(flip.edge):
         return Proof(flip, "flips", Doubt(note("differs-cold")))
     original = _original(flip)
