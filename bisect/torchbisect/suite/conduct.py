@@ -221,7 +221,7 @@ class _Work:
         """`ended` has the notes on the checkout, and says whether the work was cut short."""
         survey, explaining = self.survey, self.explaining
         if explaining:
-            explaining.give_up("It has not been searched yet.")
+            explaining.give_up("No cause had been confirmed for it when the work ended.")
         causes = [each.cause for each in explaining.found] if explaining else []
         unexplained = [
             *(explaining.unexplained if explaining else ()),
