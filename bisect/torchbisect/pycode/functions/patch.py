@@ -20,6 +20,9 @@ def patch(symbols: Sequence[Symbol], start: Code, goal: Code, base: Code) -> dic
     merged: dict[Symbol, bytes] = {}
     taken = []
     for symbol in symbols:
+        # Such a file seems to have lost every definition, which is no edit that the commit made.
+        if start.is_unparsable(symbol.path) or goal.is_unparsable(symbol.path):
+            raise Unavailable(f"That version of {symbol.path} is not valid Python.")
         before, after, ours = (code.get(symbol) for code in (start, goal, base))
         if before and after and before.is_like(after):
             continue
