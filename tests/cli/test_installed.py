@@ -90,6 +90,8 @@ def test_the_readmes_example_on_real_torch(request, tmp_path):
         example,
         "--sandbox=none",
         f"--cache-dir={tmp_path}/cache",
+        # The newest torch and the other releases would double the time, and change nothing that is asserted.
+        *("--package=torchvision", "--good=0.4.2", "--only-range", "--until=releases"),
     ]
     try:
         verdict = json.loads(subprocess.run([*command, "--json"], stdout=subprocess.PIPE).stdout)
