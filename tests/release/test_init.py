@@ -42,6 +42,7 @@ def installed_from(tmp_path, monkeypatch):
 def workflows(init, project):
     """Each one as it is written for a project that has no profile, and this repository's own."""
     (project / "pyproject.toml").write_text('[project]\nname = "My_Lib"\n')
+    (project / "poetry.lock").touch()
     for name in NAMES:
         (project / f"{name}.yml").write_text(init(name, "--print", "--action", PUBLISHED)[1])
     return [*project.glob("*.yml"), *ROOT.glob(".github/workflows/*.yml")]
@@ -88,6 +89,24 @@ def test_nothing_is_overwritten(init, project, name, code):
     found, out, _ = init("--action", PUBLISHED)
     assert (found, (project / ".github" / name).read_bytes()) == (code, b"mine: \xff\n")
     assert f"Kept .github/{name}" in out and len(list(project.glob(".github/**/*.y*ml"))) == 2 - code
+
+
+@pytest.mark.parametrize(
+    ("lock", "install", "test"),
+    [
+        ("uv.lock", "pipx install uv\n", "uv run --locked pytest"),
+        ("poetry.lock", "poetry install", "poetry run pytest"),
+        ("pdm.lock", "pdm sync", "pdm run pytest"),
+        ("pylock.toml", "-r pylock.toml", "uv run --no-project pytest"),
+        ("requirements.txt", "-r requirements.txt", "uv run --no-project pytest"),
+    ],
+)
+def test_upgrades_are_tested_with_the_projects_own_lock(init, project, lock, install, test):
+    code, _, err = init("upgrades", "--action", PUBLISHED)
+    assert code == 2 and "needs a lock file" in err and not (project / ".github").exists()
+    (project / lock).touch()
+    workflow = yaml.safe_load(init("upgrades", "--print", "--action", PUBLISHED)[1])
+    assert workflow["env"]["TEST"] == test and install in workflow["jobs"]["test"]["steps"][-1]["run"]
 
 
 def test_no_workflow_keeps_a_placeholder(workflows):

@@ -16,6 +16,20 @@ CONFIGURATION = ".github/bisect.yml"
 # These answer the same events, so they share one file's name and a repository cannot get two.
 BOTS = ("bisect", "bisect-gpu", "draft")
 STAND_IN = "OWNER/torchbisect@main"
+# By the project's lock file: how a runner installs it, and how the tests start. The template has the first.
+TEST_SETUPS = {
+    "uv.lock": ("pipx install uv", "uv run --locked pytest"),
+    "poetry.lock": ("pipx install poetry && poetry install", "poetry run pytest"),
+    "pdm.lock": ("pipx install pdm && pdm sync", "pdm run pytest"),
+    "pylock.toml": (
+        "pipx install uv && uv venv && uv pip install -r pylock.toml",
+        "uv run --no-project pytest",
+    ),
+    "requirements.txt": (
+        "pipx install uv && uv venv && uv pip install -r requirements.txt pytest",
+        "uv run --no-project pytest",
+    ),
+}
 
 
 def set_up(name: str, given: str | None, *, only_print: bool) -> int:
@@ -26,6 +40,8 @@ def set_up(name: str, given: str | None, *, only_print: bool) -> int:
     action = installed_action(root) if given is None else given_action(given)
     package = _own_package(root) if name in BOTS else None
     workflow = _workflow(name, action, package)
+    if name == "upgrades":
+        workflow = _for_its_lock(workflow, root)
     if only_print:
         click.echo(workflow, nl=False)
         return 0
@@ -73,6 +89,14 @@ def _workflow(name: str, action: Action, package: str | None) -> str:
         step = rf"^( +)uses: {STAND_IN}.*\n(?:\1with:\n)?"
         text = re.sub(step, rf"\1uses: {STAND_IN}\n\1with:\n\1  {repos}\n", text, flags=re.MULTILINE)
     return re.sub(rf"{STAND_IN}(?: #.*)?", str(action), text)
+
+
+def _for_its_lock(workflow: str, root: Path) -> str:
+    if not (lock := next((each for each in TEST_SETUPS if (root / each).is_file()), None)):
+        raise BadInput(f"That workflow needs a lock file, and {root} has none of {', '.join(TEST_SETUPS)}.")
+    for old, new in zip(TEST_SETUPS["uv.lock"], TEST_SETUPS[lock], strict=True):
+        workflow = workflow.replace(old, new)
+    return workflow
 
 
 def _configuration(package: str | None, *, draft: bool) -> str:
