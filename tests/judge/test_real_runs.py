@@ -12,7 +12,7 @@ from torchbisect.core.values import Raised
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.obstacles import is_setup_fault
 from torchbisect.options import Options
-from torchbisect.report.model import Symptom
+from torchbisect.report.model import Stated, Symptom
 from torchbisect.sandbox import open_sandbox
 
 BROKEN = "def halve(n):\n    raise ValueError('cannot split an odd number')\n"
@@ -94,3 +94,36 @@ def test_pytest_that_runs_no_test_is_no_reproduction(run, script, argument, code
     judgement = first_judged(ran, symptom=Symptom(), has_good=True)
     assert (judgement.code, argument in judgement.reason or ran.exit_code == 5) == (code, True), ran
     assert isinstance(first_judged(ran, symptom=STATED), Signature) == bool(script), ran
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        "'\\n\\n-- Worker 0 ended with this error:\\n' + traceback.format_exc()",
+        "f\"backend='toy' raised:\\n{type(error).__name__}: {error}\"",
+    ],
+)
+def test_an_error_of_any_class_is_looked_for_inside_its_wrapper(run, wrap):
+    def library(statement):
+        return (
+            "import traceback\nclass Refused(Exception): pass\nclass Wrapper(Exception): pass\n"
+            f"def halve(n):\n    try:\n        {statement}\n    except Exception as error:\n"
+            f"        text = {wrap}\n    raise Wrapper(text)\n"
+        )
+
+    script = "import lib\nlib.halve(7)\n"
+    broken = run(script, library("raise Refused('cannot split an odd number')"))
+    signature = first_judged(broken, symptom=Symptom(), script=script)
+    assert signature.description == "Refused: cannot split an odd number (inside Wrapper)"
+    assert (signature.written().raises, signature.judge([broken]).result) == ("Refused", "bad")
+    for other in ("raise Refused('the graph has a cycle in it')", "assert n % 2 == 0"):
+        assert signature.judge([run(script, library(other))]).code == "other-failure"
+
+
+@pytest.mark.parametrize("empty", ["[]", "{}", "()"])
+def test_an_empty_container_is_a_value_like_any_other(run, empty):
+    script = "import lib\nprint(lib.first)\nprint(lib.second)\n"
+    symptom = Symptom(kind="wrong-result", actual=(Stated(text=f"{empty}\n['entry']"),))
+    broken, fixed = (run(script, f"first, second = {first}, ['entry']") for first in (empty, "['entry']"))
+    assert not isinstance(first_judged(fixed, symptom=symptom, script=script), Signature)
+    assert first_judged(broken, symptom=symptom, script=script).judge([fixed]).result == "good"

@@ -67,7 +67,8 @@ def own_frames(raised: Raised) -> list[Frame]:
 
 def summary(raised: Raised, length: int = 200) -> str:
     first = next((line.strip() for line in raised.message.splitlines() if line.strip()), "")
-    text = f"{raised.type}: {first}".rstrip(": ")
+    # Dynamo appends the user's frames to every error, even to one that has no message.
+    text = f"{raised.type}: {first.removesuffix('from user code:')}".rstrip(": ")
     return text if len(text) <= length else text[: length - 3] + "..."
 
 

@@ -6,7 +6,12 @@ from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
 from torchbisect.judge.messages import name_replaced, word_replaced, words
 
-_WRAPPED = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.M)
+# An exception is known by its name's ending, or by its place: after a quoted traceback, or a compiler's "raised:".
+_WRAPPED = re.compile(
+    r"(?:(?:most recent call last\):\n(?: .*\n)+|raised:\n)(?:[\w<>]+\.)*([A-Z]\w*)(?:: ?|$)"
+    r"|^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): )(.*)",
+    re.M,
+)
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45
 
 
@@ -23,7 +28,7 @@ def likeness(one: str, other: str) -> float:
 def unwrapped(chain: tuple[Raised, ...]) -> list[Raised]:
     """The chain, with the exceptions that a worker or a compiler only quotes in its own message."""
     quoted = [
-        Raised(type=found[1], message=found[2], frames=raised.frames)
+        Raised(type=found[1] or found[2], message=found[3], frames=raised.frames)
         for raised in chain
         for found in _WRAPPED.finditer(raised.message[:20_000])
     ]

@@ -84,7 +84,12 @@ class Raises(Worded):
 
     @classmethod
     def of(cls, chain: tuple[Raised, ...], *, caught: bool = False) -> Self:
-        description = summary(chain[0], 400) + " (which the script catches)" * caught
+        outer, root = chain[0], unwrapped(chain[:1])[-1]
+        # A wrapper's first line says the same whatever it wraps.
+        inside = "" if root.type in summary(outer) else f" (inside {outer.type})"
+        description = (
+            summary(root if inside else outer, 400) + inside + " (which the script catches)" * caught
+        )
         return cls(description=description, chain=chain, is_caught=caught)
 
     def compare(self, runs: Sequence[Run]) -> Judgement:
