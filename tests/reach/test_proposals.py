@@ -188,3 +188,13 @@ def test_a_quoted_output_is_the_failure_if_the_eager_run_does_not_print_it(world
     assert read_text(text).symptom.kind == "exception"
     assert found(world, text).matched == "the output size 7"
     assert not found(world, text.replace("(14)", "(0)").replace("size 7", "size 0")).reproduced
+
+
+@pytest.mark.parametrize(("module", "is_added"), [("packaging", True), ("house_rules", False)])
+def test_a_common_package_that_a_dependency_forgot_to_declare_is_added(world, module, is_added):
+    world.library(broken=range(15, 25))
+    world.module("wrapper", "1.0", 0, f"import {module}")
+    world.module(module, "1.0", 0)
+    verdict = found(world, report_of("import toylib, wrapper\n\nprint(toylib.halve(7))\n"))
+    assert (("toylib", "regression", "1.1.0", "1.2.0") in claims(verdict)) == is_added
+    assert (f'"{module}"' in verdict.spec) == ("undeclared-added" in verdict.note_codes) == is_added

@@ -16,4 +16,5 @@ TEMPLATES = {
     "readings-undecided": "The report can be read in more than one way, and the runs on {name} do not show which is meant",
     "reproduced-on-cpu": "This machine lacks the report's device, so the failure was reproduced and searched on the CPU",
     "tried-on-cpu": "A try on the CPU did not show the failure, which says nothing about the reporter's device",
+    "undeclared-added": "{package} was installed too, because a dependency imports it without declaring it",
 }

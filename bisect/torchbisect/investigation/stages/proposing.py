@@ -22,6 +22,7 @@ from torchbisect.investigation.points import Point
 from torchbisect.investigation.stages.consulting import model_specs
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.reproduce import reproduce
+from torchbisect.investigation.stages.undeclared import Undeclared
 from torchbisect.spec import Spec
 from torchbisect.spec.guesses import on_the_cpu, other_scripts
 
@@ -60,7 +61,11 @@ def reproduce_any(
 
     def attempt(asked: Request, trying: _Trying) -> tuple[Hypothesis, Point] | None:
         found = [replace(each, tries_newest=not asked.options.only_range) for each in prepare(asked, trying)]
-        return reproduce(found, asked, fitted, trying) if found else None
+        try:
+            return reproduce(found, asked, fitted, trying) if found else None
+        except Undeclared as lack:
+            trying(note("undeclared-added", package=lack.package))
+            return attempt(lack.added_to(asked), trying)
 
     def from_the_model() -> Iterator[list[Spec]]:
         for spec in model_specs(request, lambda: tries[-1].probes, tries[0]):

@@ -44,6 +44,7 @@ from torchbisect.investigation.stages.rivals import (
 )
 from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
 from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
+from torchbisect.investigation.stages.undeclared import check_declared
 from torchbisect.investigation.work import hushes
 from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.checks.raises import Raises
@@ -131,6 +132,8 @@ def reproduce(
     for attempt in chain(attempts, () if only else _last_resorts(read[0], misses)):
         if chosen := _choose(attempt, guesses, emit):
             return _accept(*chosen, emit, looks_later=not only)
+        if not only:
+            check_declared(attempt.hypothesis, attempt.samples[-1], request)
     lacks_full = False
     if full := _without_shortcuts(misses):
         with suppress(NoRoom):

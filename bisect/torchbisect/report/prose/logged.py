@@ -21,14 +21,16 @@ def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
     if symptom.raised or symptom.signal or symptom.kind == "hang" or not re.search("compile|dynamo", code):
         return symptom
     checks = bool(re.search(r"\bassert", code))
-    if checks or ("print(" in code and keywords.mentions("wrong-result", title)):
+    # What `explain` prints is the compiler's account of itself, and no result.
+    prints = "print(" in code and "explain(" not in code
+    if checks or (prints and keywords.mentions("wrong-result", title)):
         return symptom
     said = [
         artifact
         for artifact, pattern in _IN_WORDS.items()
         if (found := pattern.search(title)) and not english.negated(title, found.start())
     ]
-    if logged := _quoted(opening, said, prints="print(" in code):
+    if logged := _quoted(opening, said, prints=prints):
         return Symptom(kind="warning", logged=logged)
     if not said or re.search(r"perf_counter|time\.time|timeit", code):
         return symptom
