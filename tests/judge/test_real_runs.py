@@ -127,3 +127,10 @@ def test_an_empty_container_is_a_value_like_any_other(run, empty):
     broken, fixed = (run(script, f"first, second = {first}, ['entry']") for first in (empty, "['entry']"))
     assert not isinstance(first_judged(fixed, symptom=symptom, script=script), Signature)
     assert first_judged(broken, symptom=symptom, script=script).judge([fixed]).result == "good"
+
+
+def test_a_handler_that_expected_the_bugs_message_does_not_turn_another_error_into_the_bug(run):
+    script = "import lib\ntry:\n    lib.halve(7)\nexcept Exception as e:\n    assert 'odd number' in str(e)\n"
+    other = run(script, BROKEN.replace("cannot split an odd number", "halving is retired"))
+    for kind in ("none", "exception", "wrong-result"):
+        assert first_judged(other, symptom=Symptom(kind=kind), script=script).code == "other-failure"

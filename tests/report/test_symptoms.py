@@ -224,3 +224,20 @@ def test_a_comment_among_commands_displays_nothing():
 )
 def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
     assert read_text(f"# {title}\n\n{SCRIPT}").symptom.kind == kind
+
+
+@pytest.mark.parametrize(
+    ("title", "line", "words", "artifact"),
+    [
+        ("Unexpected type causes a graph break", "print(torch._dynamo.explain(abs)(1))", "", "graph_breaks"),
+        ("Unexpected value after a graph break", "print(torch.compile(abs)(1))", "", None),
+        ("Graph break on abs", "torch.compile(abs, fullgraph=True)(1)", "", None),
+        ("Recompiles for each int", "torch.compile(abs, fullgraph=True)(1)", "", "recompiles"),
+        ("A counter is specialized", "torch.compile(abs)(1)", "", "recompiles"),
+        ("abs guards on its argument", "print(torch.compile(abs)(1))", "So it re-compiles.", "recompiles"),
+        ("abs guards on its argument", "print(torch.compile(abs)(1))", "", None),
+    ],
+)
+def test_which_log_of_the_compiler_shows_the_failure(title, line, words, artifact):
+    logged = read_text(f"# {title}\n\n```python\nimport torch\n{line}\n```\n\n{words}\n").symptom.logged
+    assert (logged and logged.artifact) == artifact
