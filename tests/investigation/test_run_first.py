@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.toy import FAILS, REPORT, WORKS, claims, day_of, report_of
+from support.toy import FAILS, REPORT, SCRIPT, WORKS, claims, day_of, report_of
 
 MANY = {f"1.{minor}.0": minor for minor in range(14)}
 # As much of Dynamo as a script sees: a compiler that can be turned off, a log and counters.
@@ -73,6 +73,13 @@ def test_with_no_version_the_release_of_the_day_comes_first(world):
 def test_with_no_version_and_no_day_a_short_bad_stretch_is_found(world):
     world.library(broken={7}, releases=MANY)
     assert releases(world, report_of(versions="")).reported == {"toylib": "1.7.0"}
+
+
+def test_with_no_version_a_release_that_lacks_the_scripts_module_is_not_installed(world):
+    world.library(broken={7}, releases=MANY, more=lambda at: {"toylib/late.py": ""} if at > 6 else {})
+    verdict = releases(world, report_of(f"import toylib.late\n{SCRIPT}", versions=""))
+    assert verdict.reported == {"toylib": "1.7.0"}
+    assert min(int(each.packages["toylib"].split(".")[1]) for each in verdict.probes) == 7
 
 
 def test_with_no_version_the_releases_between_another_failure_and_a_pass_are_tried(world):

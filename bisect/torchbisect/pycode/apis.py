@@ -46,6 +46,8 @@ def needed(script: str, modules: Sequence[str], seen_absent: str | None = None) 
                 yield _in_full(node, imported)
             elif isinstance(node, ast.ImportFrom):
                 yield from (f"{node.module}.{each.name}".split(".") for each in node.names)
+            elif isinstance(node, ast.Import):
+                yield from (each.name.split(".") for each in node.names if "." in each.name)
 
     last = (seen_absent or "").rpartition(".")[2]
     found = [*names(_always_evaluated(tree)), *(each for each in names(ast.walk(tree)) if each[-1] == last)]

@@ -173,7 +173,7 @@ def _steps(way: Sequence[Point], candidates: Candidates, runs: Runs) -> Iterator
         apis = needed(
             runs.experiment.repro.script, candidates.profiles[way[0].package].import_names, seen_absent
         )
-        if is_bounded or runs.experiment.inputs or not (lacking := _first_lacking(way, apis, candidates)):
+        if is_bounded or runs.experiment.inputs or not (lacking := first_lacking(way, apis, candidates)):
             return len(way) - 1
         at, api = lacking
         if not runs.state(way[at]):
@@ -229,7 +229,7 @@ def _precede(candidates: Candidates, series: Series, others: Sequence[Point], po
             yield theirs.number < ours.number
 
 
-def _first_lacking(
+def first_lacking(
     way: Sequence[Point], apis: Sequence[str], candidates: Candidates
 ) -> tuple[int, str] | None:
     """Going by the wheels' directories, where along `way` one of `apis` is gone, and which. `way[0]` has them all."""
