@@ -189,7 +189,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "backend-untestable": "The torch.compile backend {backend} could not be tested: {why}",
     "compiler-pass": "It appears with application {count} of the compiler's {subsystem}: {name:quote}",
     "compiler-subsystem": "It goes away without the compiler's {subsystem}",
-    "no-compiler-pass": "No single subsystem of {backend} brings it",
+    "no-compiler-pass": "No subsystem of {backend} was seen to bring it",
     "fails-back-to": "It fails as far back as {name}. {next} could not be tested: {why}",
     "fails-differently": (
         "{name} fails there too, differently: {message:quote}, where {bad} has {first:quote}. That was not shown "

@@ -31,6 +31,8 @@ def name_pass(runs: Runs, bad: Point, environments: Environments, emit: Emit) ->
     # Versions differ in their subsystems, so each wheel's own list is read.
     section = listed.text.decode(errors="replace").partition(f'"{backend}": [')[2].partition('": [')[0]
     for subsystem in re.findall(r'BisectSubsystem\(\s*"(\w+)"', section):
+        if subsystem == "cudagraphs" and runs.experiment.device == "cpu":
+            continue
         if run(backend, Passes(subsystem=subsystem, first=0)).state(point) != "good":
             continue
         # The bisector also turns caches off, so the failure must be seen again with nothing disabled.

@@ -10,9 +10,10 @@ import json
 import os
 import sys
 
-# Those that the observer, a shell, pytest and common imports set. None of them bears on the compiler.
+# Those that the observer, the search for a pass, a shell, pytest and common imports set. None bears on g++.
 HARMLESS = (
     "TORCHBISECT_",
+    "TORCH_BISECT_",
     "PYTEST_",
     "PWD",
     "OLDPWD",
