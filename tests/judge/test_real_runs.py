@@ -129,8 +129,36 @@ def test_an_empty_container_is_a_value_like_any_other(run, empty):
     assert first_judged(broken, symptom=symptom, script=script).judge([fixed]).result == "good"
 
 
-def test_a_handler_that_expected_the_bugs_message_does_not_turn_another_error_into_the_bug(run):
-    script = "import lib\ntry:\n    lib.halve(7)\nexcept Exception as e:\n    assert 'odd number' in str(e)\n"
+@pytest.mark.parametrize("text", ["str(e)", "e.args[0]"])
+def test_a_handler_that_expected_the_bugs_message_does_not_turn_another_error_into_the_bug(run, text):
+    script = (
+        f"import lib\ntry:\n    lib.halve(7)\nexcept Exception as e:\n    assert 'odd number' in {text}\n"
+    )
     other = run(script, BROKEN.replace("cannot split an odd number", "halving is retired"))
     for kind in ("none", "exception", "wrong-result"):
         assert first_judged(other, symptom=Symptom(kind=kind), script=script).code == "other-failure"
+    assert isinstance(first_judged(other, symptom=Symptom(), script=script, has_good=True), Signature)
+
+
+def test_a_scalars_shape_is_no_empty_tensor(run):
+    symptom = Symptom(kind="wrong-result", actual=(Stated(text="tensor([])"),), expected=(Stated(text="7."),))
+    assert first_judged(run("print('tensor(7.) torch.Size([])')"), symptom=symptom).result == "good"
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        "raise Wrapper('Worker 0 ended:\\n' + traceback.format_exc()) from None",
+        "raise Wrapper('backend raised:\\nAssertionError: ') from error",
+    ],
+)
+def test_two_bare_asserts_inside_a_wrapper_are_two_failures(run, wrap):
+    library = (
+        "import traceback\nclass Wrapper(Exception): pass\n"
+        "def split(n):\n    assert n % 2 == 0\ndef set_up(n):\n    assert not n\n"
+        "def halve(n):\n    try:\n        {}(n)\n    except Exception as error:\n        " + wrap
+    ).format
+    script = "import lib\nlib.halve(7)\n"
+    broken, other = (run(script, library(name)) for name in ("split", "set_up"))
+    signature = first_judged(broken, symptom=Symptom(), script=script)
+    assert [signature.judge([each]).result for each in (broken, other)] == ["bad", "skip"]

@@ -198,3 +198,20 @@ def test_a_common_package_that_a_dependency_forgot_to_declare_is_added(world, mo
     verdict = found(world, report_of("import toylib, wrapper\n\nprint(toylib.halve(7))\n"))
     assert (("toylib", "regression", "1.1.0", "1.2.0") in claims(verdict)) == is_added
     assert (f'"{module}"' in verdict.spec) == ("undeclared-added" in verdict.note_codes) == is_added
+
+
+def test_a_missing_common_package_is_not_the_error_that_a_report_only_alludes_to(world):
+    world.library(core=lambda at: (FAILS if at > 15 else WORKS).replace(":\n", ":\n    import packaging\n"))
+    world.module("packaging", "1.0", 0)
+    verdict = world.run(report_of(outcome="It raises an error for odd numbers."), until="releases", runs=1)
+    assert (verdict.matched, claims(verdict)) == (ERROR, {("toylib", "regression", "1.1.0", "1.2.0")})
+
+
+@pytest.mark.parametrize(
+    ("words", "count"),
+    [("Here is mine:", 1), ("I can't reproduce. That is expected if you ask:", 0), ("A different bug:", 0)],
+)
+def test_a_bystanders_script_is_not_tried_if_it_is_said_to_show_something_else(words, count):
+    other = fenced("import toylib\n\nprint(toylib.halve(7, strict=True))", "python")
+    report = read_thread("Halving raises", [Post("ann", report_of()), Post("max", f"{words}\n\n{other}")])
+    assert len(report.repros[1:] + report.other_scripts) == count

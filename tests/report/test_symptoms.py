@@ -232,10 +232,9 @@ def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
         ("Unexpected type causes a graph break", "print(torch._dynamo.explain(abs)(1))", "", "graph_breaks"),
         ("Unexpected value after a graph break", "print(torch.compile(abs)(1))", "", None),
         ("Graph break on abs", "torch.compile(abs, fullgraph=True)(1)", "", None),
+        ("It specializes on an int and reuses it", "print(torch.compile(abs)(1))", "", None),
+        ("Missing guard", "print(torch.compile(abs)(1))", "It should recompile but does not.", None),
         ("Recompiles for each int", "torch.compile(abs, fullgraph=True)(1)", "", "recompiles"),
-        ("A counter is specialized", "torch.compile(abs)(1)", "", "recompiles"),
-        ("abs guards on its argument", "print(torch.compile(abs)(1))", "So it re-compiles.", "recompiles"),
-        ("abs guards on its argument", "print(torch.compile(abs)(1))", "", None),
     ],
 )
 def test_which_log_of_the_compiler_shows_the_failure(title, line, words, artifact):

@@ -242,7 +242,7 @@ def _quotes_numbers(stated: Raised, raised: Raised) -> bool:
 def _could_be_meant(guess: Guess, chain: tuple[Raised, ...]) -> bool:
     """Whether an exception can be the failure of a report that does not quote one."""
     raised, kind = chain[0], guess.symptom.kind
-    if _expected_another_error(chain):
+    if not guess.has_good and _expected_another_error(chain):
         return False
     if kind == "wrong-result":
         return raised.type == "AssertionError" and not lacking(chain)
@@ -267,7 +267,11 @@ def _could_be_meant(guess: Guess, chain: tuple[Raised, ...]) -> bool:
 def _expected_another_error(chain: tuple[Raised, ...]) -> bool:
     """A handler's `assert` on the message may mark the bug's own error, and then it fails only on other errors."""
     last = chain[0].frames[-1] if chain[0].frames else None
-    is_on_a_message = last and last.file == SCRIPT and re.match(r"assert .*\b(?:str|repr)\(", last.source)
+    is_on_a_message = (
+        last
+        and last.file == SCRIPT
+        and re.match(r"assert .*(?: in |==|match|search|startswith)", last.source)
+    )
     return bool(is_on_a_message) and len(chain) > 1
 
 

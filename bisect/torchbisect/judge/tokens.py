@@ -13,12 +13,12 @@ _DECORATION = re.compile(
 )
 _DTYPE_SUFFIX = re.compile(r",\s*dtype=[\w.]+(?=\s*[,)])")
 _TOKEN = re.compile(
-    r"(?P<number>[-+]?(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?\b(?i:inf|nan)\b)|(?P<word>[^\W\d]\w*)"
+    r"Size\(\[\]\)|(?P<number>[-+]?(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?\b(?i:inf|nan)\b)|(?P<word>[^\W\d]\w*)"
     # Brackets are only format, unless they are empty.
     r"|\[\]|\{\}|(?<![\w)\]>])\(\)"
 )
 _WRAPPERS = frozenset({"tensor", "array", "size", "torch", "dtype"})
-_VALUE_WORD = re.compile(r"true|false|none|(?:b?float|u?int|complex)\d+|bool|\[\]|\{\}|\(\)")
+_VALUE_WORD = re.compile(r"true|false|none|(?:b?float|u?int|complex)\d+|bool|size\(\[\]\)|\[\]|\{\}|\(\)")
 
 
 @dataclass(frozen=True)

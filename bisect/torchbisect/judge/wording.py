@@ -5,6 +5,7 @@ import re
 from torchbisect.core.values import Frame, Raised
 from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
 from torchbisect.judge.messages import name_replaced, word_replaced, words
+from torchbisect.sandbox.tracebacks import last_exception
 
 # An exception is known by its name's ending, or by its place: after a quoted traceback, or a compiler's "raised:".
 _WRAPPED = re.compile(
@@ -28,11 +29,19 @@ def likeness(one: str, other: str) -> float:
 def unwrapped(chain: tuple[Raised, ...]) -> list[Raised]:
     """The chain, with the exceptions that a worker or a compiler only quotes in its own message."""
     quoted = [
-        Raised(type=found[1] or found[2], message=found[3], frames=raised.frames)
+        _quoted(found, raised, chain)
         for raised in chain
         for found in _WRAPPED.finditer(raised.message[:20_000])
     ]
     return [*chain, *quoted]
+
+
+def _quoted(found: re.Match[str], wrapper: Raised, chain: tuple[Raised, ...]) -> Raised:
+    """It has its own frames if the message or the chain holds them. Only those tell two bare asserts apart."""
+    name, message = found[1] or found[2], found[3]
+    known = (*last_exception(f"Traceback ({found[0]}"), *chain) if "\n " in found[0] else chain
+    own = (each for each in known if each.type == name and each.message.startswith(message) and each.frames)
+    return Raised(type=name, message=message, frames=next(own, wrapper).frames)
 
 
 def as_reported(stated: Raised, chain: tuple[Raised, ...], script: str = "") -> Raised | None:

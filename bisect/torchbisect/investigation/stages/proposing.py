@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 from torchbisect.core.errors import Unavailable
@@ -59,13 +60,7 @@ def reproduce_any(
 ) -> tuple[Hypothesis, Point] | None:
     """If no proposal holds either, the verdict is that of the report as it was read."""
 
-    def attempt(asked: Request, trying: _Trying) -> tuple[Hypothesis, Point] | None:
-        found = [replace(each, tries_newest=not asked.options.only_range) for each in prepare(asked, trying)]
-        try:
-            return reproduce(found, asked, fitted, trying) if found else None
-        except Undeclared as lack:
-            trying(note("undeclared-added", package=lack.package))
-            return attempt(lack.added_to(asked), trying)
+    attempt = partial(_attempt, prepare, fitted)
 
     def from_the_model() -> Iterator[list[Spec]]:
         for spec in model_specs(request, lambda: tries[-1].probes, tries[0]):
@@ -100,6 +95,17 @@ def reproduce_any(
     finally:
         if not any(each.has_matched for each in tries):
             tries[0].release()
+
+
+def _attempt(
+    prepare: Prepare, fitted: dict[str, str], request: Request, emit: Emit
+) -> tuple[Hypothesis, Point] | None:
+    found = [replace(each, tries_newest=not request.options.only_range) for each in prepare(request, emit)]
+    try:
+        return reproduce(found, request, fitted, emit) if found else None
+    except Undeclared as lack:
+        emit(note("undeclared-added", package=lack.package))
+        return _attempt(prepare, fitted, lack.added_to(request), emit)
 
 
 def _guesses(specs: Sequence[Spec]) -> list[Spec]:

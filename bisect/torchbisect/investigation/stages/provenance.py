@@ -158,7 +158,9 @@ def _foreign(sighting: Sighting, spec: Spec, catalog: Catalog) -> Note | None:
     path = frames[-1].file.replace("\\", "/")
     installed = _INSTALLED.search(path)
     parts = PurePosixPath(installed[1] if installed else path).parts
-    ours = set(catalog.profiles.modules(*spec.leads.bad, *filter(None, [spec.package])))
+    # A script that uses no package with a profile is about one of those that it does use.
+    used = () if catalog.profiles.known.keys() & {*spec.repro.packages} else spec.repro.packages
+    ours = set(catalog.profiles.modules(*spec.leads.bad, *filter(None, [spec.package]), *used))
     if ours & set(parts) or (not installed and (spec.is_runnable or len(parts) < 2)):
         return None
     place = {"path": "/".join(parts[-3:]), "line": frames[-1].line}

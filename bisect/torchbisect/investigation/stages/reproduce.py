@@ -130,10 +130,11 @@ def reproduce(
         return None
     attempts = _attempts(read, guesses, where, misses)
     for attempt in chain(attempts, () if only else _last_resorts(read[0], misses)):
-        if chosen := _choose(attempt, guesses, emit):
-            return _accept(*chosen, emit, looks_later=not only)
-        if not only:
+        chosen = _choose(attempt, guesses, emit)
+        if not only and not (chosen and chosen[1].described):
             check_declared(attempt.hypothesis, attempt.samples[-1], request)
+        if chosen:
+            return _accept(*chosen, emit, looks_later=not only)
     lacks_full = False
     if full := _without_shortcuts(misses):
         with suppress(NoRoom):

@@ -28,14 +28,9 @@ class Undeclared(Exception):
 
 
 def check_declared(hypothesis: Hypothesis, sample: Sample, request: Request) -> None:
-    """Raises `Undeclared` if that is why the run was skipped. A written check and a checkout get nothing added."""
+    """Raises `Undeclared` if that is why the run ended. A written check and a checkout get nothing added."""
     spec, profiles = hypothesis.spec, hypothesis.candidates.profiles
-    if (
-        sample.judgement.code != "missing-module"
-        or spec.check
-        or spec.project
-        or hypothesis.subject.is_installed
-    ):
+    if spec.check or spec.project or hypothesis.subject.is_installed:
         return
     for error in (each for each in unwrapped(sample.run.raised) if each.type == "ModuleNotFoundError"):
         package = distribution(missing_name(error) or "", profiles)

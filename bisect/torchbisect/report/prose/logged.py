@@ -9,7 +9,7 @@ from torchbisect.report.structure.pieces import Message
 
 _IN_WORDS = {
     "graph_breaks": re.compile(r"graph[- _]?break|breaks? the graph", re.I),
-    "recompiles": re.compile(r"re-?compil|speciali[sz]", re.I),
+    "recompiles": re.compile(r"re-?compil", re.I),
 }
 _MADE_AN_ERROR = {"graph_breaks": "fullgraph|nopython", "recompiles": "error_on_recompile"}
 _MOST_LINES = 100
@@ -30,10 +30,6 @@ def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
         for artifact, pattern in _IN_WORDS.items()
         if (found := pattern.search(title)) and not english.negated(title, found.start())
     ]
-    # Guards are also blamed for wrong results and slow calls, so the text has to say that they recompile.
-    prose = "\n".join(piece.text for piece in opening.of("prose"))
-    if re.search(r"\bguard", title, re.I) and not symptom.actual and re.search(r"(?i)re-?compil", prose):
-        said.append("recompiles")
     if logged := _quoted(opening, said, prints=prints):
         return Symptom(kind="warning", logged=logged)
     if not said or re.search(r"perf_counter|time\.time|timeit", code):

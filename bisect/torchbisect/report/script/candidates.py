@@ -19,6 +19,10 @@ from torchbisect.report.structure.shell import Launch
 _MOST_SCRIPTS = 5
 _MOST_TRIED = 12
 _MOST_GUESSES = 2
+_ANOTHER_MATTER = re.compile(
+    r"\b(?:unrelated|(?:different|another|separate) (?:bug|issue|problem)|is (?:expected|intended)|by design)\b",
+    re.I,
+)
 
 
 @dataclass
@@ -42,7 +46,7 @@ def find_scripts(
     ranked, unasked = [], []
     for message, snippets in zip(messages, blocks, strict=True):
         # Other people's code is mostly advice, unless they say that it shows the problem.
-        for chain in chainer.chains(snippets, earlier):
+        for chain in () if _is_about_something_else(message) else chainer.chains(snippets, earlier):
             if message.by_reporter or any(each.role == "failing" or each.called_repro for each in chain):
                 ranked.append((message, chain))
             elif chain[-1].role != "working":
@@ -88,6 +92,12 @@ def find_scripts(
     elif symptom.kind == "wrong-result" and not symptom.raised:
         found.repros = _with_comparison(found.repros, title, messages[0], symptom)
     return found
+
+
+def _is_about_something_else(message: Message) -> bool:
+    return not message.by_reporter and any(
+        _ANOTHER_MATTER.search(piece.text) for piece in message.of("prose")
+    )
 
 
 def _drop_other_matters(found: Scripts, symptom: Symptom) -> None:
