@@ -102,8 +102,6 @@ def test_nothing_is_overwritten(init, project, name, code):
     ],
 )
 def test_upgrades_are_tested_with_the_projects_own_lock(init, project, lock, install, test):
-    code, _, err = init("upgrades", "--action", PUBLISHED)
-    assert code == 2 and "needs a lock file" in err and not (project / ".github").exists()
     (project / lock).touch()
     workflow = yaml.safe_load(init("upgrades", "--print", "--action", PUBLISHED)[1])
     assert workflow["env"]["TEST"] == test and install in workflow["jobs"]["test"]["steps"][-1]["run"]

@@ -152,3 +152,13 @@ def test_a_long_diff_is_cut_between_lines():
     change = CodeChange(path="m.py", name="f", diff="+    some_words = 1\n" * 130)
     ((_, diff),) = changes(Finding(package="toylib", change="regression", changes=(change,)))
     assert diff == "+    some_words = 1\n" * 40 + "[90 more lines, which the JSON verdict has]\n"
+
+
+def test_a_table_that_was_renamed_and_changed_is_shown_with_the_line_that_reads_it(world):
+    def core(new):
+        name = ("ODD", "REFUSED")[new]
+        return f"{name} = [{7 * new}]\n\ndef halve(number):\n    if number in {name}:\n        {RAISES}\n"
+
+    world.library(core=core, releases=TWO)
+    lines = [line for _, each in shown(world)[1] for line in each]
+    assert {"+    if number in REFUSED:", "+REFUSED = [7]", "-ODD = [0]"} <= {*lines}

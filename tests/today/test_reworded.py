@@ -31,3 +31,14 @@ def test_another_fault_at_the_same_line_is_told_of_and_moves_no_boundary(world):
     verdict = world.run(until="releases")
     assert ("toylib", "fixed", "1.2.0", "1.4.0") in claims(verdict)
     assert "not shown to be the same fault" in markdown(verdict)
+
+
+def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world):
+    check = '    if number > {}:\n        raise ValueError(f"cannot split {{number}}: too large")\n'.format
+
+    def core(commit):
+        limit = 5 if 5 < commit < 13 else 9
+        return (FAILS if commit >= 13 else WORKS).replace(":\n", ":\n" + check(limit), 1)
+
+    world.library(core=core)
+    assert claims(world.run(until="releases")) == {("toylib", "regression", "1.0.0", "1.2.0")}

@@ -93,7 +93,7 @@ def _workflow(name: str, action: Action, package: str | None) -> str:
 
 def _for_its_lock(workflow: str, root: Path) -> str:
     if not (lock := next((each for each in TEST_SETUPS if (root / each).is_file()), None)):
-        raise BadInput(f"That workflow needs a lock file, and {root} has none of {', '.join(TEST_SETUPS)}.")
+        return workflow
     for old, new in zip(TEST_SETUPS["uv.lock"], TEST_SETUPS[lock], strict=True):
         workflow = workflow.replace(old, new)
     return workflow

@@ -93,7 +93,9 @@ def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
     score = likeness(reference.message, raised.message)
     if reference.type != raised.type:
         return score >= NEARLY_EQUAL and len(words(reference.message)) >= 3
-    return score >= ALIKE or (score >= RELATED and _same_origin(reference, raised))
+    # One function may hold several checks. Whether other words are a rewording is for traced runs to show.
+    is_related = score >= RELATED and not word_replaced(reference.message, raised.message)
+    return score >= ALIKE or (is_related and _same_origin(reference, raised))
 
 
 def _is_about_something_else(one: Raised, other: Raised) -> bool:

@@ -234,7 +234,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "refuted": "{name} passed at first and not in later runs, so the boundary beside it was dropped",
     "releases-unrun": "Within the failing stretch, {versions:list} did not run, so a working release may lie there",
     "takes-both": "It takes this change together with that of {other}",
-    "versions-untestable": "{count} between {before} and {after} could not be tested",
+    "versions-untestable": "Of the versions between {before} and {after}, {count} could not be tested",
     # Commits.
     "binaries": "Both sides ran on the binaries of {name}",
     "build-over-budget": "The next build would take about {seconds:time}, more than the budget has left",

@@ -115,9 +115,10 @@ def changes(symbols: Sequence[Symbol], old: Code, new: Code) -> tuple[CodeChange
         for symbol, pair in found.items()
         if all(pair) or not any(each and each.origin for each in pair)
     ]
+    diffs = {symbol: "".join(_hunks(*found[symbol])) for symbol in telling or found}
+    # One that only moved has no diff.
     return tuple(
-        CodeChange(path=symbol.path, name=symbol.name, diff="".join(_hunks(*found[symbol])))
-        for symbol in telling or found
+        CodeChange(path=each.path, name=each.name, diff=diff) for each, diff in diffs.items() if diff
     )
 
 

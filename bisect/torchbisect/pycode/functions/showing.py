@@ -12,13 +12,13 @@ from torchbisect.pycode.functions.hunks import Hunk, by_definition, hunks
 from torchbisect.verdict import CodeChange
 
 CONTEXT = 2
-# A change of so few lines may only hand on to a new function, which the reader then needs too.
+# A change of so few lines may only hand on to a new function or a renamed table, which the reader then needs too.
 SHORT = 8
 
 
 def changes(group: Collection[Symbol], helpers: set[Symbol], old: Code, new: Code) -> tuple[CodeChange, ...]:
-    """Only the hunks in `group`. After them come those `helpers` that they call and only one version has."""
-    found, entire, words = [], [], set[str]()
+    """Only the hunks in `group`. After them come those `helpers` that they use and only one version has."""
+    found, entire = [], []
     for symbol, before, after, taken in _parts(group, old, new):
         if before and after and taken:
             found.append(
@@ -26,17 +26,21 @@ def changes(group: Collection[Symbol], helpers: set[Symbol], old: Code, new: Cod
             )
         else:
             entire.append(symbol)
-    for change in (*found, *compare.changes(entire, old, new)):
-        if len(lines := re.findall(r"(?m)^[-+].*", change.diff)) <= SHORT:
-            words.update(re.findall(r"\b(?!__)(\w+)\(", "".join(lines)))
-    called = [
-        symbol
-        for symbol in sorted(helpers)
-        if (held := new.get(symbol) or old.get(symbol))
-        and held.kind == "function"
-        and held.short_name in words
+    diffs = (re.findall(r"(?m)^[-+].*", each.diff) for each in (*found, *compare.changes(entire, old, new)))
+    short = "\n".join(line for lines in diffs if len(lines) <= SHORT for line in lines)
+    return (*found, *compare.changes([*entire, *_named_in(short, helpers, old, new)], old, new))
+
+
+def _named_in(lines: str, helpers: set[Symbol], old: Code, new: Code) -> list[Symbol]:
+    """The functions that the lines call or import, and the values that they or those functions read."""
+    held = {symbol: each for symbol in sorted(helpers) if (each := new.get(symbol) or old.get(symbol))}
+    called = {*re.findall(r"\b(?!__)(\w+)\(", lines), *re.findall(r"\bimport (\w+)", lines)}
+    functions = [each for each in held if held[each].kind == "function" and held[each].short_name in called]
+    read = set(re.findall(r"\w+", lines)).union(*(held[each].mentions for each in functions))
+    return [
+        *functions,
+        *(each for each in held if held[each].kind in ("value", "call") and held[each].handle in read),
     ]
-    return (*found, *compare.changes([*entire, *called], old, new))
 
 
 def telling_lines(group: Collection[Symbol], old: Code, new: Code) -> dict[str, dict[bytes, float]]:
