@@ -181,6 +181,7 @@ def test_weights_are_fetched_once_for_a_whole_search(world, hosts):
     hosts[0].answers["/w.pth"] = (200, {"ETag": '"1"'}, b"1234567")
     report = report_of(loading(f"{hosts[0].url}/w.pth"))
     options = {"sandbox": "docker", "good": ["1.1.0"], "only_range": True, "download_host": [hosts[0].url]}
+    options["until"] = "releases"
     verdict = world.run(report, **options)
     assert verdict.findings[0].releases == ("1.1.0", "1.2.0")
     assert {probe.result for probe in verdict.probes} == {"good", "bad"}
@@ -209,6 +210,7 @@ def test_a_file_that_the_host_lacks_is_no_failure_and_is_asked_for_again_later(w
         "bad": ["toylib==1.2.0"],
         "sandbox": "docker",
         "download_host": [f"{hosts[0].url}/"],
+        "until": "releases",
     }
     assert "it needs a download" in world.run("", **options).reason
     hosts[0].answers["/w.pth"] = (200, {}, b"1234567")
