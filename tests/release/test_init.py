@@ -42,7 +42,6 @@ def installed_from(tmp_path, monkeypatch):
 def workflows(init, project):
     """Each one as it is written for a project that has no profile, and this repository's own."""
     (project / "pyproject.toml").write_text('[project]\nname = "My_Lib"\n')
-    (project / "poetry.lock").touch()
     for name in NAMES:
         (project / f"{name}.yml").write_text(init(name, "--print", "--action", PUBLISHED)[1])
     return [*project.glob("*.yml"), *ROOT.glob(".github/workflows/*.yml")]

@@ -100,8 +100,7 @@ def test_inductor_compiles_in_the_shipped_image(options, stop, tmp_path):
         python="3.11", sources=(Source(package="torch", version="2.15.0"),), as_of=date(2026, 11, 15)
     )
     script = """
-        import glob, tempfile, torch._inductor.config
-        torch._inductor.config.cpp.vec_isa_ok = True  # Each trial of an instruction set imports torch anew.
+        import glob, tempfile, torch
         print(torch.compile(lambda x: x.relu() * 2)(torch.tensor([-1.0, 3.0])).tolist())
         print(bool(glob.glob(tempfile.gettempdir() + "/torchinductor_*/precompiled_headers/*.gch")))
     """
