@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -156,13 +157,14 @@ def test_cache_shows_and_clears(world, bisect):
     assert list(world.cache_dir.glob("v1/journals/*"))
 
 
-def journal(world):
-    return [
-        line
-        for path in world.cache_dir.glob("v1/journals/*")
-        for line in path.read_text().split("\n")
-        if line
-    ]
+def stored_keys(world):
+    """Of the whole entries. A kill can cut a write short, and that probe then runs again."""
+    keys = []
+    for path in world.cache_dir.glob("v1/journals/*"):
+        for line in path.read_bytes().split(b"\n"):
+            with suppress(ValueError):
+                keys.append(json.loads(line)["key"])
+    return keys
 
 
 def start(world, toy):
@@ -183,15 +185,15 @@ def test_sigterm_and_kill_9_lose_nothing(world):
         core=lambda commit: "import time; time.sleep(0.2)\n" + (FAILS if commit >= 13 else WORKS)
     )
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
-        goal, process = len(journal(world)) + 2, start(world, toy)
-        while len(journal(world)) < goal and process.poll() is None:
+        goal, process = len(stored_keys(world)) + 2, start(world, toy)
+        while len(stored_keys(world)) < goal and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
         out = process.communicate()[0]
         assert number == signal.SIGKILL or json.loads(out)["stopped"]
     assert json.loads(start(world, toy).communicate()[0])["findings"][0]["commit"] == toy.commits[13]
-    keys = [json.loads(line)["key"] for line in journal(world)]
-    assert len(keys) == len(set(keys))
+    keys = stored_keys(world)
+    assert len(keys) == len(set(keys)) > 6
 
 
 def test_two_runs_share_one_cache(world):
