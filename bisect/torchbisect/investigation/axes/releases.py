@@ -8,6 +8,7 @@ from datetime import date
 from torchbisect.investigation.axes import Axis, bisect
 from torchbisect.investigation.candidates import Candidates
 from torchbisect.investigation.events import Bracketed, Emit
+from torchbisect.investigation.experiment import Experiment
 from torchbisect.investigation.locate import released_before
 from torchbisect.investigation.points import Direction, Edge, Point, Series, position_of
 from torchbisect.investigation.runs import Runs
@@ -170,10 +171,7 @@ def _steps(way: Sequence[Point], candidates: Candidates, runs: Runs) -> Iterator
     is_bounded = runs.state(way[-1]) == "good"
 
     def reach(seen_absent: str | None = None) -> int:
-        apis = needed(
-            runs.experiment.repro.script, candidates.profiles[way[0].package].import_names, seen_absent
-        )
-        if is_bounded or runs.experiment.inputs or not (lacking := first_lacking(way, apis, candidates)):
+        if is_bounded or not (lacking := first_lacking(way, runs.experiment, candidates, seen_absent)):
             return len(way) - 1
         at, api = lacking
         if not runs.state(way[at]):
@@ -230,10 +228,14 @@ def _precede(candidates: Candidates, series: Series, others: Sequence[Point], po
 
 
 def first_lacking(
-    way: Sequence[Point], apis: Sequence[str], candidates: Candidates
+    way: Sequence[Point], experiment: Experiment, candidates: Candidates, seen_absent: str | None = None
 ) -> tuple[int, str] | None:
-    """Going by the wheels' directories, where along `way` one of `apis` is gone, and which. `way[0]` has them all."""
-    known = way[0].release
+    """Going by the wheels' directories, where along `way` an API of the script's is gone, and which.
+
+    The script ran on `way[0]`.
+    """
+    known, names = way[0].release, candidates.profiles[way[0].package].import_names
+    apis = [] if experiment.inputs else needed(experiment.repro.script, names, seen_absent)
 
     def lacking(point: Point) -> str | None:
         if not known or not point.release or point.commit:

@@ -1,6 +1,6 @@
 """The versions on which a report is tried, likeliest first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -29,7 +29,6 @@ from torchbisect.investigation.points import Point, Series
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import paired_with
 from torchbisect.options import Options
-from torchbisect.pycode.apis import needed
 from torchbisect.search import outward
 
 MOST_NAMED, MOST_UNNAMED = 3, 12
@@ -118,7 +117,9 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
         yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
         why_skipped = runs.why_skipped(point) if runs.state(point) == "skip" else None
         if not why_skipped:
-            floor = floor if passed else max(floor, _last_lacking(releases[: at + 1], hypothesis))
+            way = [series.point(each) for each in releases[at::-1]]
+            if not passed and (lacking := first_lacking(way, runs.experiment, candidates)):
+                floor = max(floor, at - lacking[0])
             passed.add(at)
         elif why_skipped.code == "other-failure":
             failed.add(at)
@@ -126,22 +127,6 @@ def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
             ran = max(ran, at)
         elif at < ran:
             floor = at  # What the script uses had not been written yet.
-
-
-def _last_lacking(releases: Sequence[Release], hypothesis: Hypothesis) -> int:
-    """The place of the newest whose wheel lacks what the script uses, or -1. The script ran on the last one."""
-    candidates, experiment, package = (
-        hypothesis.candidates,
-        hypothesis.runs.experiment,
-        hypothesis.subject.package,
-    )
-    apis = (
-        []
-        if experiment.inputs
-        else needed(experiment.repro.script, candidates.profiles[package].import_names)
-    )
-    lacking = first_lacking([*map(candidates.series(package).point, releases[::-1])], apis, candidates)
-    return len(releases) - 1 - lacking[0] if lacking else -1
 
 
 def _given(hypothesis: Hypothesis, options: Options, emit: Emit) -> Iterator[Start]:
