@@ -1,9 +1,11 @@
 import platform
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from support.grafted import make_calc
+from support.index import make_wheel
 from support.toy import toy_world
 from torchbisect.render import markdown
 
@@ -49,6 +51,26 @@ def test_a_regression_is_proved_with_its_lines(calc, name, path, function, line)
 def test_a_fix_in_a_hidden_function_is_proved(calc):
     (finding,) = [each for each in calc.run("pad", bad="1.0.0").findings if each.change == "fixed"]
     assert (finding.commit, finding.proved_by) == (calc.commits["pad"], "graft")
+
+
+def test_a_table_that_the_older_wheel_needs_is_grafted_and_a_harmless_source_is_not_shown(calc):
+    (finding,) = calc.run("listed").findings
+    assert (finding.commit, finding.proved_by) == (calc.commits["listed"], "graft")
+    assert [each.path for each in finding.changes] == ["src/listed.cpp", "src/table.cpp"]
+
+
+def test_a_part_of_a_commit_is_not_blamed_for_a_fault_that_the_rest_of_it_prevents(calc):
+    (finding,) = calc.run("masked").findings
+    assert (finding.commit, finding.missing_check) == (None, "enough")
+
+
+def test_the_headers_say_which_sources_suit_a_wheel_of_no_known_commit(calc, world):
+    """By its day and its Python files, the older wheel seems to be from after the culprit."""
+    unstamped = {path: text for path, text in calc.wheels["1.0.0"].items() if path != "calc/version.py"}
+    for version, files in (("1.0.0", unstamped), ("1.1.0", calc.wheels["1.1.0"])):
+        world.index.add(make_wheel("calc", version, files, calc.repo.today))
+    (finding,) = replace(calc, world=world).run("limit").findings
+    assert (finding.commit, finding.proved_by) == (calc.commits["limit"], "graft")
 
 
 @pytest.mark.parametrize(("name", "code"), [("tuned", "control-differs"), ("sealed", "graft-never-runs")])

@@ -14,8 +14,9 @@ graft:
   module: calc/_core*.so
   libraries: [calc/lib/libcalc.so]
   sources: [src/*.cpp]
-  include: {include: calc/include, src: null}
+  include: {include: calc/include, src: null, .: null}
   flags: [-O1]
+  prelude: using whole = long;
   reported: [{file: calc/lib/libcalc.so, pattern: '-DBASE=\d+'}]
   variant_sources: [src/kernels/*]
   variants: {.PLAIN.cpp: -DVARIANT=plain, .WIDE.cpp: -DVARIANT=wide}
@@ -33,6 +34,8 @@ NAMES = (
     "merged",
     "guarded",
     "moved",
+    "listed",
+    "masked",
 )
 API = '#pragma once\n#define API __attribute__((visibility("default")))\n'
 MODULE = (
@@ -58,7 +61,7 @@ def function(name, *steps, before="", marked="API"):
 
 def scale(*slips):
     steps = [f"number += {slip} * {at + 1};" for at, slip in enumerate(slips)]
-    hidden = "long same(long);\nextern long nothing;"
+    hidden = '__attribute__((visibility("hidden"))) long same(long);\nextern long nothing;'
     return {
         "src/scale.cpp": function(
             "scale", "number = same(number) + nothing + BASE - 7;", *steps, before=hidden
@@ -92,11 +95,23 @@ def sealed(slip):
     return {"src/inner.cpp": inner}
 
 
+def table(offset):
+    """It only works as the library loads. `whole` is from the profile's prelude."""
+    lines = (
+        "#include <include/calc/api.h>",
+        "extern long offset;",
+        f"static whole filled = offset = {offset};",
+        "struct Owner { long* volatile held = new long; ~Owner() { delete held; } };",
+        "API Owner freed_at_exit;",
+    )
+    return {"src/table.cpp": "".join(f"{line}\n" for line in lines)}
+
+
 FIRST = {
     "calc/__init__.py": "from calc._core import *\n",
     "include/calc/api.h": API,
     "src/private.h": "long round_up(long);\n",
-    "src/same.cpp": "long nothing = 0;\nlong same(long number) {\n  return number;\n}\n"
+    "src/same.cpp": "long nothing = 0, offset = 0;\nlong same(long number) {\n  return number;\n}\n"
     '__attribute__((used)) static const char flags[] = "-DBASE=7";\n',
     **scale(0, 0, 0, 0, 0, 0),
     **source("pad", "number = round_up(number);", before='#include "private.h"'),
@@ -120,6 +135,11 @@ FIRST = {
     **source("moved", "number += helper(0);", before="long helper(long);"),
     **source("helper", "number += 0;"),
     **source("guarded", "long slip = 0;", "", "number += slip;"),
+    **source("listed", "number += 0 * offset + tidy(0);", before="extern long offset;\nlong tidy(long);"),
+    **source("tidy", "number += 0;"),
+    **table(0),
+    **source("masked", "number += mask(0);", before="long mask(long);"),
+    **source("mask", "number *= 1;"),
 }
 HISTORY = {
     "scale 1": scale(0, 0, 0, 0, 0, "00"),
@@ -146,6 +166,14 @@ HISTORY = {
     "guarded first": source("guarded", "long slip = 1;", "", "number += slip;"),
     "guarded mended": source("guarded", "long slip = 1;", "slip = 0;", "number += slip;"),
     "guarded": source("guarded", "long slip = 1;", "", "number += slip;"),
+    "listed": source(
+        "listed", "number += 1 * offset + tidy(0);", before="extern long offset;\nlong tidy(long);"
+    )
+    | source("tidy", "number += 00;")
+    | table(1),
+    "masked first": source("masked", "number += mask(1);", before="long mask(long);")
+    | source("mask", "number *= 0;"),
+    "masked": source("mask", "number *= 01;"),
 }
 
 
@@ -155,6 +183,8 @@ class Calc:
     repo: Repo
     commits: dict[str, str]
     """By subject. The one named after a function brings its bug, except that `pad` mends it."""
+    wheels: dict[str, dict]
+    """The files of each version."""
 
     def run(self, name, *, bad="1.1.0", **options):
         script = f'import calc\n\nassert calc.{name}(5) == 5, "{name} changed its argument"\n'
@@ -176,6 +206,7 @@ def make_calc(world):
     tree = world.folder / "tree"
     (tree / "calc/lib").mkdir(parents=True)
     (tree / "module.cpp").write_text(MODULE)
+    wheels = {}
     for version, commit, day in (("1.0.0", first, first_day), ("1.1.0", last, repo.today)):
         files = repo.files(commit)
         shipped = {f"calc/{path}": text for path, text in files.items() if path.startswith("include/")}
@@ -183,8 +214,9 @@ def make_calc(world):
             "calc/__init__.py": files["calc/__init__.py"],
             "calc/version.py": f"git_version = '{commit}'\n",
         }
-        world.index.add(make_wheel("calc", version, shipped | _compiled(tree, files), day))
-    return Calc(world, repo, commits)
+        wheels[version] = shipped | _compiled(tree, files)
+        world.index.add(make_wheel("calc", version, wheels[version], day))
+    return Calc(world, repo, commits, wheels)
 
 
 def _compiled(tree, files):
@@ -197,7 +229,18 @@ def _compiled(tree, files):
         (tree / path).write_text(text)
     sources = [path for path in files if path.count("/") == 1 and path.endswith(".cpp")]
     library, module = "calc/lib/libcalc.so", "calc/_core.so"
-    flags = ["g++", "-shared", "-fPIC", "-O2", "-fvisibility=hidden", "-Iinclude", "-DBASE=7", "-DTUNED"]
+    flags = [
+        "g++",
+        "-shared",
+        "-fPIC",
+        "-O2",
+        "-fvisibility=hidden",
+        "-Iinclude",
+        "-I.",
+        "-DBASE=7",
+        "-DTUNED",
+    ]
+    flags.append("-Dwhole=long")
     subprocess.run([*flags, *sources, *variants, "-o", library], cwd=tree, check=True)
     if not (tree / module).exists():
         linked = ["module.cpp", "-Lcalc/lib", "-lcalc", "-Wl,-rpath,$ORIGIN/lib", "-o", module]

@@ -53,8 +53,8 @@ class Environments(Protocol):
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         """A hash of each file of that wheel that a build made, which no overlay can swap."""
 
-    def sources(self, package: str, commit: str) -> Sources:
-        """The package's C++ files at that commit."""
+    def sources(self, package: str, candidate: Candidate, unplaced: str) -> Sources:
+        """The C++ files that the candidate's wheel was made from, or those of commit `unplaced`."""
 
     def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> EnteredFunctions:
         """The functions of the candidate's wheel that a `Trace.native` stands for."""

@@ -51,6 +51,8 @@ class GraftProfile(Value):
     """Each include folder, and where the wheel ships its headers, or null."""
     flags: tuple[str, ...] = ()
     """The compiler's."""
+    prelude: str = ""
+    """C++ that is compiled ahead of each source."""
     reported: tuple[Reported, ...] = ()
     r"""`flags` for each match of `pattern` in the wheel's `file`, with `\1` for a group."""
     third_party: tuple[ThirdParty, ...] = ()

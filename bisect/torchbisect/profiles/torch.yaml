@@ -152,9 +152,16 @@ graft:
     .: torch/include
     torch/csrc/api/include: torch/include/torch/csrc/api/include
     aten/src/TH: torch/include/TH
+    torch/lib/libshm: null
   # Old sources lean on headers that old compilers brought in unasked.
   flags: [-O1, -DNDEBUG, -fopenmp, -fpermissive, -fno-math-errno, -fno-trapping-math, -includecstdint, -includelimits,
           -includestdexcept]
+  # Since gcc 12, a call of std::swap does not find this one.
+  prelude: |
+    #if __cplusplus < 202002L
+    #include <vector>
+    namespace std { void swap(_Bit_reference, _Bit_reference) noexcept; }
+    #endif
   reported:
     - {file: torch/share/cmake/Torch/TorchConfig.cmake, pattern: 'CXX_STANDARD (1[4-9]|2\d)', flags: '-std=gnu++\1'}
     - {file: torch/share/cmake/*/*.cmake, pattern: 'cxx_std_(2\d)', flags: '-std=gnu++\1'}

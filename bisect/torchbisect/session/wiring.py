@@ -83,8 +83,10 @@ class CachedEnvironments:
     def untracked(self, package: str, candidate: Candidate) -> dict[str, str]:
         return self.services.store.untracked(package, candidate)
 
-    def sources(self, package: str, commit: str) -> Sources:
-        return self.services.store.grafting.sources(package, commit)
+    def sources(self, package: str, candidate: Candidate, unplaced: str) -> Sources:
+        grafting, place = self.services.store.grafting, self.place(package, candidate)
+        base = grafting.base(package, self.plan(candidate), place) if place else unplaced
+        return grafting.sources(package, base)
 
     def entered(self, package: str, candidate: Candidate, labels: Sequence[int]) -> EnteredFunctions:
         return self.services.store.grafting.entered(package, self.plan(candidate), labels)

@@ -25,13 +25,16 @@ from torchbisect.environments.venv import held_interpreter
 from torchbisect.profiles.graft import GraftProfile, ThirdParty
 
 # Raise it when a change in this package could give another graft, or another trace.
-FORMAT = 1
+FORMAT = 2
 OUTPUT, TABLE, FAILURE = "output", "table", "failure.txt"
 STOCK_SUFFIX = ".stock"
+PRELUDE = "torchbisect-prelude.h"
 LIBRARY_BITS = 32
 ESTIMATED_BYTES = 2**24
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _FLAGS = ("-c", "-fPIC", "-w", "-g0", "-fvisibility-inlines-hidden")
+# The linker refuses a reference to what a header declares hidden, as pybind11's do, before it can be bound.
+_NOTHING_HIDDEN = '-Dvisibility(kind)=visibility("default")'
 _ERROR = re.compile(r"^.*(?:error:|undefined reference|multiple definition).*$", re.MULTILINE)
 
 
@@ -147,13 +150,20 @@ class Compiler:
             folders += sorted(prefix.glob(f"include/python{python}*"))
             folders += [path / each.folder for path, each in others.items()]
             words = [
-                *("g++", *_FLAGS, *profile.flags, *json.loads(reported)),
+                *(
+                    "g++",
+                    *_FLAGS,
+                    _NOTHING_HIDDEN,
+                    f"-include{PRELUDE}",
+                    *profile.flags,
+                    *json.loads(reported),
+                ),
                 *(flag for each in others.values() for flag in each.flags),
                 *shlex.split(profile.variants.get(unit.variant, "")),
                 *(f"-I{each}" for each in dict.fromkeys(folders)),
                 *(f"./{unit.path}", "-o", OUTPUT),
             ]
-            self._run(folder, shlex.join(words), tree, (wheel, prefix, *others))
+            self._run(folder, shlex.join(words), {**tree, PRELUDE: profile.prelude}, (wheel, prefix, *others))
 
     def _link(self, folder: Path, objects: Mapping[Path, Unit], wheel: Path, profile: GraftProfile) -> None:
         """The graft takes the module's place and depends on it, which puts it first in every lookup."""
@@ -162,7 +172,7 @@ class Compiler:
         stock = shlex.quote(f"-Wl,-soname,$ORIGIN/{module_of(wheel, profile).name}{STOCK_SUFFIX}")
         script = (
             f"gcc -shared -x c /dev/null {stock} -o stock.so && gcc -O2 -fPIC -c redirect.c tables.s && "
-            f"g++ -shared -Wl,-z,now redirect.o tables.o {shlex.join(map(str, objects))} "
+            f"g++ -shared -Wl,-z,now {shlex.join(map(str, objects))} redirect.o tables.o "
             f"-Wl,--no-as-needed stock.so -o {OUTPUT}"
         )
         files = {"redirect.c": _own("redirect.c"), "tables.s": wired.assembly().decode("latin-1")}
@@ -230,11 +240,15 @@ def _tree(
 ) -> dict[str, str]:
     """The source, and those of its headers that the wheel lacks or that must differ from the wheel's."""
     paths = sources.included([unit.path], edited)
-    copies = {path: shipped(wheel, profile, path) for path in paths - {unit.path}}
-    tree = sources.read(path for path in paths if copies.get(path) is None)
-    tree |= {
-        path: edited[path] for path in paths & edited.keys() if copies.get(path) != encoded(edited[path])
-    }
+    copies = {path: copy for path in paths - {unit.path} if (copy := shipped(wheel, profile, path))}
+    tree = sources.read(paths - copies.keys())
+    # A header may be included by its path in the repository, under which the wheel does not have it.
+    for path in sources.included_names(paths, edited) & copies.keys():
+        if copies[path].name != path:
+            tree[path] = f"#include_next <{copies[path].name}>\n"
+    for path in paths & edited.keys():
+        if path not in copies or copies[path].content != encoded(edited[path]):
+            tree[path] = edited[path]
     if unit.path not in tree:
         raise Unavailable(f"The clone lacks {unit.path} at the wheel's commit.")
     return {path: text for path, text in tree.items() if not {"..", ""} & set(path.split("/"))}

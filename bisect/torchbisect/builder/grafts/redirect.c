@@ -2,6 +2,7 @@
    them: each gets a jump to the graft's version instead. */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -21,7 +22,16 @@ static void give_up(const char *why) {
 /* Stands in for each function that the graft mentions and the wheel lacks. Most are never called. */
 void torchbisect_missing(void) { give_up("The graft called a function that the wheel lacks"); }
 
-__attribute__((constructor)) static void redirect(void) {
+static void leave(int status, void *unused) {
+  fflush(NULL);
+  _exit(status);
+}
+
+/* The library and the graft have both made the grafted files' variables and registered what those hold, so undoing
+   that at exit would crash. This file is linked last, which puts this handler ahead of their destructors. */
+__attribute__((constructor)) static void skip_destructors(void) { on_exit(leave, NULL); }
+
+__attribute__((constructor(101))) static void redirect(void) {
   for (const struct redirection *each = torchbisect_functions; each->stock; each++) {
     uint8_t jump[14] = {0xFF, 0x25}; /* jmp *0(%rip), and then the address */
     memcpy(jump + 6, &each->grafted, 8);

@@ -4,8 +4,10 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from torchbisect.core.errors import Unavailable
+from torchbisect.history.git import blob_id
 from torchbisect.profiles.graft import GraftProfile, Reported
 
 _BLOCK_BYTES, _LONGEST_MATCH = 2**24, 2**13
@@ -27,14 +29,26 @@ def reported_flags(wheel: Path, profile: GraftProfile) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def shipped(wheel: Path, profile: GraftProfile, path: str) -> bytes | None:
+class Header(NamedTuple):
+    name: str
+    """By which it is included."""
+    content: bytes
+
+
+def shipped(wheel: Path, profile: GraftProfile, path: str) -> Header | None:
     """The wheel's copy of a header of the repository."""
     for root, folder in profile.include.items():
         if folder and Path(path).is_relative_to(root):
-            copy = wheel / folder / Path(path).relative_to(root)
-            if copy.is_file():
-                return copy.read_bytes()
+            name = Path(path).relative_to(root)
+            if (copy := wheel / folder / name).is_file():
+                return Header(str(name), copy.read_bytes())
     return None
+
+
+def shipped_blobs(wheel: Path, profile: GraftProfile) -> set[str]:
+    """git's names for the contents of the wheel's headers."""
+    paths = {path for folder in profile.include.values() if folder for path in (wheel / folder).rglob("*")}
+    return {blob_id(path.read_bytes()) for path in paths if path.is_file()}
 
 
 def _reported(wheel: Path, rule: Reported) -> Iterator[str]:

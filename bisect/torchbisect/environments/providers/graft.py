@@ -10,12 +10,13 @@ from pathlib import Path
 from torchbisect.builder.grafts import symbols
 from torchbisect.builder.grafts.compiler import LIBRARY_BITS, OUTPUT, STOCK_SUFFIX, TABLE, Compiler
 from torchbisect.builder.grafts.sources import Sources
-from torchbisect.builder.grafts.wheel import libraries_of, module_of
+from torchbisect.builder.grafts.wheel import libraries_of, module_of, shipped_blobs
 from torchbisect.core.errors import Unavailable
 from torchbisect.core.probe import Candidate, Source
 from torchbisect.environments.plan import Plan
 from torchbisect.environments.providers.wheel import Provider
 from torchbisect.environments.uv import Locked
+from torchbisect.history import Placement
 from torchbisect.history.histories import Histories
 from torchbisect.profiles import Profiles
 from torchbisect.profiles.graft import GraftProfile
@@ -63,6 +64,24 @@ class Grafting(Provider):
             repository = self.histories.open(package).repository
             self._sources[commit] = Sources(repository, self._profile(package), commit)
         return self._sources[commit]
+
+    def base(self, package: str, plan: Plan, place: Placement) -> str:
+        """The commit whose C++ is most like the wheel's.
+
+        A guessed place goes by the Python files, whose cherry-picks draw it past the day on which the branch
+        was cut. Sources of that later day may not fit the wheel's headers, so here the headers decide.
+        """
+        if place.exact:
+            return place.commit
+        with self._wheel(package, plan) as wheel:
+            shipped = shipped_blobs(wheel, self._profile(package))
+        history, agreeing = self.histories.open(package), 0
+        scores = {place.earliest: 0}
+        steps = ((each.hash, each.parent) for each in history.between(place.earliest, place.latest))
+        for commit, changes in history.repository.changes(steps):
+            agreeing += sum((each.new in shipped) - (each.old in shipped) for each in changes)
+            scores[commit] = agreeing
+        return max(scores, key=lambda commit: (scores[commit], commit == place.commit))
 
     def entered(self, package: str, plan: Plan, labels: Iterable[int]) -> symbols.EnteredFunctions:
         """The functions behind the `Trace.native` of a graft with no units."""

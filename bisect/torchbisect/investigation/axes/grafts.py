@@ -8,6 +8,7 @@ from typing import Literal
 from torchbisect.builder.grafts.definitions import hunks
 from torchbisect.builder.grafts.sources import encoded, read_blobs
 from torchbisect.builder.grafts.suspects import (
+    MOST_UNITS,
     Reach,
     Suspect,
     changed_places,
@@ -17,7 +18,7 @@ from torchbisect.builder.grafts.suspects import (
     within,
 )
 from torchbisect.core.errors import Unavailable
-from torchbisect.core.probe import Edit, Graft, Source, Unit
+from torchbisect.core.probe import Candidate, Edit, Graft, Source, Trace, Unit
 from torchbisect.core.values import Result
 from torchbisect.history import Entry
 from torchbisect.history.repository import ABSENT, FileChange
@@ -57,12 +58,10 @@ class Grafts:
     def __init__(self, commits: CommitRange, runs: Runs, emit: Emit) -> None:
         self._emit, self._profile = emit, commits.environments.profiles[commits.package]
         self.commits, self.runs, self._repository = commits, runs, commits.history.repository
-        self._sources = []
-        for wheel, end in zip(commits.wheels, (commits.old, commits.commits[-1]), strict=True):
-            place = commits.environments.place(commits.package, wheel)
-            self._sources.append(
-                commits.environments.sources(commits.package, place.commit if place else end)
-            )
+        self._sources = [
+            commits.environments.sources(commits.package, wheel, end)
+            for wheel, end in zip(commits.wheels, (commits.old, commits.commits[-1]), strict=True)
+        ]
         self._reached: Reach = defaultdict(dict)
         self._ran: list[set[Unit]] = [set(), set()]
         self.tried: set[Graft] = set()
@@ -73,15 +72,12 @@ class Grafts:
         """The commits that change what either wheel runs, likeliest first. `Unavailable` if that is unknown."""
         commits, profile = self.commits, self._profile.graft
         assert profile
-        for side, sources in enumerate(self._sources):
-            watched = self._point(side, Graft(base=sources.commit))
-            if why := commits.environments.refusal(watched.choices[0]):
-                raise Unavailable(why)
-            run = self.runs.traced(watched).run
-            if not run.trace or not self.runs.trace(watched):
-                raise Unavailable(run.detail)
-            entered = commits.environments.entered(commits.package, watched.choices[0], run.trace.native)
-            for place, units in reach(entered, sources, profile, run.trace.operators).items():
+        watched = [self._watched(side) for side in (OLDER, NEWER)]
+        # What only the passing side goes on to call, as when it prints the result, is not at fault.
+        operators = watched[commits.states.index("bad")][1].operators
+        for side, (candidate, trace) in enumerate(watched):
+            entered = commits.environments.entered(commits.package, candidate, trace.native)
+            for place, units in reach(entered, self._sources[side], profile, operators).items():
                 self._reached[place] |= units
                 self._ran[side].update(units)
         top = max(commits.scores.values(), default=0) or 1
@@ -245,10 +241,33 @@ class Grafts:
                 state = "skip"
             yield commit, state
 
-    def as_suspect(self, entry: Entry, like: Suspect) -> Suspect:
-        """Another commit's changes to the same sources."""
+    def as_suspect(self, entry: Entry, like: Suspect, units: Sequence[Unit]) -> Suspect:
+        """The entry's changes to these sources."""
         ((_, changes),) = self._repository.changes([(entry.hash, entry.parent)])
-        return replace(like, entry=entry, changes=within(changes, like.units, self._sources))
+        carried = within(changes, units, self._sources)
+        places = frozenset(place for place in like.places if place[0] in {each.path for each in carried})
+        return replace(like, entry=entry, units=tuple(units), changes=carried, places=places)
+
+    def other_sources(self, suspect: Suspect) -> list[Unit]:
+        """Those that the commit also changes. A table that is filled as the library loads is not seen to run."""
+        profile, taken = self._profile.graft, {unit.path for unit in suspect.units}
+        assert profile
+        left_out = (*profile.out_of_reach, *profile.variant_sources)
+        return [
+            Unit(path=path)
+            for path in sorted(suspect.entry.paths - taken)
+            if is_among(path, profile.sources) and not is_among(path, left_out)
+        ][:MOST_UNITS]
+
+    def _watched(self, side: int) -> tuple[Candidate, Trace]:
+        """The wheel with a breakpoint in each function, and what a run enters there."""
+        point = self._point(side, Graft(base=self._sources[side].commit))
+        if why := self.commits.environments.refusal(point.choices[0]):
+            raise Unavailable(why)
+        run = self.runs.traced(point).run
+        if not run.trace or not self.runs.trace(point):
+            raise Unavailable(run.detail)
+        return point.choices[0], run.trace
 
     def _sides(self, side: int, suspect: Suspect, way: Way) -> tuple[Graft, Graft] | None:
         """Without the commit and with it. None unless they differ, and by nothing but its changes."""

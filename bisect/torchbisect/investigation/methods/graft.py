@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from torchbisect.builder.grafts.suspects import Suspect
+from torchbisect.core.probe import Unit
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, Grafted, Grafts
 from torchbisect.investigation.events import note
 from torchbisect.investigation.methods.flip import Doubt, Flip, not_run
+from torchbisect.search.groups import fewest
 from torchbisect.verdict import CodeChange
 
 TRIED_ALONE_FIRST = 2
@@ -36,7 +39,7 @@ class GraftFlip(Flip):
     def check_enough(self) -> Doubt | None:
         """The wheels differ in all that was not recompiled, so the other one must always flip too."""
         side = self.grafted.side
-        if there := self.grafts.flip(1 - side, self.grafted.suspect, every_way=side == NEWER):
+        if there := _flip(self.grafts, 1 - side, self.grafted.suspect, every_way=side == NEWER):
             return None
         versions = [wheel.version(self.commits.package) for wheel in self.commits.wheels]
         facts = {"commit": self.commit, "here": versions[side], "there": versions[1 - side]}
@@ -59,7 +62,8 @@ class GraftFlip(Flip):
         """A graft carries one commit's change, and never a whole branch."""
 
     def of_original(self, original: str, parent: str) -> Flip | None:
-        suspect = self.grafts.as_suspect(self.commits.history.step(parent, original), self.grafted.suspect)
+        like = self.grafted.suspect
+        suspect = self.grafts.as_suspect(self.commits.history.step(parent, original), like, like.units)
         grafted = self.grafts.flip(OLDER, suspect) and self.grafts.flip(NEWER, suspect)
         return self.of(grafted, self.grafts) if grafted else None
 
@@ -85,10 +89,10 @@ def search_grafts(grafts: Grafts, ranked: Sequence[Suspect]) -> Iterator[GraftFl
     while groups and len(grafts.tried) < MOST_GRAFTS:
         group = groups.pop(0)
         if len(group) == 1:
-            if (flip := grafts.flip(NEWER, group[0])) is None:
-                flip = grafts.flip(OLDER, group[0])
+            if (flip := _flip(grafts, NEWER, group[0])) is None:
+                flip = _flip(grafts, OLDER, group[0])
             if flip:
-                yield GraftFlip.of(flip, grafts)
+                yield GraftFlip.of(_by_needed_sources(flip, grafts), grafts)
                 # If it was not proved, only another change to the same code can be.
                 units = set(flip.suspect.units)
                 groups = [[each] for rest in groups for each in rest if units & set(each.units)]
@@ -105,3 +109,33 @@ def search_grafts(grafts: Grafts, ranked: Sequence[Suspect]) -> Iterator[GraftFl
                 [replace(each, score=each.score + ranked[0].score) for each in half] for half in halves
             ] + groups
         groups.sort(key=lambda each: -each[0].score)
+
+
+def _flip(
+    grafts: Grafts, side: int, suspect: Suspect, *, every_way: bool = False
+) -> Grafted | Literal[False] | None:
+    """Sources that only include a changed header may be left out, if they cannot be grafted and others carry it."""
+    if (flip := grafts.flip(side, suspect, every_way=every_way)) is not None:
+        return flip
+    own = grafts.as_suspect(
+        suspect.entry, suspect, [each for each in suspect.units if each.path in suspect.entry.paths]
+    )
+    is_whole = own.units != suspect.units and own.changes == suspect.changes
+    return (grafts.flip(side, own, every_way=every_way) or None) if is_whole else None
+
+
+def _by_needed_sources(flip: Grafted, grafts: Grafts) -> Grafted:
+    """The same flip by the fewest sources that flip both wheels. Only their lines are shown and followed.
+
+    All that ran must flip both first, or a part could be blamed for a fault that the rest of the commit prevents.
+    """
+    suspect, side = flip.suspect, flip.side
+
+    def on_both(units: Sequence[Unit]) -> Grafted | None:
+        here = grafts.flip(side, grafts.as_suspect(suspect.entry, suspect, units))
+        return here if here and _flip(grafts, 1 - side, here.suspect, every_way=side == NEWER) else None
+
+    for units in dict.fromkeys([suspect.units, (*suspect.units, *grafts.other_sources(suspect))]):
+        if on_both(units):
+            return on_both(fewest(units, lambda part: bool(on_both(part)))) or flip
+    return flip
