@@ -1,5 +1,7 @@
 """Releases that fail at the script's same line in other words."""
 
+import pytest
+
 from support.toy import FAILS, WORKS, claims
 from torchbisect.render import markdown
 
@@ -33,12 +35,35 @@ def test_another_fault_at_the_same_line_is_told_of_and_moves_no_boundary(world):
     assert "not shown to be the same fault" in markdown(verdict)
 
 
-def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world):
-    check = '    if number > {}:\n        raise ValueError(f"cannot split {{number}}: too large")\n'.format
+def with_another_check(raising, failing_from=13):
+    """It trips in 1.1.0 alone."""
 
     def core(commit):
-        limit = 5 if 5 < commit < 13 else 9
-        return (FAILS if commit >= 13 else WORKS).replace(":\n", ":\n" + check(limit), 1)
+        check = f"    if number > {5 if 5 < commit < 13 else 9}:\n        raise ValueError({raising})\n"
+        return (FAILS if commit >= failing_from else WORKS).replace(":\n", ":\n" + check, 1)
 
-    world.library(core=core)
+    return core
+
+
+NEARLY_THE_SAME = 'f"cannot split {number} into small parts"'
+
+
+@pytest.mark.parametrize(
+    "raising", ['f"cannot split {number}: too large"', NEARLY_THE_SAME, f"\n{NEARLY_THE_SAME}\n"]
+)
+def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world, raising):
+    world.library(core=with_another_check(raising))
     assert claims(world.run(until="releases")) == {("toylib", "regression", "1.0.0", "1.2.0")}
+
+
+def test_a_neighbouring_check_does_not_reproduce_the_report(world):
+    world.library(core=with_another_check(NEARLY_THE_SAME, failing_from=0))
+    verdict = world.run(until="releases", bad=["1.1.0"])
+    assert (verdict.status, verdict.findings) == ("inconclusive", ())
+
+
+def test_a_slight_rewording_needs_no_traced_run(world):
+    world.library(core=history(FAILS.replace("equal parts", "even parts")))
+    verdict = world.run(until="releases")
+    assert ("toylib", "fixed", "1.3.0", "1.4.0") in claims(verdict)
+    assert "reworded" not in verdict.note_codes

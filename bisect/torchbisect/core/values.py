@@ -35,6 +35,8 @@ class Raised(Value):
     type: str
     message: str = ""
     frames: tuple[Frame, ...] = ()
+    other_texts: tuple[str, ...] = ()
+    """What else the code that raised it can say. These tell a neighbouring check from a rewording."""
 
 
 class Hardware(Value):

@@ -6,7 +6,7 @@ from torchbisect.core.probe import Run
 from torchbisect.core.values import Raised
 from torchbisect.judge.exceptions import absent_api, missing_file, missing_name, summary
 from torchbisect.judge.judgement import Judgement, ReasonCode, skip
-from torchbisect.judge.wording import as_reported, unwrapped
+from torchbisect.judge.wording import as_reported, root_summary, unwrapped
 
 _LIMITS: dict[ReasonCode, str] = {
     "timeout": "it ran out of time",
@@ -103,7 +103,7 @@ def other_failure(chain: tuple[Raised, ...]) -> Judgement:
         return skip("missing-module" if whole_package else "absent-api", reason).but(absent=name)
     if module and missing_name(module):
         return skip("missing-module", f"it needs a module that is not installed ({summary(module)})")
-    return skip("other-failure", f"it fails in another way ({summary(raised)})")
+    return skip("other-failure", f"it fails in another way ({root_summary(chain)})")
 
 
 def lacking(chain: tuple[Raised, ...]) -> Judgement | None:

@@ -3,8 +3,8 @@
 import re
 
 from torchbisect.core.values import Frame, Raised
-from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame
-from torchbisect.judge.messages import name_replaced, word_replaced, words
+from torchbisect.judge.exceptions import missing_file, missing_name, own_frames, script_frame, summary
+from torchbisect.judge.messages import name_replaced, without_trailer, word_replaced, words
 from torchbisect.sandbox.tracebacks import last_exception
 
 # An exception is known by its name's ending, or by its place: after a quoted traceback, or a compiler's "raised:".
@@ -41,13 +41,21 @@ def _quoted(found: re.Match[str], wrapper: Raised, chain: tuple[Raised, ...]) ->
     name, message = found[1] or found[2], found[3]
     known = (*last_exception(f"Traceback ({found[0]}"), *chain) if "\n " in found[0] else chain
     own = (each for each in known if each.type == name and each.message.startswith(message) and each.frames)
-    return Raised(type=name, message=message, frames=next(own, wrapper).frames)
+    return next(own, wrapper.but(other_texts=())).but(type=name, message=message)
+
+
+def root_summary(chain: tuple[Raised, ...], length: int = 200) -> str:
+    """A wrapper's first line says the same whatever it wraps, so this gives what is inside."""
+    outer, root = chain[0], unwrapped(chain[:1])[-1]
+    if root.type in summary(outer):
+        return summary(outer, length)
+    return f"{summary(root, length)} (inside {outer.type})"
 
 
 def as_reported(stated: Raised, chain: tuple[Raised, ...], script: str = "") -> Raised | None:
     """The exception in `chain` that the report shows, perhaps cut short or from another version."""
     for raised in unwrapped(chain):
-        if _names_differ(stated, raised, script) or _raised_elsewhere(stated, raised):
+        if _is_another(stated, raised, script):
             continue
         score = likeness(stated.message, raised.message)
         quoted = words(stated.message) <= words(raised.message)
@@ -84,7 +92,7 @@ def same_failure(
 
 
 def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
-    if _names_differ(reference, raised, script) or _raised_elsewhere(reference, raised):
+    if _is_another(reference, raised, script):
         return False
     if _same_assert(reference, raised):
         return True
@@ -96,6 +104,21 @@ def alike(reference: Raised, raised: Raised, script: str = "") -> bool:
     # One function may hold several checks. Whether other words are a rewording is for traced runs to show.
     is_related = score >= RELATED and not word_replaced(reference.message, raised.message)
     return score >= ALIKE or (is_related and _same_origin(reference, raised))
+
+
+def _is_another(one: Raised, other: Raised, script: str) -> bool:
+    """However many words they share."""
+    is_a_neighbour = _can_also_say(one, other) or _can_also_say(other, one)
+    return is_a_neighbour or _names_differ(one, other, script) or _raised_elsewhere(one, other)
+
+
+def _can_also_say(one: Raised, other: Raised) -> bool:
+    """The code that raised the one has the other's own words too, so these are two checks and no rewording."""
+    said = without_trailer(other.message)
+    telling = (words(text) for text in one.other_texts if text in said)
+    return any(len(each) > 1 and each - words(one.message) for each in telling) and word_replaced(
+        one.message, other.message
+    )
 
 
 def _is_about_something_else(one: Raised, other: Raised) -> bool:

@@ -8,13 +8,13 @@ from pydantic import AfterValidator, StrictBool
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Raised
 from torchbisect.judge.check import Check, LiteralCheck, Text, holds
-from torchbisect.judge.exceptions import absent_api, summary
+from torchbisect.judge.exceptions import absent_api
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, Judgement, Signature, skip
 from torchbisect.judge.messages import quotable
 from torchbisect.judge.obstacles import lacking, other_failure
 from torchbisect.judge.worded import Worded
-from torchbisect.judge.wording import same_failure, unwrapped
+from torchbisect.judge.wording import root_summary, same_failure, unwrapped
 
 
 def _class_name(text: str) -> str:
@@ -84,12 +84,7 @@ class Raises(Worded):
 
     @classmethod
     def of(cls, chain: tuple[Raised, ...], *, caught: bool = False) -> Self:
-        outer, root = chain[0], unwrapped(chain[:1])[-1]
-        # A wrapper's first line says the same whatever it wraps.
-        inside = "" if root.type in summary(outer) else f" (inside {outer.type})"
-        description = (
-            summary(root if inside else outer, 400) + inside + " (which the script catches)" * caught
-        )
+        description = root_summary(chain, 400) + " (which the script catches)" * caught
         return cls(description=description, chain=chain, is_caught=caught)
 
     def compare(self, runs: Sequence[Run]) -> Judgement:

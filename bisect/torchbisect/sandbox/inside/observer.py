@@ -24,6 +24,7 @@ MAIN_THREAD = _thread.get_ident()
 MOST_OF_A_KIND = 50
 MOST_FRAMES = 60
 MESSAGE_CHARACTERS = 8000
+MOST_OTHER_TEXTS = 16
 # Bound now, because a repro may mock them.
 clock, open_file, write, close = time.perf_counter, os.open, os.write, os.close
 quoted = json.encoder.encode_basestring_ascii
@@ -89,13 +90,30 @@ def describe(error):
     return {"type": type(error).__name__, "message": message_of(error), "frames": frames}
 
 
+def other_texts(error):
+    """The phrases in the raising function and its caller that the message lacks, the most like it first."""
+    message, codes, entry = message_of(error), [], error.__traceback__
+    while entry:
+        codes.append(entry.tb_frame.f_code)
+        entry = entry.tb_next
+    texts = [
+        each.strip()
+        for code in codes[-2:]
+        if code.co_filename.startswith(SITE)
+        for each in code.co_consts
+        if isinstance(each, str) and len(each) < 200 and len(each.split()) > 1 and each.strip() not in message
+    ]
+    said = set(message.split())
+    return sorted(texts, key=lambda text: -len(said.intersection(text.split())))[:MOST_OTHER_TEXTS]
+
+
 def chain(error):
     errors = []
     while error is not None and len(errors) < 10 and not any(error is each for each in errors):
         errors.append(error)
         explicit = error.__cause__ is not None or error.__suppress_context__
         error = error.__cause__ if explicit else error.__context__
-    return [describe(each) for each in errors]
+    return [dict(describe(each), other_texts=other_texts(each)) for each in errors]
 
 
 def uncaught(error):
