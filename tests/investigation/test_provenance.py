@@ -61,6 +61,12 @@ def test_a_failure_in_another_project_is_said(world):
     assert "The failing frame lies in another project, plugin (plugin/hooks.py, line 4)." in verdict.notes
 
 
+def test_a_package_with_no_profile_that_the_script_uses_is_not_another_project(world):
+    profile(world)
+    verdict = world.run(report_of(outcome=traceback()), until="releases")
+    assert verdict.status == "found" and "raised-in-other-project" not in verdict.note_codes
+
+
 def test_a_claim_is_not_doubted_because_its_wheel_cannot_be_read(world):
     files = profile(world)
     world.index.fail(r"toylib-1\.3\.0.*whl", "gone", times=100)

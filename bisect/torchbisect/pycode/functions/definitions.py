@@ -137,11 +137,17 @@ class Definition:
 
 @dataclass(frozen=True)
 class Module:
-    lines: Sequence[bytes]
+    source: bytes
+    """It ends with a line break."""
     definitions: dict[str, Definition]
     """In the file's order."""
     statements: set[bytes]
     """Those at its top level that bind no name, such as `config.strict = True`."""
+
+    @property
+    def lines(self) -> list[bytes]:
+        """Not kept, as they take twice the memory of the source."""
+        return self.source.splitlines(keepends=True)
 
     def at(self, line: int) -> Definition | None:
         """The definition that holds this line, counted from one."""
@@ -160,7 +166,8 @@ def read_module(source: bytes) -> Module | None:
     """None if this Python cannot parse it."""
     if not (tree := _parse(source)):
         return None
-    lines = (source + b"\n" * (not source.endswith(b"\n"))).splitlines(keepends=True)
+    source = _ended(source)
+    lines = source.splitlines(keepends=True)
     found: dict[str, Definition] = {}
     for each in _definitions(tree.body, lines, ""):
         if earlier := found.get(each.name):
@@ -173,12 +180,16 @@ def read_module(source: bytes) -> Module | None:
             )
         found[each.name] = each
     loose = (node for node in tree.body if not _is_prose(node) and not any(_bound(node)))
-    return Module(lines, found, {ast.unparse(node).encode(errors="replace") for node in loose})
+    return Module(source, found, {ast.unparse(node).encode(errors="replace") for node in loose})
 
 
 def read_header(source: bytes) -> Module:
-    lines = (source + b"\n" * (not source.endswith(b"\n"))).splitlines(keepends=True)
-    return Module(lines, {"": Definition("", "file", (range(len(lines)),), b"".join(lines))}, set())
+    source = _ended(source)
+    return Module(source, {"": Definition("", "file", (range(len(source.splitlines())),), source)}, set())
+
+
+def _ended(source: bytes) -> bytes:
+    return source if source.endswith(b"\n") else source + b"\n"
 
 
 # The trees of all that a compiler executes would take hundreds of megabytes, so only the last few are kept.

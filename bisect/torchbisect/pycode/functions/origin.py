@@ -29,10 +29,11 @@ def origin_of(message: str, trace: Trace, code: Code) -> Origin | None:
     for path, numbers in trace.covered:
         if not (module := code.module(path)):
             continue
-        for number in (each for each in numbers if 0 < each <= len(module.lines)):
-            for words in filter(text.startswith, _LITERAL.findall(module.lines[number - 1])):
+        lines = module.lines
+        for number in (each for each in numbers if 0 < each <= len(lines)):
+            for words in filter(text.startswith, _LITERAL.findall(lines[number - 1])):
                 if definition := module.at(number):
-                    tests = [*_conditions(ast.parse(b"".join(module.lines)), number)]
+                    tests = [*_conditions(ast.parse(module.source), number)]
                     found.add(Origin(Symbol(path, definition.name), words, "".join(tests[-1:])))
     longest = max((len(each.words) for each in found), default=0)
     best = [each for each in found if len(each.words) == longest]

@@ -35,7 +35,7 @@ def patch(symbols: Sequence[Symbol], start: Code, goal: Code, base: Code) -> dic
     def read(path: str) -> bytes | None:
         if not (module := goal.module(path)):
             return None
-        lines = list(module.lines)
+        lines = module.lines
         for symbol in (each for each in merged if each.path == path):
             spans = module.definitions[symbol.name].spans
             for span in spans:

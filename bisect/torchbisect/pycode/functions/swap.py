@@ -50,16 +50,14 @@ def swap(swapped: Sequence[Symbol], brought: Sequence[Symbol], donor: Code, base
     for path in names:
         theirs, ours = donor.module(path), base.module(path)
         if theirs:
-            files[path] = _edited(ours, theirs, names[path]) if ours else b"".join(theirs.lines)
+            files[path] = _edited(ours, theirs, names[path]) if ours else theirs.source
     return {
-        path: text
-        for path, text in files.items()
-        if not (ours := base.module(path)) or text != b"".join(ours.lines)
+        path: text for path, text in files.items() if not (ours := base.module(path)) or text != ours.source
     }
 
 
 def _edited(ours: Module, theirs: Module, names: set[str]) -> bytes:
-    lines = list(ours.lines)
+    lines = ours.lines
     # What goes in before each line. Members sort first, as they must directly follow their class.
     added: dict[int, list[tuple[bool, bytes]]] = defaultdict(list)
     for name in names & ours.definitions.keys() - theirs.definitions.keys():

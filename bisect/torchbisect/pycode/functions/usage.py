@@ -95,7 +95,7 @@ class Usage:
     def words(self) -> set[str]:
         found = set[bytes]()
         for module in filter(None, map(self.code.module, self._paths)):
-            found.update(re.findall(rb"\w+", b"".join(module.lines)))
+            found.update(re.findall(rb"\w+", module.source))
         return {each.decode() for each in found}
 
     def names(self, symbol: Symbol) -> Names:
