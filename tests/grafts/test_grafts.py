@@ -53,15 +53,16 @@ def test_a_fix_in_a_hidden_function_is_proved(calc):
     assert (finding.commit, finding.proved_by) == (calc.commits["pad"], "graft")
 
 
-def test_a_table_that_the_older_wheel_needs_is_grafted_and_a_harmless_source_is_not_shown(calc):
+def test_a_table_that_the_older_wheel_needs_is_grafted_too(calc):
     (finding,) = calc.run("listed").findings
     assert (finding.commit, finding.proved_by) == (calc.commits["listed"], "graft")
-    assert [each.path for each in finding.changes] == ["src/listed.cpp", "src/table.cpp"]
+    assert [each.path for each in finding.changes] == ["src/listed.cpp", "src/offset.cpp"]
 
 
-def test_a_part_of_a_commit_is_not_blamed_for_a_fault_that_the_rest_of_it_prevents(calc):
-    (finding,) = calc.run("masked").findings
-    assert (finding.commit, finding.missing_check) == (None, "enough")
+@pytest.mark.parametrize(("name", "missing"), [("masked", "enough"), ("muted", "lasts")])
+def test_a_commit_is_not_blamed_if_a_table_prevented_its_fault_then_or_later(calc, name, missing):
+    (finding,) = calc.run(name).findings
+    assert (finding.commit, finding.missing_check) == (None, missing)
 
 
 def test_the_headers_say_which_sources_suit_a_wheel_of_no_known_commit(calc, world):

@@ -1,6 +1,6 @@
 import pytest
 
-from torchbisect.core.values import Frame
+from torchbisect.core.values import Frame, Raised
 from torchbisect.report import read_text
 
 SCRIPT = "```python\nimport torch\nprint(torch.ones(2).sum())\n```\n\n"
@@ -167,11 +167,7 @@ def test_a_warning_has_its_place():
         SCRIPT + "A new warning:\n```\n/v/torch/c.py:31: FutureWarning: going away\n  old()\n```"
     )
     frame = Frame(file="/v/torch/c.py", line=31, source="old()")
-    assert report.symptom.raised.model_dump() == {
-        "type": "FutureWarning",
-        "message": "going away",
-        "frames": (frame.model_dump(),),
-    }
+    assert report.symptom.raised == Raised(type="FutureWarning", message="going away", frames=(frame,))
     assert [(each.frames, each.raised) for each in report.sightings] == [((frame,), False)]
 
 

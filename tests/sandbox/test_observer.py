@@ -78,8 +78,8 @@ def test_the_output_is_what_python_prints_without_the_observer(run, script):
 
 
 def test_an_exception_is_read_from_stderr_when_the_observer_is_shut_out(run):
-    observed = run("import broken")
-    assert run("import broken", command=("python", "-I", "-B", "repro.py")).raised == observed.raised
+    observed = tuple(each.but(other_texts=()) for each in run("import broken").raised)
+    assert run("import broken", command=("python", "-I", "-B", "repro.py")).raised == observed
 
 
 def test_a_scripts_own_excepthook_hides_nothing(run):

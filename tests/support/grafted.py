@@ -36,6 +36,7 @@ NAMES = (
     "moved",
     "listed",
     "masked",
+    "muted",
 )
 API = '#pragma once\n#define API __attribute__((visibility("default")))\n'
 MODULE = (
@@ -95,23 +96,23 @@ def sealed(slip):
     return {"src/inner.cpp": inner}
 
 
-def table(offset):
+def table(name, value):
     """It only works as the library loads. `whole` is from the profile's prelude."""
     lines = (
         "#include <include/calc/api.h>",
-        "extern long offset;",
-        f"static whole filled = offset = {offset};",
+        f"extern long {name};",
+        f"static whole filled = {name} = {value};",
         "struct Owner { long* volatile held = new long; ~Owner() { delete held; } };",
-        "API Owner freed_at_exit;",
+        f"API Owner {name}_freed_at_exit;",
     )
-    return {"src/table.cpp": "".join(f"{line}\n" for line in lines)}
+    return {f"src/{name}.cpp": "".join(f"{line}\n" for line in lines)}
 
 
 FIRST = {
     "calc/__init__.py": "from calc._core import *\n",
     "include/calc/api.h": API,
     "src/private.h": "long round_up(long);\n",
-    "src/same.cpp": "long nothing = 0, offset = 0;\nlong same(long number) {\n  return number;\n}\n"
+    "src/same.cpp": "long nothing = 0, offset, gain, volume;\nlong same(long number) {\n  return number;\n}\n"
     '__attribute__((used)) static const char flags[] = "-DBASE=7";\n',
     **scale(0, 0, 0, 0, 0, 0),
     **source("pad", "number = round_up(number);", before='#include "private.h"'),
@@ -135,11 +136,12 @@ FIRST = {
     **source("moved", "number += helper(0);", before="long helper(long);"),
     **source("helper", "number += 0;"),
     **source("guarded", "long slip = 0;", "", "number += slip;"),
-    **source("listed", "number += 0 * offset + tidy(0);", before="extern long offset;\nlong tidy(long);"),
-    **source("tidy", "number += 0;"),
-    **table(0),
-    **source("masked", "number += mask(0);", before="long mask(long);"),
-    **source("mask", "number *= 1;"),
+    **source("listed", "number += 0 * offset;", before="extern long offset;"),
+    **table("offset", 0),
+    **source("masked", "number += 0 * gain;", before="extern long gain;"),
+    **table("gain", 1),
+    **source("muted", "number += 0 * volume;", before="extern long volume;"),
+    **table("volume", 0),
 }
 HISTORY = {
     "scale 1": scale(0, 0, 0, 0, 0, "00"),
@@ -166,14 +168,13 @@ HISTORY = {
     "guarded first": source("guarded", "long slip = 1;", "", "number += slip;"),
     "guarded mended": source("guarded", "long slip = 1;", "slip = 0;", "number += slip;"),
     "guarded": source("guarded", "long slip = 1;", "", "number += slip;"),
-    "listed": source(
-        "listed", "number += 1 * offset + tidy(0);", before="extern long offset;\nlong tidy(long);"
-    )
-    | source("tidy", "number += 00;")
-    | table(1),
-    "masked first": source("masked", "number += mask(1);", before="long mask(long);")
-    | source("mask", "number *= 0;"),
-    "masked": source("mask", "number *= 01;"),
+    "listed": source("listed", "number += 1 * offset;", before="extern long offset;") | table("offset", 1),
+    "masked first": source("masked", "number += 1 * gain;", before="extern long gain;") | table("gain", 0),
+    "masked": table("gain", 1),
+    "muted first": source("muted", "number += 1 * volume;", before="extern long volume;")
+    | table("volume", 1),
+    "muted mended": table("volume", 0),
+    "muted": table("volume", 1),
 }
 
 

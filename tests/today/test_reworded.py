@@ -35,25 +35,51 @@ def test_another_fault_at_the_same_line_is_told_of_and_moves_no_boundary(world):
     assert "not shown to be the same fault" in markdown(verdict)
 
 
-def with_another_check(raising, failing_from=13):
-    """It trips in 1.1.0 alone."""
+REPORTED, NEARLY_THE_SAME = (
+    'f"cannot split {number} into equal parts"',
+    'f"cannot split {number} into small parts"',
+)
+WRAPPED = """
+inner = halve
+def halve(number):
+    try:
+        return inner(number)
+    except ValueError as error:
+        raise RuntimeError({}
+"""
+
+
+def with_another_check(raising, more="", failing_from=13):
+    """It trips in 1.1.0 alone. Every version has both checks."""
 
     def core(commit):
-        check = f"    if number > {5 if 5 < commit < 13 else 9}:\n        raise ValueError({raising})\n"
-        return (FAILS if commit >= failing_from else WORKS).replace(":\n", ":\n" + check, 1)
+        checks = ((5 < commit < 13, raising), (commit >= failing_from, REPORTED))
+        body = "".join(
+            f"    if number > {5 if trips else 9}:\n        raise ValueError({text})\n"
+            for trips, text in checks
+        )
+        return WORKS.replace(":\n", ":\n" + body, 1) + more
 
     return core
 
 
-NEARLY_THE_SAME = 'f"cannot split {number} into small parts"'
-
-
 @pytest.mark.parametrize(
-    "raising", ['f"cannot split {number}: too large"', NEARLY_THE_SAME, f"\n{NEARLY_THE_SAME}\n"]
+    ("raising", "more"),
+    [
+        ('f"cannot split {number}: too large"', ""),
+        (f"\n{NEARLY_THE_SAME}\n", ""),
+        ("f\"never {'split'} {number} into equal parts\"", ""),
+        ('f"cannot split {number} into equal parts: above the size limit"', ""),
+        ("SMALL % number", 'SMALL = "cannot split %d into small parts"\n'),
+        (NEARLY_THE_SAME, WRAPPED.format('"the backend failed to run this operation") from error')),
+        (NEARLY_THE_SAME, WRAPPED.format('f"backend raised:\\nValueError: {error}") from None')),
+    ],
+    ids=["other words", "on two lines", "one word", "more words", "a constant", "chained", "quoted"],
 )
-def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world, raising):
-    world.library(core=with_another_check(raising))
-    assert claims(world.run(until="releases")) == {("toylib", "regression", "1.0.0", "1.2.0")}
+def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world, raising, more):
+    world.library(core=with_another_check(raising, more))
+    verdict = world.run(until="releases", only_range=True, good=["1.0.0"])
+    assert claims(verdict) == {("toylib", "regression", "1.0.0", "1.2.0")}
 
 
 def test_a_neighbouring_check_does_not_reproduce_the_report(world):

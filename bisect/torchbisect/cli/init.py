@@ -22,7 +22,7 @@ TEST_SETUPS = {
     "poetry.lock": ("pipx install poetry && poetry install", "poetry run pytest"),
     "pdm.lock": ("pipx install pdm && pdm sync", "pdm run pytest"),
     "pylock.toml": (
-        "pipx install uv && uv venv && uv pip install -r pylock.toml",
+        "pipx install uv && uv venv && uv pip install -r pylock.toml && uv pip install pytest",
         "uv run --no-project pytest",
     ),
     "requirements.txt": (

@@ -13,6 +13,7 @@ _WRAPPED = re.compile(
     r"|^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): )(.*)",
     re.M,
 )
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[-#\d.]*[a-z]")
 ALIKE, NEARLY_EQUAL, RELATED = 0.7, 0.85, 0.45
 
 
@@ -41,7 +42,7 @@ def _quoted(found: re.Match[str], wrapper: Raised, chain: tuple[Raised, ...]) ->
     name, message = found[1] or found[2], found[3]
     known = (*last_exception(f"Traceback ({found[0]}"), *chain) if "\n " in found[0] else chain
     own = (each for each in known if each.type == name and each.message.startswith(message) and each.frames)
-    return next(own, wrapper.but(other_texts=())).but(type=name, message=message)
+    return next(own, wrapper).but(type=name, message=message)
 
 
 def root_summary(chain: tuple[Raised, ...], length: int = 200) -> str:
@@ -86,7 +87,7 @@ def same_failure(
     outer = reference[0]
     if _WRAPPED.search(outer.message[:20_000]) or len(words(outer.message)) < 4:
         return None
-    if root.type == raised[-1].type and name_replaced(root.message, raised[-1].message, script):
+    if root.type == raised[-1].type and _is_another(root, raised[-1], script):
         return None
     return next(((outer, each) for each in raised if alike(outer, each, script)), None)
 
@@ -114,11 +115,11 @@ def _is_another(one: Raised, other: Raised, script: str) -> bool:
 
 def _can_also_say(one: Raised, other: Raised) -> bool:
     """The code that raised the one has the other's own words too, so these are two checks and no rewording."""
-    said = without_trailer(other.message)
-    telling = (words(text) for text in one.other_texts if text in said)
-    return any(len(each) > 1 and each - words(one.message) for each in telling) and word_replaced(
-        one.message, other.message
-    )
+    ours, said = words(one.message), without_trailer(other.message)
+    pieces = (each.strip() for text in one.other_texts for each in _PLACEHOLDER.split(text))
+    telling = [each for piece in pieces if piece in said and (each := words(piece)) - ours]
+    # A phrase that only adds to the message may be a hint that one check gives now and then.
+    return any(each & ours or word_replaced(one.message, other.message) for each in telling)
 
 
 def _is_about_something_else(one: Raised, other: Raised) -> bool:

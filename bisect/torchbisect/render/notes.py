@@ -308,7 +308,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
         "The result flips at {commit:short} in the wheel of {here}, but that could not be tried in that of {there}"
     ),
     "outside-the-wheels": "{commit:short} may not lie between the two wheels, and its change alone flips neither",
-    "rewritten-later": "{later:short} changes the same lines as {commit:short} again, and could not be ruled out",
+    "rewritten-later": "{later:short} changes the same code as {commit:short} again, and could not be ruled out",
     "sides-differ-otherwise": "The two sides of {commit:short} differed in more than that commit",
     "undone-later": "The result also flips at {commit:short}, but is back as it was by {later:short}",
     # Progress, and the sides of a count.

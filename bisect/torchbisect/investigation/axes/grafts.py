@@ -217,8 +217,10 @@ class Grafts:
         grafts, suspect = self if span is self.commits else Grafts(span, self.runs, self._emit), flip.suspect
         grafts._ran = self._ran
         paths = [change.path for change in suspect.changes]
-        # Any way but the first also takes back what others have changed since.
-        places = suspect.places if flip.way == "hunks" else self._reached.keys()
+        # Its definitions count whether or not they are seen to run. Any way but the first also takes back what
+        # others have changed since.
+        places = changed_places({flip.commit: suspect.changes}, self._repository)[flip.commit]
+        places.update(() if flip.way == "hunks" else self._reached)
         entries = {each.hash: each for each in following if each.native}
         pairs = [(each.hash, each.parent) for each in entries.values()]
         steps = {commit: changes for commit, changes in self._repository.changes(pairs, paths) if changes}
@@ -226,7 +228,15 @@ class Grafts:
             each.hash for each in span.history.rewriting(suspect.entry, [entries[each] for each in steps])
         ]
         changed = changed_places(steps, self._repository)
-        later = [commit for commit in steps if commit in rewrites or not changed[commit].isdisjoint(places)]
+        # Of a source that is not seen to run, any part may be the one that matters.
+        unseen = {unit.path for unit in suspect.units} - {path for path, _ in self._reached}
+        later = [
+            commit
+            for commit in steps
+            if commit in rewrites
+            or changed[commit] & places
+            or unseen & {each.path for each in steps[commit]}
+        ]
         undone: list[Edit] = []
         for commit, next_one in zip(later[-2::-1], later[::-1], strict=False):
             undone += _edits(steps[next_one], OLDER, forced=True)
@@ -244,9 +254,7 @@ class Grafts:
     def as_suspect(self, entry: Entry, like: Suspect, units: Sequence[Unit]) -> Suspect:
         """The entry's changes to these sources."""
         ((_, changes),) = self._repository.changes([(entry.hash, entry.parent)])
-        carried = within(changes, units, self._sources)
-        places = frozenset(place for place in like.places if place[0] in {each.path for each in carried})
-        return replace(like, entry=entry, units=tuple(units), changes=carried, places=places)
+        return replace(like, entry=entry, units=tuple(units), changes=within(changes, units, self._sources))
 
     def other_sources(self, suspect: Suspect) -> list[Unit]:
         """Those that the commit also changes. A table that is filled as the library loads is not seen to run."""

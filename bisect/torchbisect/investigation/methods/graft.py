@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from torchbisect.builder.grafts.suspects import Suspect
-from torchbisect.core.probe import Unit
 from torchbisect.investigation.axes.grafts import NEWER, OLDER, Grafted, Grafts
 from torchbisect.investigation.events import note
 from torchbisect.investigation.methods.flip import Doubt, Flip, not_run
-from torchbisect.search.groups import fewest
 from torchbisect.verdict import CodeChange
 
 TRIED_ALONE_FIRST = 2
@@ -91,8 +89,8 @@ def search_grafts(grafts: Grafts, ranked: Sequence[Suspect]) -> Iterator[GraftFl
         if len(group) == 1:
             if (flip := _flip(grafts, NEWER, group[0])) is None:
                 flip = _flip(grafts, OLDER, group[0])
-            if flip:
-                yield GraftFlip.of(_by_needed_sources(flip, grafts), grafts)
+            if flip and (flip := _with_other_sources(flip, grafts)):
+                yield GraftFlip.of(flip, grafts)
                 # If it was not proved, only another change to the same code can be.
                 units = set(flip.suspect.units)
                 groups = [[each] for rest in groups for each in rest if units & set(each.units)]
@@ -124,18 +122,10 @@ def _flip(
     return (grafts.flip(side, own, every_way=every_way) or None) if is_whole else None
 
 
-def _by_needed_sources(flip: Grafted, grafts: Grafts) -> Grafted:
-    """The same flip by the fewest sources that flip both wheels. Only their lines are shown and followed.
-
-    All that ran must flip both first, or a part could be blamed for a fault that the rest of the commit prevents.
-    """
-    suspect, side = flip.suspect, flip.side
-
-    def on_both(units: Sequence[Unit]) -> Grafted | None:
-        here = grafts.flip(side, grafts.as_suspect(suspect.entry, suspect, units))
-        return here if here and _flip(grafts, 1 - side, here.suspect, every_way=side == NEWER) else None
-
-    for units in dict.fromkeys([suspect.units, (*suspect.units, *grafts.other_sources(suspect))]):
-        if on_both(units):
-            return on_both(fewest(units, lambda part: bool(on_both(part)))) or flip
-    return flip
+def _with_other_sources(flip: Grafted, grafts: Grafts) -> Grafted | Literal[False]:
+    """The rest of a commit may prevent the fault, or be needed for it, without being seen to run."""
+    suspect = flip.suspect
+    if not (others := grafts.other_sources(suspect)):
+        return flip
+    whole = _flip(grafts, flip.side, grafts.as_suspect(suspect.entry, suspect, (*suspect.units, *others)))
+    return flip if whole is None else whole

@@ -254,7 +254,8 @@ class CommitSearch:
                 found = inside if inside and inside.proof else found
             if found.is_proved or found.leaves_the_nightlies:
                 return found
-            reached = reached if reached.proof else found
+            # The search for a better one may take the rest of the budget.
+            self._show(reached := reached if reached.proof else found)
         for each in (
             *islice(grafts.faults.values(), 3),
             *(() if reached.proof else [note("grafts-in-vain")]),

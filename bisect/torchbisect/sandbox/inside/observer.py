@@ -90,19 +90,25 @@ def describe(error):
     return {"type": type(error).__name__, "message": message_of(error), "frames": frames}
 
 
-def other_texts(error):
-    """The phrases in the raising function and its caller that the message lacks, the most like it first."""
-    message, codes, entry = message_of(error), [], error.__traceback__
+def phrases_near(error):
+    """In the package's function that raised it and in its caller, with the constants that they name."""
+    frames, entry = [], getattr(error, "__traceback__", None)
     while entry:
-        codes.append(entry.tb_frame.f_code)
+        frames.append(entry.tb_frame)
         entry = entry.tb_next
-    texts = [
-        each.strip()
-        for code in codes[-2:]
-        if code.co_filename.startswith(SITE)
-        for each in code.co_consts
-        if isinstance(each, str) and len(each) < 200 and len(each.split()) > 1 and each.strip() not in message
+    return [
+        each
+        for near in frames[-2:]
+        if near.f_code.co_filename.startswith(SITE)
+        for each in near.f_code.co_consts + tuple(map(near.f_globals.get, near.f_code.co_names))
+        if type(each) is str and " " in each and len(each) < 200
     ]
+
+
+def other_texts(error):
+    """The phrases that the message lacks, the most like it first. A wrapper may hide the error that it quotes."""
+    message, hidden = message_of(error), error.__context__ if error.__suppress_context__ else None
+    texts = [each for each in phrases_near(error) + phrases_near(hidden) if each.strip() not in message]
     said = set(message.split())
     return sorted(texts, key=lambda text: -len(said.intersection(text.split())))[:MOST_OTHER_TEXTS]
 
