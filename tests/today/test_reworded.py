@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.toy import FAILS, WORKS, claims
+from support.toy import FAILS, WORKS, claims, report_of
 from torchbisect.render import markdown
 
 NEW_WORDS = 'def halve(number):\n    raise ValueError("Unsupported operand\\nHint: only even ones have equal parts")\n'
@@ -26,6 +26,19 @@ def test_a_reworded_error_is_the_same_failure_and_both_messages_are_shown(world)
     }
     (said,) = [line for line in markdown(verdict).splitlines() if "fails there too, differently" in line]
     assert "Unsupported operand" in said and "cannot split 7" in said and "count as one failure" in said
+
+
+def test_a_new_message_may_quote_the_whole_of_a_short_old_one(world):
+    old, new = (
+        f'def halve(number):\n    {name}("{text}")\ndef {name}(why):\n    raise ValueError(why)\n'
+        for name, text in (
+            ("refuse", "Number.halve"),
+            ("decline", "Unsupported Number.halve on an odd operand"),
+        )
+    )
+    world.library(core=lambda at: WORKS if at < 13 or at >= 35 else old if at < 25 else new)
+    verdict = world.run(report_of(outcome="```\nValueError: Number.halve\n```"), until="releases")
+    assert ("toylib", "fixed", "1.3.0", "1.4.0") in claims(verdict) and "reworded" in verdict.note_codes
 
 
 def test_another_fault_at_the_same_line_is_told_of_and_moves_no_boundary(world):

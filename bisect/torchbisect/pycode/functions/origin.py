@@ -43,7 +43,11 @@ def origin_of(message: str, trace: Trace, code: Code) -> Origin | None:
 def is_reworded(one: Origin, other: Origin, codes: tuple[Code, Code]) -> bool:
     """Whether one message took the other's place: a version that has both words tells two faults apart."""
     sides = zip((other, one), (code.get(one.symbol) for code in codes), strict=True)
-    is_replaced = all(held and theirs.words not in held.text for theirs, held in sides)
+    # A new message may well quote the old one, so only how its strings begin counts.
+    is_replaced = all(
+        held and not any(each.startswith(theirs.words) for each in _LITERAL.findall(held.text))
+        for theirs, held in sides
+    )
     return (one.symbol, one.condition) == (other.symbol, other.condition) and is_replaced
 
 
