@@ -43,9 +43,7 @@ def _label(probe: ProbeRecord, varying: Sequence[str]) -> str:
         way = "C++ files recompiled, as a control"
     if names := probe.functions:
         way = f"{way}: " * (probe.reverted or probe.applied) + (
-            f"only {', '.join(names)}"
-            if len(names) < 3
-            else f"only {names[0]} and {len(names) - 1} more functions"
+            f"only {', '.join(names)}" if len(names) < 3 else f"only {names[0]} and {len(names) - 1} more"
         )
     settings = dict(_settings(probe))
     if probe.functions:
