@@ -240,8 +240,8 @@ def _compiled(tree, files):
         "-I.",
         "-DBASE=7",
         "-DTUNED",
+        "-Dwhole=long",
     ]
-    flags.append("-Dwhole=long")
     subprocess.run([*flags, *sources, *variants, "-o", library], cwd=tree, check=True)
     if not (tree / module).exists():
         linked = ["module.cpp", "-Lcalc/lib", "-lcalc", "-Wl,-rpath,$ORIGIN/lib", "-o", module]

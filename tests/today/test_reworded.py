@@ -91,8 +91,7 @@ def with_another_check(raising, more="", failing_from=13):
 )
 def test_a_like_message_from_another_check_in_the_same_function_is_another_failure(world, raising, more):
     world.library(core=with_another_check(raising, more))
-    verdict = world.run(until="releases", only_range=True, good=["1.0.0"])
-    assert claims(verdict) == {("toylib", "regression", "1.0.0", "1.2.0")}
+    assert claims(world.run(until="releases")) == {("toylib", "regression", "1.0.0", "1.2.0")}
 
 
 def test_a_neighbouring_check_does_not_reproduce_the_report(world):
