@@ -142,6 +142,10 @@ def is_among(path: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch(path, pattern) for pattern in patterns)
 
 
+def can_graft(path: str, profile: GraftProfile) -> bool:
+    return is_among(path, profile.sources) and not is_among(path, profile.out_of_reach)
+
+
 def _units(files: Collection[str], sources: Sources, profile: GraftProfile) -> dict[Unit, str]:
     """The sources that could have been compiled under these names. The symbol table has no folders."""
     return {
@@ -149,8 +153,7 @@ def _units(files: Collection[str], sources: Sources, profile: GraftProfile) -> d
         for path in sources.blobs
         for variant in ("", *profile.variants)
         if (file := posixpath.basename(path) + variant) in files
-        and is_among(path, profile.sources)
-        and not is_among(path, profile.out_of_reach)
+        and can_graft(path, profile)
         and is_among(path, profile.variant_sources) == bool(variant)
     }
 

@@ -11,6 +11,7 @@ from torchbisect.builder.grafts.suspects import (
     MOST_UNITS,
     Reach,
     Suspect,
+    can_graft,
     changed_places,
     is_among,
     reach,
@@ -104,10 +105,7 @@ class Grafts:
             if path.endswith(_GPU_SOURCES):
                 return self.runs.experiment.device == "cpu"
             assert profile.graft
-            is_watched = is_among(path, profile.graft.sources) and not is_among(
-                path, profile.graft.out_of_reach
-            )
-            return is_watched and path.endswith(_SOURCES) and path not in included
+            return can_graft(path, profile.graft) and path.endswith(_SOURCES) and path not in included
 
         native = (
             each
@@ -260,11 +258,10 @@ class Grafts:
         """Those that the commit also changes. A table that is filled as the library loads is not seen to run."""
         profile, taken = self._profile.graft, {unit.path for unit in suspect.units}
         assert profile
-        left_out = (*profile.out_of_reach, *profile.variant_sources)
         return [
             Unit(path=path)
             for path in sorted(suspect.entry.paths - taken)
-            if is_among(path, profile.sources) and not is_among(path, left_out)
+            if can_graft(path, profile) and not is_among(path, profile.variant_sources)
         ][:MOST_UNITS]
 
     def _watched(self, side: int) -> tuple[Candidate, Trace]:
