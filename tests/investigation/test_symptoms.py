@@ -242,3 +242,21 @@ def compile(function, backend="inductor", **options):
     verdict = world.run(text, until="releases")
     assert verdict.backend == "aot_eager"
     assert any("AOTAutograd" in note for note in verdict.notes)
+
+
+def test_no_backend_is_called_the_first_when_the_one_before_it_cannot_be_tested(world):
+    core = """\
+def compile(function, backend="inductor", **options):
+    if backend != "inductor":
+        raise LookupError("no such backend")
+    if {}:
+        raise ValueError("cannot split 7 into equal parts")
+    return function
+"""
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library("torch", core=lambda commit: core.format(commit >= 13))
+    text = report_of("import torch\nprint(torch.compile(abs)(-7))\n", versions="torch==1.2.0")
+    verdict = world.run(text, until="releases")
+    assert (verdict.backend, "backend-untestable" in verdict.note_codes) == (None, True)
+    assert not {"backend", "no-backend"} & {*verdict.note_codes}

@@ -16,15 +16,18 @@ def name_backend(runs: Runs, bad: Point, emit: Emit) -> str | None:
         return None
     emit(Entered("backends"))
     point = fixed_point(runs.chosen(bad), bad.package)
+    follows_a_skip = False
     for backend, part in PARTS.items():
         # Inductor is the default, so a script that names no backend has run on it already.
         is_as_written = backend == "inductor" and "backend" not in repro.script
         forced = runs if is_as_written else run_as(experiment.but(backend=backend), point, runs)
+        if forced.state(point) == "bad" and follows_a_skip:
+            return None  # Each backend runs those before it, so the fault may lie in the untested one.
         if forced.state(point) == "bad":
             emit(Backend(backend))
             emit(note("backend", backend=backend, part=part))
             return backend
-        if forced.state(point) == "skip":
+        if follows_a_skip := forced.state(point) == "skip":
             emit(note("backend-untestable", backend=backend, why=forced.why_skipped(point).reason))
     emit(note("no-backend"))
     return None
