@@ -79,3 +79,14 @@ def test_releases_that_cannot_be_read_are_counted(world):
     world.index.fail(r"toylib-1\.3\.0.*whl", "gone", times=100)
     verdict = world.run(f"Training stops.\n\n{traceback()}", profile=files)
     assert verdict.notes == ("The reporter's frames fit toylib 1.2.0. Of 5 releases, 1 could not be read.",)
+
+
+def test_with_no_version_the_frames_of_a_source_build_say_where_to_start(world):
+    world.library(
+        core=lambda at: "\n" * 10 * at + (FAILS if at == 23 else FAILS + WORKS),
+        releases={f"1.{at}.0": at for at in range(40)},
+    )
+    built = traceback(line=234).replace("/opt/env/lib/python3.11/site-packages", "/home/ann/src")
+    verdict = world.run(report_of(outcome=built, versions="main"), until="releases", only_range=True)
+    assert [each.packages["toylib"] for each in verdict.probes[:2]] == ["1.39.0", "1.23.0"]
+    assert verdict.reported == {"toylib": "1.23.0"}

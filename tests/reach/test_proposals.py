@@ -215,3 +215,54 @@ def test_a_bystanders_script_is_not_tried_if_it_is_said_to_show_something_else(w
     other = fenced("import toylib\n\nprint(toylib.halve(7, strict=True))", "python")
     report = read_thread("Halving raises", [Post("ann", report_of()), Post("max", f"{words}\n\n{other}")])
     assert len(report.repros[1:] + report.other_scripts) == count
+
+
+def test_output_that_the_report_shows_is_the_failure_if_the_eager_run_prints_other_words(world):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    compiler = (
+        "import os\n\ndef compile(function):\n"
+        "    return function if os.environ.get('TORCHDYNAMO_DISABLE') else lambda pair: {}(pair)\n"
+    )
+    world.library(
+        "torch", core=lambda at: compiler.format("set" if at else "sorted"), releases={"1.1.0": 0, "1.2.0": 1}
+    )
+    script = "import torch\n\nprint('sorted', type(torch.compile(sorted)('ba')).__name__)  # {}\n"
+
+    def report(comment):
+        return report_of(script.format(comment), "The compiler fails here.", "torch==1.2.0")
+
+    verdict = world.run(report("I get: sorted set"), until="releases", runs=1)
+    assert verdict.matched == "the output sorted set"
+    assert claims(verdict) == {("torch", "regression", "1.1.0", "1.2.0")}
+    assert not found(world, report("expected: sorted set")).reproduced
+    assert not found(world, report("a remark")).reproduced
+
+
+def test_with_no_version_a_script_that_shows_no_result_is_not_failed_by_an_old_wrong_one(world):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    right = COMPILER.replace("number // 2\n", "number // 3\n", 1).replace("number // 2", "function(number)")
+    world.library("torch", core=lambda at: right if at else COMPILER, releases={"1.1.0": 0, "1.2.0": 1})
+    said, script = "The guard that it makes is wrong.", "import torch\n\n{}(torch.compile(abs)(8))\n"
+    assert found(world, report_of(script.format("print"), said, "")).reported == {"torch": "1.1.0"}
+    assert not found(world, report_of(script.format("abs"), said, "")).reproduced
+
+
+def test_a_caption_in_brackets_does_not_begin_another_persons_post():
+    report = read_text(
+        f"# Halving\n\nIt is wrong.\nSee.\nBelow.\n\n[eager]\n3.5\n\n{fenced(ON_GPU, 'python')}\n"
+    )
+    assert [each.script for each in report.repros] == [ON_GPU]
+
+
+@pytest.mark.parametrize(
+    ("words", "variables"),
+    [
+        ("Running it with export TOY_MODE=0 goes wrong.", {"TOY_MODE": "0"}),
+        ("Running it with export TOY_MODE=0 works.", {}),
+        ("As a workaround, run it with export TOY_MODE=0.", {}),
+    ],
+)
+def test_a_variable_that_a_sentence_exports_is_set(words, variables):
+    assert read_text(report_of(outcome=f"{fenced(ERROR)}\n\n{words}")).repros[0].variables == variables

@@ -230,6 +230,11 @@ def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
         ("Graph break on abs", "torch.compile(abs, fullgraph=True)(1)", "", None),
         ("It specializes on an int and reuses it", "print(torch.compile(abs)(1))", "", None),
         ("Missing guard", "print(torch.compile(abs)(1))", "It should recompile but does not.", None),
+        ("A guard on the size", "print(torch.compile(abs)(1))", "It still re-compiles.", "recompiles"),
+        ("A guard on the size", "print(torch.compile(abs)(1))", "It recompiles, and is wrong.", None),
+        ("A guard", "print(torch.compile(abs)(1))", "A recompiles. B does not recompile.", None),
+        ("Abs", "torch.compile(abs)(1)", "```\nUnsupported: builtin: abs\n```", "graph_breaks"),
+        ("Abs", "torch.compile(abs, fullgraph=True)(1)", "```\nUnsupported: builtin: abs\n```", None),
         ("Recompiles for each int", "torch.compile(abs, fullgraph=True)(1)", "", "recompiles"),
     ],
 )

@@ -70,6 +70,16 @@ class Contents:
         except (RemoteZipError, *_BROKEN_TRANSFER):
             return "unknown"
 
+    def serves_parts(self, wheel: Wheel) -> bool:
+        """If not, `files` downloads the whole wheel."""
+        try:
+            unless_stopped(
+                self.session.stop, lambda: RemoteZip(wheel.url, session=self.session, timeout=TIMEOUT).close()
+            )
+        except (RemoteZipError, *_BROKEN_TRANSFER):
+            return False
+        return True
+
     def size(self, wheel: Wheel) -> int | None:
         def ask() -> str:
             response = fetch(self.session, wheel.url, "HEAD")

@@ -41,7 +41,8 @@ from torchbisect.investigation.stages.shrink import (
     why_unshrinkable,
 )
 from torchbisect.investigation.stages.specifying import as_it_ran
-from torchbisect.investigation.stages.starts import Start, starts
+from torchbisect.investigation.stages.start import Start
+from torchbisect.investigation.stages.starts import starts
 from torchbisect.investigation.stages.unsupported_pair import blame_unsupported_pair
 from torchbisect.investigation.stages.verify import Verification
 from torchbisect.investigation.stages.workaround import is_the_checkout, verify_workaround

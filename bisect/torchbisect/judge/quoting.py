@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from torchbisect.core.values import Raised
 from torchbisect.judge.messages import without_trailer, words
 from torchbisect.judge.wording import unwrapped
+from torchbisect.pycode import syntax
+from torchbisect.report.prose.quoted_values import Wording
 
 # A report shares these with nearly any error, so they tie it to none.
 _COMMONPLACE = frozenset(
@@ -28,6 +30,17 @@ def is_output_quoted_in(output: str, text: str) -> bool:
     """Whether a line of the output stands in the text as a line of its own, or in backticks."""
     quoted = {part.strip() for part in re.split(r"[`\n]", text)}
     return any(line.strip() in quoted for line in output.splitlines() if line.strip())
+
+
+def quoted_lines(lines: set[str], complaint: str, script: str) -> tuple[set[str], set[str]]:
+    """Those that the report shows as a line or ends a comment with: first unjudged or wrong, then called right."""
+    wrong, right = lines & {part.strip() for part in re.split(r"[`\n]", complaint)}, set[str]()
+    for comment in filter(None, map(syntax.comment_of, script.split("\n"))):
+        for line in lines:
+            label = comment.removesuffix(line)
+            if label != comment and label[-1:] in ("", " "):
+                (right if Wording((), ()).which(label) == "expected" else wrong).add(line)
+    return wrong - right, right
 
 
 def shares_a_name(texts: Iterable[str], names: Sequence[str]) -> bool:

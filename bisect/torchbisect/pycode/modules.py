@@ -38,7 +38,7 @@ _WHOLE = (
     "random copy pickle io gc re json itertools functools collections contextlib tempfile warnings "
     "unittest typing "
     "threading multiprocessing operator logging timeit argparse dataclasses traceback psutil resource "
-    "weakref inspect enum types PIL"
+    "weakref inspect enum types abc PIL"
 )
 _FROM = {
     "torch": "nn optim autograd Tensor fx",
@@ -46,15 +46,22 @@ _FROM = {
     "torch.autograd": "Variable gradcheck",
     "torch.utils.data": "DataLoader Dataset TensorDataset IterableDataset",
     "torch.testing": "assert_close",
-    "torch._dynamo.testing": "CompileCounter CompileCounterWithBackend",
-    "contextlib": "contextmanager",
+    "torch._dynamo.testing": "CompileCounter CompileCounterWithBackend EagerAndRecordGraphs rand_strided",
+    "torch.fx.experimental.proxy_tensor": "make_fx",
+    "torch._subclasses.fake_tensor": "FakeTensorMode",
+    "torch.utils._python_dispatch": "TorchDispatchMode",
+    "torch.overrides": "TorchFunctionMode",
+    "omegaconf": "OmegaConf DictConfig ListConfig",
+    "contextlib": "contextmanager nullcontext",
+    "enum": "Enum",
+    "abc": "ABC abstractmethod",
     "torchvision": "transforms models datasets tv_tensors",
     "torchvision.transforms": "v2",
     "PIL": "Image",
     "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
     "collections": "OrderedDict namedtuple defaultdict",
     "dataclasses": "dataclass",
-    "functools": "partial",
+    "functools": "partial lru_cache wraps",
     "copy": "deepcopy",
     "io": "BytesIO",
     "pathlib": "Path",
@@ -69,6 +76,8 @@ USUAL_IMPORTS = (
         "pd": "import pandas as pd",
         "plt": "import matplotlib.pyplot as plt",
         "th": "import torch as th",
+        "dynamo": "import torch._dynamo as dynamo",
+        "pytree": "import torch.utils._pytree as pytree",
         "F": "import torch.nn.functional as F",
         "TF": "import torchvision.transforms.functional as TF",
         "dist": "import torch.distributed as dist",

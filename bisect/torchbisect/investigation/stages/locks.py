@@ -18,7 +18,7 @@ from torchbisect.investigation.stages.blame import Culprit, blame, releases_betw
 from torchbisect.investigation.stages.calibrate import calibrate
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request, is_allowed
 from torchbisect.investigation.stages.reproduce import reproduce
-from torchbisect.investigation.stages.starts import Start
+from torchbisect.investigation.stages.start import Start
 from torchbisect.judge.judgement import Judgement
 from torchbisect.profiles import Profiles
 from torchbisect.projects.origins import Origins, may_come_from

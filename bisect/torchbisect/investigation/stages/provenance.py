@@ -1,5 +1,6 @@
 """Which versions really ran? A frame's file, line and source text fit only some releases."""
 
+import math
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from pathlib import PurePosixPath
 from packaging.version import InvalidVersion, Version
 
 from torchbisect.catalog.indexes import Catalog
-from torchbisect.catalog.release import Release
+from torchbisect.catalog.release import Release, Wheel
 from torchbisect.core.errors import Fault, Unavailable
 from torchbisect.core.values import Frame
 from torchbisect.investigation.events import Doing, Emit, Note, note
@@ -17,6 +18,8 @@ from torchbisect.report.model import Sighting
 from torchbisect.spec import Spec
 
 MOST_SIGHTINGS, MOST_FILES = 4, 8
+FAR = 1000
+"""In lines. A frame whose text is not in its file at all counts as this far from its place."""
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)")
 _STANDARD_LIBRARY = re.compile(r"/lib/python\d[\d.]*/|/Lib/|^<")
 
@@ -51,6 +54,33 @@ def check_provenance(spec: Spec, catalog: Catalog, emit: Emit) -> dict[str, str]
     if opening and (elsewhere := _foreign(opening, spec, catalog)):
         emit(elsewhere)
     return fitted
+
+
+def nearest_to_frames(spec: Spec, catalog: Catalog, releases: Sequence[Release]) -> list[Release]:
+    """Those that have the reporter's lines, the closest to their places first. That dates a source build too."""
+    own = [
+        frame for each in spec.leads.sightings[:MOST_SIGHTINGS] if each.by_reporter for frame in each.frames
+    ]
+    profile = catalog.profiles[releases[0].package] if releases else None
+    frames = [each for each in _frames_in(profile, own, in_a_checkout=True) if each.source] if profile else []
+    if not frames or not catalog.contents.serves_parts(_wheel_of(releases[-1])):
+        return []
+
+    def distance(release: Release) -> float:
+        files = _files(catalog, release, frames) or {}
+        letters = {path: [*map(_letters, text.split("\n"))] for path, text in files.items()}
+        gaps = [_lines_away(frame, letters.get(frame.file, ())) for frame in frames]
+        return math.inf if min(gaps) == FAR else sum(map(math.log1p, gaps))
+
+    with ThreadPoolExecutor(6) as pool:
+        distances = list(pool.map(distance, releases))
+    ranked = sorted(range(len(releases)), key=lambda at: (distances[at], -at))
+    return [releases[at] for at in ranked if distances[at] < math.inf]
+
+
+def _lines_away(frame: Frame, lines: Sequence[str]) -> int:
+    shown = _letters(frame.source)
+    return min([FAR, *(abs(at - frame.line) for at, line in enumerate(lines, 1) if line and line == shown)])
 
 
 def _place(frame: Frame) -> tuple[str, int]:
@@ -101,29 +131,39 @@ def _is(release: Release, claimed: str) -> bool:
     )
 
 
-def _frames_in(profile: Profile, frames: Sequence[Frame]) -> list[Frame]:
+def _frames_in(profile: Profile, frames: Sequence[Frame], *, in_a_checkout: bool = False) -> list[Frame]:
     """The frames inside the package, with paths as in its wheel. The innermost files tell most."""
     inside = []
+    checkout = re.compile(rf".*/((?:{'|'.join(map(re.escape, profile.import_names))})/.+)")
     for frame in frames:
-        installed = _INSTALLED.search(frame.file.replace("\\", "/"))
-        if installed and installed[1].split("/")[0] in profile.import_names and installed[1].endswith(".py"):
+        path = frame.file.replace("\\", "/")
+        found = _INSTALLED.search(path) or (in_a_checkout and checkout.match(path))
+        if found and found[1].split("/")[0] in profile.import_names and found[1].endswith(".py"):
             # Markdown turns an unfenced __init__.py into init.py.
-            inside.append(frame.but(file=re.sub(r"/\**_*init_*\**\.py$", "/__init__.py", installed[1])))
+            inside.append(frame.but(file=re.sub(r"/\**_*init_*\**\.py$", "/__init__.py", found[1])))
     files = list(dict.fromkeys(frame.file for frame in reversed(inside)))[:MOST_FILES]
     return [
         frame for frame in inside if frame.file in files and (frame.source or frame.function.isidentifier())
     ]
 
 
-def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool | None:
-    """None when the wheel cannot be read."""
-    # Python files are alike on every platform, and Linux is what most reporters have.
-    wheel = max(
+def _wheel_of(release: Release) -> Wheel:
+    """Python files are alike on every platform, and Linux is what most reporters have."""
+    return max(
         release.wheels, key=lambda each: ("linux" in each.filename, "x86_64" in each.filename, each.filename)
     )
+
+
+def _files(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> dict[str, str] | None:
+    """None when the wheel cannot be read."""
     try:
-        files = catalog.contents.files(wheel, sorted({frame.file for frame in frames}))
+        return catalog.contents.files(_wheel_of(release), sorted({frame.file for frame in frames}))
     except Unavailable:
+        return None
+
+
+def _fits(catalog: Catalog, release: Release, frames: Sequence[Frame]) -> bool | None:
+    if (files := _files(catalog, release, frames)) is None:
         return None
     return all(_line_fits(frame, files.get(frame.file, "").split("\n")) for frame in frames)
 

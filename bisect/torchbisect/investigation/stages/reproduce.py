@@ -43,7 +43,8 @@ from torchbisect.investigation.stages.rivals import (
     why_not_counted,
 )
 from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offer
-from torchbisect.investigation.stages.starts import Start, also_named, as_reported, starts
+from torchbisect.investigation.stages.start import Start
+from torchbisect.investigation.stages.starts import also_named, as_reported, starts
 from torchbisect.investigation.stages.undeclared import check_declared
 from torchbisect.investigation.work import hushes
 from torchbisect.judge.checks.prints import Prints
@@ -286,7 +287,7 @@ def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tupl
 def _run(attempt: Attempt) -> Signature | None:
     hypothesis, point = attempt.hypothesis, attempt.start.point
     hypothesis.runs.announce([point])
-    hypothesis.runs.run([attempt.candidate], likely_next(hypothesis, point), here=True)
+    hypothesis.runs.run([attempt.candidate], attempt.start.then or likely_next(hypothesis, point), here=True)
     last = attempt.samples[-1]
     found = hypothesis.runs.recognise(last)
     if not isinstance(found, Signature):

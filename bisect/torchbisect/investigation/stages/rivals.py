@@ -13,7 +13,7 @@ from torchbisect.investigation.points import Point
 from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.judge.check import Check
-from torchbisect.judge.checks.differs_from import DiffersFromCheck
+from torchbisect.judge.checks.differs_from import DiffersFromCheck, Disagrees
 from torchbisect.judge.checks.prints import Prints, shows
 from torchbisect.judge.checks.raises import Raises
 from torchbisect.judge.checks.should_raise import ShouldRaiseCheck
@@ -22,11 +22,12 @@ from torchbisect.judge.guess import Guess
 from torchbisect.judge.judgement import Signature
 from torchbisect.judge.messages import quotable
 from torchbisect.judge.obstacles import obstacle, other_failure
-from torchbisect.judge.quoting import shares_a_name
+from torchbisect.judge.quoting import quoted_lines, shares_a_name
 from torchbisect.judge.staged import why_staged
 from torchbisect.judge.wording import alike
 from torchbisect.pycode import syntax
-from torchbisect.report.model import FROM_ANOTHER
+from torchbisect.report.model import FROM_ANOTHER, Stated, Symptom
+from torchbisect.report.script.observing import is_never_alike, was_made_to_print
 from torchbisect.spec import Spec, stated
 
 _DEVICE = re.compile(r"cpu|cuda(?::0)?|mps|[xhn]pu")
@@ -48,7 +49,32 @@ def rival_that_holds(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
             (eager := _eagerly(hypothesis, sample)) and not obstacle(eager)
         ):
             return rival, found
-    return None
+    return _quoted_output(hypothesis, sample)
+
+
+def _quoted_output(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
+    """The run prints just what the report shows, and the eager run prints something else."""
+    spec, guess, output = hypothesis.spec, hypothesis.runs.failure_check, sample.run.stdout
+    symptom, repro = spec.leads.symptom, hypothesis.runs.experiment.repro
+    if not isinstance(guess, Guess) or symptom.raised or obstacle(sample.run) or is_never_alike(repro):
+        return None
+    lines = {line.strip() for line in output.split("\n")} - {""}
+    wrong, right = quoted_lines(lines, symptom.complaint, repro.script)
+    if not wrong or lines - wrong - right or not (eager := _eagerly(hypothesis, sample)) or obstacle(eager):
+        return None
+    differing = lines - {line.strip() for line in eager.stdout.split("\n")}
+    if (
+        not differing
+        or differing - wrong
+        or any(shows(each, "\n".join(differing)) for each in symptom.expected)
+    ):
+        return None
+    actual, expected = ((Stated(text=each.strip()),) for each in (output, eager.stdout))
+    symptom = Symptom(kind="wrong-result", actual=actual, expected=expected)
+    rival = _judged_by(
+        hypothesis, spec.but(leads=spec.leads.but(symptom=symptom)), guess.but(symptom=symptom)
+    )
+    return (rival, found) if isinstance(found := rival.runs.recognise(sample), Prints) else None
 
 
 def why_not_counted(
@@ -61,6 +87,10 @@ def why_not_counted(
     ):
         return f"the report does not describe {found.description}"
     repro, stated_error = hypothesis.runs.experiment.repro, leads.symptom.raised
+    if was_made_to_print(repro) and not hypothesis.spec.check:
+        is_unnamed = not (hypothesis.subject.bad or hypothesis.subject.good)
+        if (is_a_guess and isinstance(found, Disagrees)) or (is_unnamed and found.needs_comparison):
+            return "the report names neither this version nor a result, and its script shows none"
     # A bystander's script may check values itself, but it may not be the source of the reporter's error.
     is_borrowed = FROM_ANOTHER in repro.edits and stated_error and leads.symptom.kind == "exception"
     is_borrowed = is_borrowed and isinstance(found, Raises) and not found.is_caught

@@ -2,18 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date
-from itertools import pairwise
 
 from torchbisect.catalog.release import Release
 from torchbisect.core.errors import Unavailable
-from torchbisect.investigation.axes.releases import first_lacking
 from torchbisect.investigation.candidates import Candidates, forcing, name_of
 from torchbisect.investigation.events import (
     Emit,
     Inconclusive,
-    Note,
     Rejected,
     note,
 )
@@ -28,21 +23,11 @@ from torchbisect.investigation.locate import (
 from torchbisect.investigation.points import Point, Series
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import paired_with
+from torchbisect.investigation.stages.start import Start
+from torchbisect.investigation.stages.unnamed import unnamed_starts
 from torchbisect.options import Options
-from torchbisect.search import outward
 
-MOST_NAMED, MOST_UNNAMED = 3, 12
-
-
-@dataclass(frozen=True)
-class Start:
-    """A version on which to try the report. `why` explains one that the report does not name."""
-
-    point: Point
-    as_reported: bool = True
-    why: Note | None = None
-    is_a_guess: bool = False
-    """Most scripts fail somehow on some version, so here only a failure that the report describes counts."""
+MOST_NAMED = 3
 
 
 def starts(hypothesis: Hypothesis, options: Options, fitted: dict[str, str], emit: Emit) -> Iterator[Start]:
@@ -69,7 +54,7 @@ def starts(hypothesis: Hypothesis, options: Options, fitted: dict[str, str], emi
     if package in fitted and (release := candidates.find(package, fitted[package])):
         yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
     elif not subject.bad and not paired:
-        yield from _unnamed(hypothesis, hypothesis.spec.date)
+        yield from unnamed_starts(hypothesis)
 
 
 def also_named(hypothesis: Hypothesis) -> Iterator[Start]:
@@ -81,52 +66,6 @@ def also_named(hypothesis: Hypothesis) -> Iterator[Start]:
         if (release := release_or_nearest(candidates, subject.package, text)) and release.pythons:
             why = note("version-on-other-side", version=release.version)
             yield Start(candidates.series(subject.package).point(release), why=why, is_a_guess=True)
-
-
-def _unnamed(hypothesis: Hypothesis, day: date | None) -> Iterator[Start]:
-    """The releases around the report's day, then back from the newest by growing steps, then in the gaps."""
-    candidates, runs, package = hypothesis.candidates, hypothesis.runs, hypothesis.subject.package
-    if not (releases := candidates.releases(package)):
-        raise Inconclusive(note("no-wheel", name=package))
-    series, last = candidates.series(package), len(releases) - 1
-    by_then = [at for at, each in enumerate(releases) if day and each.day and each.day <= day][-1:]
-    # Many reporters run a nightly, which is most like the next minor release.
-    firsts = [at for at, each in enumerate(releases) if not each.number.micro]
-    of_the_day = [*by_then, *[at for at in firsts if by_then and at > by_then[0]][:1]]
-    queue = [*of_the_day, *(last - back for back in (0, *outward(last)))]
-    tried: list[int] = []
-    floor, ran, passed, failed = -1, -1, set[int](), set[int]()
-    while len(tried) < MOST_UNNAMED:
-        queue = [at for at in queue if at not in tried and at > floor]
-        gaps = {
-            (low, high): [at for at in firsts if max(low, floor) < at < high]
-            for low, high in pairwise(sorted({floor, *tried}))
-        }
-        if not queue and not any(gaps.values()):
-            return
-        # Where another failure turns into a pass, that code was being worked on, and the report may be of then.
-        turning = [gap for (low, high), gap in gaps.items() if gap and low in failed and high in passed]
-        widest = max(reversed(turning or gaps.values()), key=len, default=[])
-        tried.append(at := queue[0] if queue else widest[len(widest) // 2])
-        version = releases[at].version
-        why = (
-            note("version-of-the-day", version=version)
-            if at in of_the_day
-            else note("version-found", version=version)
-        )
-        yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(tried) > 1)
-        why_skipped = runs.why_skipped(point) if runs.state(point) == "skip" else None
-        if not why_skipped:
-            way = [series.point(each) for each in releases[at::-1]]
-            if not passed and (lacking := first_lacking(way, runs.experiment, candidates)):
-                floor = max(floor, at - lacking[0])
-            passed.add(at)
-        elif why_skipped.code == "other-failure":
-            failed.add(at)
-        if not why_skipped or not why_skipped.absent:
-            ran = max(ran, at)
-        elif at < ran:
-            floor = at  # What the script uses had not been written yet.
 
 
 def _given(hypothesis: Hypothesis, options: Options, emit: Emit) -> Iterator[Start]:

@@ -62,7 +62,7 @@ _WRONG = (
     r"|(?:not|n't|longer) (?:match\w*|equal|agree|the same|correct|right|respect\w*|preserve\w*"
     r"|updated?|honou?r\w*|learn\w*|propagat\w+|restored?|applied)|ignore[sd]|unexpected(?:ly)?"
     r"|are (?:just )?off|off by|diverge\w*|art[ie]facts?|stripes|instead of|rather than"
-    r"|(?:should|ought to) (?:be|return|give|print|match|equal)|non-?deterministic|all zeros?"
+    r"|(?:should|ought to) (?:be(?! able)|return|give|print|match|equal)|non-?deterministic|all zeros?"
     r"|swapped|flipped|loses|lost|drops|identical|duplicated|repeats?|strange|weird|truncated"
     r"|(?:returns?|gives?|produces?|outputs?|yields?|prints) (?:only |all |an? )?(?:zeros?|inf|empty|none"
     r"|negative|black|stale|duplicate\w*|[-\d.]+)|(?:output|result|value)s? (?:depends?|changes?|var(?:y|ies))"

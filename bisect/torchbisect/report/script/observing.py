@@ -10,6 +10,7 @@ from torchbisect.report.model import Logged, Repro, Symptom
 from torchbisect.report.structure import logs, transcripts
 
 REFERENCE_MARK = "--- for reference, "
+_LAST_RESULTS = "printed its last results"
 _AGAIN = """
 import os, subprocess, sys
 if "REFERENCE_RUN" not in os.environ:
@@ -67,7 +68,7 @@ def with_logging(repro: Repro, logged: Logged) -> Repro:
 def beside_reference(repro: Repro, *, against_cpu: bool) -> Repro | None:
     """The script followed by a second run of itself, eager or on the CPU, if the two ought to print alike."""
     code = Script.of(repro.script)
-    if not code or len(repro.command) != 2 or _checks(code) or _NEVER_ALIKE.search(code.text):
+    if not code or len(repro.command) != 2 or _checks(code) or is_never_alike(repro):
         return None
     if against_cpu and "cuda" in code.text and not _RANDOM.search(code.text):
         reference: Reference = "cpu"
@@ -79,9 +80,7 @@ def beside_reference(repro: Repro, *, against_cpu: bool) -> Repro | None:
         results = [each for each in code.tree.body if isinstance(each, ast.Assign)][-3:]
         if (text := transcripts.echo(code.text, results)) == code.text:
             return None
-        repro = repro.but(
-            script=f"from sys import displayhook\n{text}", edits=(*repro.edits, "printed its last results")
-        )
+        repro = repro.but(script=f"from sys import displayhook\n{text}", edits=(*repro.edits, _LAST_RESULTS))
     compared = with_reference(repro, reference)
     return compared if syntax.compiles(compared.script) else None
 
@@ -106,6 +105,15 @@ def with_reference(repro: Repro, reference: Reference) -> Repro:
 
 def reference_in(script: str) -> Reference | None:
     return next((name for name, each in _REFERENCES.items() if REFERENCE_MARK + each["how"] in script), None)
+
+
+def is_never_alike(repro: Repro) -> bool:
+    return bool(_NEVER_ALIKE.search(repro.script))
+
+
+def was_made_to_print(repro: Repro) -> bool:
+    """The reporter's own script shows no result."""
+    return bool({transcripts.ECHO_EDIT, _LAST_RESULTS} & {*repro.edits})
 
 
 def has_random_input(repro: Repro) -> bool:

@@ -33,10 +33,12 @@ def split_thread(text: str) -> tuple[str, list[Post]]:
         title = lines.pop(0)[2:].strip()
     posts: list[tuple[str, list[str]]] = [("", [])]
     fenced = False
+    # A page that puts authors in brackets does so from its first post. Anywhere else, "[eager]" is a caption.
+    in_brackets = any(map(_BRACKETED.fullmatch, [line for line in lines if line.strip()][:3]))
     for number, line in enumerate(lines):
         if line.lstrip().startswith(("```", "~~~")) and line.count("```") < 2 and "<--" not in line:
             fenced = not fenced
-        name = None if fenced else _byline(line, alone=number == 0 or not lines[number - 1])
+        name = None if fenced else _byline(line, bracketed=in_brackets and not (number and lines[number - 1]))
         if name:
             posts.append((name, []))
         else:
@@ -55,10 +57,10 @@ def without_quoted_mail(body: str) -> str:
     return body[: quote.start()] if quote and body[: quote.start()].strip() else body
 
 
-def _byline(line: str, *, alone: bool) -> str | None:
+def _byline(line: str, *, bracketed: bool) -> str | None:
     if len(line) > 140:
         return None
-    if alone and (found := _BRACKETED.fullmatch(line)) and found["name"].lower() not in _NOT_NAMES:
+    if bracketed and (found := _BRACKETED.fullmatch(line)) and found["name"].lower() not in _NOT_NAMES:
         return found["name"]
     for pattern in _BYLINES:
         if (found := pattern.fullmatch(line)) and found["name"].lower() not in ("i", "we", "he", "she"):

@@ -30,7 +30,7 @@ _SCRIPT_PLACE = re.compile(r"(?:Compiled from code )?at (?P<file>\S{1,400}\.py):
 _HERE = "<--- HERE"
 NAMED_ERROR = r"(?:_?[A-Z]\w{0,60}(?:Error|Exception)|KeyboardInterrupt|StopIteration|BackendCompilerFailed)"
 _EXCEPTION = re.compile(
-    rf"(?:E {{2,}})?(?:(?:\w+\.){{0,8}}(?P<named>{NAMED_ERROR}|Exception(?=:))"
+    rf"(?:E {{2,}})?(?:(?:\w+\.){{0,8}}(?P<named>{NAMED_ERROR}|(?:Exception|Unsupported)(?=:))"
     r"|(?:[a-z_]\w*\.){2,8}(?P<dotted>[A-Z]\w+)(?=: ))(?::(?!:) ?(?P<message>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,8}(?P<named>[A-Z][a-z]\w+|error)(?:: ?(?P<message>.*)|$)")
