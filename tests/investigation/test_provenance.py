@@ -90,3 +90,6 @@ def test_with_no_version_the_frames_of_a_source_build_say_where_to_start(world):
     verdict = world.run(report_of(outcome=built, versions="main"), until="releases", only_range=True)
     assert [each.packages["toylib"] for each in verdict.probes[:2]] == ["1.39.0", "1.23.0"]
     assert verdict.reported == {"toylib": "1.23.0"}
+
+    stale = world.run(report_of(outcome=built, versions="toylib==1.9.0a0"), until="releases", only_range=True)
+    assert (stale.reported, "traceback-is-like" in stale.note_codes) == ({"toylib": "1.23.0"}, True)

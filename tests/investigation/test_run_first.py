@@ -221,3 +221,24 @@ def test_an_import_that_fails_is_not_the_failure_of_a_report_about_something_els
     world.library(core=lambda _: "import undeclared\n")
     report = f"# {title}\n\nIt raises an error.\n\n```python\nimport toylib\ntoylib.halve(7)\n```\n\ntoylib==1.2.0\n"
     assert world.run(report, until="releases").reproduced is reproduced
+
+
+def test_a_graph_break_that_is_quoted_as_an_error_is_found_in_the_log_of_a_script_without_fullgraph(world):
+    toy_torch(world, breaks=lambda at: f"torch._dynamo.exc.Unsupported: {BREAK}" if at >= 13 else "")
+    verdict = releases(world, about_torch("It fails", more=f"```\nUnsupported: {BREAK}\n```"))
+    assert claims(verdict) == {("torch", "regression", "1.1.0", "1.2.0")}
+
+
+def test_a_graph_break_is_known_by_its_reason_and_not_by_the_source_that_its_record_quotes(world):
+    def record(reason):
+        lines = [
+            "print(torch.compile(abs)(-7))",
+            "raise Unsupported(message, case)",
+            f"Reason: Unsupported: {reason}",
+        ]
+        return "\n[0/0] [__graph_breaks] ".join(lines)
+
+    toy_torch(world, breaks=lambda at: record(BREAK if at > 25 else "the generator cannot be inlined"))
+    text = about_torch("A graph break", more=f"```\n[0/0] [__graph_breaks] {record(BREAK)}\n```")
+    assert not releases(world, text).reproduced
+    assert BREAK in releases(world, text, bad=["1.3.0"]).check

@@ -142,6 +142,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     "substitute": "{lacking}, so {version} stands in for it",
     "test-taken": "The test is {test} as it stood at {commit:short}",
     "traceback-fits": "It was run with {name}, which its traceback fits",
+    "traceback-is-like": "It was run with {name}, whose code is most like that in its traceback",
     "unsupported": "{name} requires {needs}, so running it with {other} is unsupported",
     "version-found": "The report names no version that fails, and {version} was found to",
     "version-of-the-day": "The report names no version that fails, so {version}, a release of its time, was used",

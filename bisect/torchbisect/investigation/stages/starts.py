@@ -23,6 +23,7 @@ from torchbisect.investigation.locate import (
 from torchbisect.investigation.points import Point, Series
 from torchbisect.investigation.stages.hypotheses import Hypothesis
 from torchbisect.investigation.stages.known_good import paired_with
+from torchbisect.investigation.stages.provenance import nearest_to_frames
 from torchbisect.investigation.stages.start import Start
 from torchbisect.investigation.stages.unnamed import unnamed_starts
 from torchbisect.options import Options
@@ -55,6 +56,21 @@ def starts(hypothesis: Hypothesis, options: Options, fitted: dict[str, str], emi
         yield Start(series.point(release), why=note("traceback-fits", name=f"{package} {release.version}"))
     elif not subject.bad and not paired:
         yield from unnamed_starts(hypothesis)
+    elif subject.bad:
+        yield from _like_the_traceback(hypothesis)
+
+
+def _like_the_traceback(hypothesis: Hypothesis) -> Iterator[Start]:
+    """A source build keeps an old number for months, and a pasted listing may be of another environment."""
+    subject, candidates = hypothesis.subject, hypothesis.candidates
+    tried = [
+        near for each in subject.bad for near in nearest_releases(candidates, subject.package, each.text)
+    ]
+    minors = [each for each in candidates.releases(subject.package) if not each.number.micro]
+    for release in nearest_to_frames(hypothesis.spec, candidates.catalog, minors)[:1]:
+        if release.number.release[:2] not in [each.number.release[:2] for each in tried]:
+            why = note("traceback-is-like", name=f"{release.package} {release.version}")
+            yield Start(candidates.series(release.package).point(release), False, why, is_a_guess=True)
 
 
 def also_named(hypothesis: Hypothesis) -> Iterator[Start]:

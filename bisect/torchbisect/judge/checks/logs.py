@@ -19,6 +19,7 @@ _FORMALITY = re.compile(
     r"|triggered by|File \"|Traceback|Hint:|TRACED GRAPH|=====)",
     re.I,
 )
+_REASON = re.compile(r"(?:Reason: |[\w.]*\.)Unsupported: ")
 _SCRIPT_LINE = re.compile(rf'{re.escape(SCRIPT)}(?:", line |:)(\d+)')
 _MOST_LINES = 2000
 
@@ -111,7 +112,9 @@ def _same_line(one: str, other: str, script: str) -> bool:
 
 
 def _telling(lines: Sequence[str]) -> list[str]:
-    return [line for line in dict.fromkeys(lines) if words(line) and not _FORMALITY.match(line)]
+    """A graph break's record also quotes source lines, which another cause would show just as well."""
+    found = [line for line in dict.fromkeys(lines) if words(line) and not _FORMALITY.match(line)]
+    return [line for line in found if _REASON.match(line)] or found
 
 
 def _logged(run: Run, artifact: str) -> list[str]:
