@@ -93,7 +93,10 @@ def test_with_no_version_the_releases_between_another_failure_and_a_pass_are_tri
 
 def test_with_no_version_an_old_release_that_fails_otherwise_is_no_reproduction(world):
     world.library(core=lambda at: FAILS.replace("cannot split", "licence lost for") if at < 15 else WORKS)
-    assert not releases(world, report_of(outcome="It raises an error.", versions="")).reproduced
+    verdict = releases(world, report_of(outcome="It raises an error.", versions=""))
+    assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
+    assert "fails on 1.1.0" in verdict.reason
+    assert releases(world, report_of(versions="")).status == "not-reproduced"
 
 
 def test_an_error_that_the_words_quote_is_the_failure_whatever_they_are_taken_for(world):
@@ -241,4 +244,32 @@ def test_a_graph_break_is_known_by_its_reason_and_not_by_the_source_that_its_rec
     toy_torch(world, breaks=lambda at: record(BREAK if at > 25 else "the generator cannot be inlined"))
     text = about_torch("A graph break", more=f"```\n[0/0] [__graph_breaks] {record(BREAK)}\n```")
     assert not releases(world, text).reproduced
-    assert BREAK in releases(world, text, bad=["1.3.0"]).check
+    assert BREAK in world.run(text, bad=["1.3.0"], until="releases").check
+
+
+@pytest.mark.parametrize(
+    ("quoted", "same", "other"),
+    [
+        ("Tensor.item", "Reason: Unsupported: Tensor.item", "Reason: Unsupported: Tensor.tolist"),
+        (
+            "call_function BuiltinVariable(abs) [TensorVariable()] {}",
+            "Reason: Unsupported: call_function BuiltinVariable(abs) [TensorVariable()] {}",
+            "Reason: Unsupported: call_function BuiltinVariable(print) [TensorVariable()] {}",
+        ),
+        (
+            "Call of a skipped function\n  Explanation: Dynamo cannot trace `math.cbrt`",
+            "Graph Break Reason: Call of a skipped function\nExplanation: Dynamo cannot trace `math.cbrt`",
+            "Graph Break Reason: Call of a skipped function\nExplanation: Dynamo cannot trace `time.time`",
+        ),
+    ],
+)
+def test_a_graph_break_on_another_function_and_line_is_not_the_quoted_one(world, quoted, same, other):
+    def log(at):
+        records = [(3, same) if 13 <= at < 25 else (2, other), (1, other)]
+        text = "\n".join(f"Graph break in user code at repro.py:{line}\n{why}" for line, why in records)
+        return text.replace("\n", "\n[0/0] [__graph_breaks] ")
+
+    toy_torch(world, breaks=log)
+    script = COMPILED.replace("torch.compile(abs)", "torch.compile(lambda x: abs(x))")
+    verdict = releases(world, report_of(script, f"```\nUnsupported: {quoted}\n```", "torch==1.2.0"))
+    assert [mark.version for mark in verdict.tried if mark.result == "bad"] == ["1.2.0"]

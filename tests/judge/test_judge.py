@@ -3,9 +3,9 @@ import pytest
 from support.judging import first_judged
 from torchbisect.core.probe import Run
 from torchbisect.core.values import Frame, Raised
-from torchbisect.judge.judgement import Signature
+from torchbisect.judge.judgement import GOOD, Signature
 from torchbisect.judge.statistics import chance_of_gap
-from torchbisect.report.model import Stated, Symptom
+from torchbisect.report.model import Logged, Stated, Symptom
 
 CALL = Frame(file="repro.py", line=5, function="<module>", source="plan.advance(lib.Ramp(), mode=1)")
 INSIDE = Frame(file="site-packages/lib/plans.py", line=80, function="advance", source="return self._step")
@@ -212,3 +212,12 @@ def test_welchs_test_agrees_with_the_t_table():
     for t, chance in ((2.132, 0.05), (3.747, 0.01), (0, 0.5)):
         gap = t * (2 / 3) ** 0.5
         assert chance_of_gap([gap - 1, gap, gap + 1], [-1, 0, 1]) == pytest.approx(chance, rel=0.01)
+
+
+def test_a_warning_that_the_report_does_not_quote_is_neither_the_lean_installs_nor_a_logged_failure():
+    run = Run(exit_code=0, lean=True, stderr="W0101 10:00:00.000000 7 lib/count.py:9] triton not found\n")
+    own = run.but(warnings=(Raised(type="UserWarning", message="the ramp is deprecated"),))
+    assert first_judged(run, symptom=Symptom(kind="warning")) == GOOD
+    assert first_judged(own, symptom=Symptom(kind="warning", logged=Logged(artifact="recompiles"))) == GOOD
+    assert signature(own, kind="warning", names=("ramp",)).described
+    assert not signature(own, kind="warning", names=("plan",)).described

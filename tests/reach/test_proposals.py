@@ -256,13 +256,12 @@ def test_a_caption_in_brackets_does_not_begin_another_persons_post():
     assert [each.script for each in report.repros] == [ON_GPU]
 
 
-@pytest.mark.parametrize(
-    ("words", "variables"),
-    [
-        ("Running it with export TOY_MODE=0 goes wrong.", {"TOY_MODE": "0"}),
-        ("Running it with export TOY_MODE=0 works.", {}),
-        ("As a workaround, run it with export TOY_MODE=0.", {}),
-    ],
-)
-def test_a_variable_that_a_sentence_exports_is_set(words, variables):
-    assert read_text(report_of(outcome=f"{fenced(ERROR)}\n\n{words}")).repros[0].variables == variables
+def test_a_variable_that_turns_out_to_be_the_workaround_is_left_out(world):
+    world.library(
+        core=lambda at: (
+            f"import os\n{FAILS if at > 15 else WORKS}if os.environ.get('TOY_SAFE'):\n    halve = abs\n"
+        )
+    )
+    verdict = found(world, report_of(outcome=f"{fenced(ERROR)}\n\nNote that `export TOY_SAFE=1` hides it."))
+    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
+    assert verdict.edits == ("left TOY_SAFE unset",)

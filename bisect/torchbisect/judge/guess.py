@@ -53,6 +53,7 @@ from torchbisect.pycode import syntax
 from torchbisect.report.model import Symptom
 from torchbisect.report.script.observing import reference_in
 
+_LEFT_OUT = re.compile(r"(?i)\b(?:triton|nvidia)\b")
 _RANDOM = re.compile(r"rand|\.sample\(|normal_|uniform_|\bnn\.[A-Z]|dropout|\bempty")
 
 
@@ -168,7 +169,7 @@ def _failure(guess: Guess, run: Run) -> Signature | None:
     if run.ending != "exit":
         return None
     if symptom.kind == "warning":
-        return _warning(symptom.raised, run, guess.script)
+        return None if symptom.logged else _warning(symptom, run, guess.script)
     if symptom.raised:
         return _stated_exception(symptom.raised, run, guess.script)
     if no_tests(run):
@@ -275,8 +276,8 @@ def _expected_another_error(chain: tuple[Raised, ...]) -> bool:
     return bool(is_on_a_message) and len(chain) > 1
 
 
-def _warning(stated: Raised | None, run: Run, script: str) -> Signature | None:
-    shown = warnings_of(run)
+def _warning(symptom: Symptom, run: Run, script: str) -> Signature | None:
+    stated, shown = symptom.raised, warnings_of(run)
     if stated:
         fitting = [
             each
@@ -284,13 +285,16 @@ def _warning(stated: Raised | None, run: Run, script: str) -> Signature | None:
             if as_reported(stated, (each,), script) or same_warning(stated, each, script)
         ]
     else:
-        fitting = shown if len(shown) == 1 else []
+        # The lean install brings warnings of its own, which the reporter never saw.
+        own = [each for each in shown if not (run.lean and _LEFT_OUT.search(each.message))]
+        fitting = own if len(own) == 1 else []
     if fitting:
         others = tuple(each for each in shown if each not in fitting)
         return Warns(
             description=summary(fitting[0], 400),
             warning=fitting[0],
             others=others,
+            described=bool(stated) or shares_a_name([summary(fitting[0], 400)], symptom.names),
             numbers_identify=bool(stated and _quotes_numbers(stated, fitting[0])),
         )
     # The script may turn warnings into errors to make its point.

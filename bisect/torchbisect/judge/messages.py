@@ -81,7 +81,7 @@ def numbers_identify(raised: Raised) -> bool:
 
 
 def name_replaced(one: str, other: str, script: str = "") -> bool:
-    """Whether a quoted or qualified name of one message stands where the other has a different name.
+    """Whether a quoted, qualified or called name of one message stands where the other has a different name.
 
     Names that are only added, dropped or reordered are rewording, as are a move and a renamed class.
     """
@@ -93,7 +93,15 @@ def name_replaced(one: str, other: str, script: str = "") -> bool:
         new = _names_not_in(second[other_start:other_end], texts[0])
         if gone and new and not all(any(_renamed(old, each, script) for each in new) for old in gone):
             return True
+        lost, gained = {*texts[0][start:end]} - {*texts[1]}, {*texts[1][other_start:other_end]} - {*texts[0]}
+        if _any_called(lost, script) and _any_called(gained, script):
+            return True
     return False
+
+
+def _any_called(names: set[str], script: str) -> bool:
+    """Dynamo names a function without quotes, as in `BuiltinVariable(sorted)` and `builtin: sorted`."""
+    return any(re.search(rf"(?<!\w){re.escape(name)}\(", script) for name in names if not name.isdigit())
 
 
 def word_replaced(one: str, other: str) -> bool:

@@ -11,6 +11,10 @@ TEMPLATES = {
         "The quoted error ({failure:quote}) also comes without torch.compile, and the report may be about its "
         "absence. The runs do not show which of the two specs is meant"
     ),
+    "fails-undescribed": (
+        "The report names no version. It passes on {name}, and fails on {version} in a way that the report does "
+        "not describe ({failure:quote})"
+    ),
     "raised-eagerly": "The failure is a missing error: without torch.compile, the script raises {error:quote}",
     "raised-on-another-version": "The failure is a missing error: on {name}, the script raises {error:quote}",
     "readings-undecided": "The report can be read in more than one way, and the runs on {name} do not show which is meant",

@@ -109,11 +109,11 @@ def _attempt(
 
 
 def _guesses(specs: Sequence[Spec]) -> list[Spec]:
-    known = [each.repro.script for each in specs]
+    known = [(each.repro.script, each.repro.variables) for each in specs]
     return [
         each
         for each in other_scripts(specs[0])
-        if each.leads.is_a_correction or each.repro.script not in known
+        if each.leads.is_a_correction or (each.repro.script, each.repro.variables) not in known
     ]
 
 

@@ -49,6 +49,7 @@ from torchbisect.investigation.stages.undeclared import check_declared
 from torchbisect.investigation.work import hushes
 from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.exceptions import absent_api
 from torchbisect.judge.judgement import Judgement, Signature, skip
 from torchbisect.judge.quoting import is_output_quoted_in
 from torchbisect.judge.silenced import SILENCED
@@ -430,6 +431,8 @@ def _explain_misses(
         if not is_confined:
             emit(Suggested("--bad=VERSION"))
         raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=passes))
+    if not hypothesis.subject.bad:
+        _offer_an_undescribed_failure(misses, point, emit)
     _conclude_no_failure(miss, others, emit)
     # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
     if (
@@ -438,6 +441,22 @@ def _explain_misses(
         and not (request.options.only_range or is_confined)
     ):
         _try_the_newest(hypothesis, point, emit)
+
+
+def _offer_an_undescribed_failure(misses: Sequence[Attempt], passed: Point, emit: Emit) -> None:
+    """With no version named, a pass on one does not deny a report that another's failure may be about."""
+    failing = [
+        (release.number, release.version, found.description)
+        for each in misses
+        if (release := each.release) and each.is_of(misses[0].hypothesis) and each.samples
+        if isinstance(found := each.hypothesis.runs.recognise(each.samples[0]), Signature)
+        and not (isinstance(found, Raises) and absent_api(found.chain[0]))
+        and not found.needs_comparison
+    ]
+    if failing:
+        _, version, failure = max(failing)
+        emit(Suggested(f"--bad={version}"))
+        raise Inconclusive(note("fails-undescribed", name=passed.name, version=version, failure=failure))
 
 
 def _conclude_no_failure(miss: Attempt, others: Sequence[Spec], emit: Emit) -> None:

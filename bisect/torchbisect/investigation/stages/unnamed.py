@@ -58,8 +58,10 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
     sweep, ran = _Sweep(minors, [*of_the_day, last]), -1
     while len(sweep.tried) < MOST_TRIED and (at := sweep.next()) is not None:
         sweep.tried.append(at)
-        why = note(
-            "version-of-the-day" if at in of_the_day else "version-found", version=releases[at].version
+        why = (
+            note("version-of-the-day", version=releases[at].version)
+            if at in of_the_day
+            else note("version-found", version=releases[at].version)
         )
         # The first try is followed by the newest release, or by ones that depend on how it ends.
         sweep.passed.add(at)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from torchbisect.core.probe import SCRIPT, Run
 from torchbisect.judge.check import Check, LiteralCheck, Text, holds
@@ -19,7 +20,12 @@ _FORMALITY = re.compile(
     r"|triggered by|File \"|Traceback|Hint:|TRACED GRAPH|=====)",
     re.I,
 )
-_REASON = re.compile(r"(?:Reason: |[\w.]*\.)Unsupported: ")
+# From torch 2.7 the reason is a heading that many causes share, and the explanation under it names this one.
+_REASONS = (
+    re.compile(r"Explanation: "),
+    re.compile(r"(?:Reason: |[\w.]*\.)?Unsupported: |Graph Break Reason: "),
+)
+_OPENS_A_RECORD = re.compile(r"Graph break\b|Recompiling function")
 _SCRIPT_LINE = re.compile(rf'{re.escape(SCRIPT)}(?:", line |:)(\d+)')
 _MOST_LINES = 2000
 
@@ -30,7 +36,9 @@ class LogsCheck(LiteralCheck):
     @classmethod
     def of(cls, artifact: str, lines: Sequence[str]) -> "LogsCheck":
         """With no line that says why, any record of the artifact counts."""
-        return cls(logs=next(filter(None, map(quotable, _telling(lines))), f"__{artifact}"))
+        return cls(
+            logs=next(filter(None, (quotable(_bare(each)) for each in _telling(lines))), f"__{artifact}")
+        )
 
     def signature(self, run: Run) -> Signature:
         return Signature(description=f"the log line {self._line_in(run)[:300]}")
@@ -52,7 +60,7 @@ class Logs(Signature):
     artifact: str
     lines: tuple[str, ...]
     places: frozenset[str] = frozenset()
-    """The script's lines that the records name."""
+    """The script's lines that the records of the failure name."""
     count: int | None = None
 
     def compare(self, runs: Sequence[Run]) -> Judgement:
@@ -84,7 +92,7 @@ def in_logs(stated: Logged, names: Sequence[str], run: Run, script: str) -> Logs
             description=f"the {stated.artifact} log line {found[0][:300]}",
             artifact=stated.artifact,
             lines=tuple(found[:20]),
-            places=_places(logged) if stated.artifact in COUNTERS else frozenset(),
+            places=_places(logged, found) if stated.artifact in COUNTERS else frozenset(),
             count=_count(run),
         )
     if stated.artifact == "graph_breaks" and (logged or _count(run)):
@@ -104,27 +112,35 @@ def _most_of(wanted: Sequence[str], logged: Sequence[str], script: str) -> list[
     return found if 2 * len(found) >= len(wanted) else []
 
 
-def _same_line(one: str, other: str, script: str) -> bool:
-    alike = words(one) == words(other) or (
-        len(words(one)) > 3 < len(words(other)) and likeness(one, other) >= ALIKE
-    )
-    return alike and not name_replaced(one, other, script)
+def _same_line(wanted: str, line: str, script: str) -> bool:
+    one, other = (words(_bare(each)) for each in (wanted, line))
+    alike = one == other or (len(one) > 3 < len(other) and likeness(_bare(wanted), _bare(line)) >= ALIKE)
+    return alike and not name_replaced(wanted, line, script)
+
+
+def _bare(line: str) -> str:
+    return next((line[found.end() :] for each in _REASONS if (found := each.match(line))), line)
 
 
 def _telling(lines: Sequence[str]) -> list[str]:
     """A graph break's record also quotes source lines, which another cause would show just as well."""
     found = [line for line in dict.fromkeys(lines) if words(line) and not _FORMALITY.match(line)]
-    return [line for line in found if _REASON.match(line)] or found
+    return next(filter(None, ([*filter(each.match, found)] for each in _REASONS)), found)
 
 
 def _logged(run: Run, artifact: str) -> list[str]:
     return records(run.stderr).get(artifact, [])[:_MOST_LINES]
 
 
-def _places(lines: Sequence[str]) -> frozenset[str]:
-    """The innermost line only, as every record of a compiled function begins at the same call."""
-    found = [place for line in lines for place in _SCRIPT_LINE.findall(line)]
-    return frozenset(found[-1:])
+def _places(lines: Sequence[str], holding: Collection[str] | None = None) -> frozenset[str]:
+    """Of each record, or of those that hold one of these lines.
+
+    The innermost line only, as every record of a compiled function begins at the same call.
+    """
+    starts = [0, *(at for at, line in enumerate(lines) if _OPENS_A_RECORD.match(line)), len(lines)]
+    parts = (lines[start:end] for start, end in pairwise(starts))
+    wanted = (each for each in parts if holding is None or any(line in holding for line in each))
+    return frozenset(place for each in wanted for place in _SCRIPT_LINE.findall("\n".join(each))[-1:])
 
 
 def _count(run: Run) -> int | None:

@@ -4,7 +4,6 @@ import re
 
 from torchbisect.report.model import Logged, Symptom
 from torchbisect.report.prose import english, keywords
-from torchbisect.report.prose.complaint import SIDE_EXPERIMENT
 from torchbisect.report.structure import logs
 from torchbisect.report.structure.pieces import Message
 
@@ -13,16 +12,16 @@ _IN_WORDS = {
     "recompiles": re.compile(r"re-?compil", re.I),
 }
 _MADE_AN_ERROR = {"graph_breaks": "fullgraph|nopython", "recompiles": "error_on_recompile"}
+_COMPILES = re.compile("compile|dynamo")
 _MOST_LINES, _LONGEST = 100, 20_000
 
 
 def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
     code = "\n".join(piece.text for piece in opening.of("code"))
-    if _quotes_a_graph_break(symptom, code) and symptom.raised:
-        reason = symptom.raised.message.partition("\n")[0]
-        return symptom.but(logged=Logged(artifact="graph_breaks", lines=(reason,)))
+    if logged := _graph_break_quoted(symptom, code, title, opening):
+        return symptom.but(logged=logged)
     # Logs are also pasted only to help with a failure of another kind.
-    if symptom.raised or symptom.signal or symptom.kind == "hang" or not re.search("compile|dynamo", code):
+    if symptom.raised or symptom.signal or symptom.kind == "hang" or not _COMPILES.search(code):
         return symptom
     checks = bool(re.search(r"\bassert", code))
     # What `explain` prints is the compiler's account of itself, and no result.
@@ -36,7 +35,6 @@ def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
     ]
     if logged := _quoted(opening, said, prints=prints):
         return Symptom(kind="warning", logged=logged)
-    said = said or _only_complaint(title, opening)
     if not said or re.search(r"perf_counter|time\.time|timeit", code):
         return symptom
     if re.search(rf"(?:{_MADE_AN_ERROR[said[0]]}) ?= ?True", code):
@@ -44,33 +42,21 @@ def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
     return Symptom(kind="warning", logged=Logged(artifact=said[0]))
 
 
-def _quotes_a_graph_break(symptom: Symptom, code: str) -> bool:
-    """Dynamo raises `Unsupported` for every graph break, and without `fullgraph` it only logs that."""
+def _graph_break_quoted(symptom: Symptom, code: str, title: str, opening: Message) -> Logged | None:
+    """Dynamo raises `Unsupported` for every graph break, and without `fullgraph` it only logs that.
+
+    A traceback, or words of a crash, show that this one got out all the same.
+    """
     error = symptom.raised
-    is_quoted = symptom.kind == "exception" and error and error.type == "Unsupported" and error.message
-    is_raised = re.search(rf"(?:{_MADE_AN_ERROR['graph_breaks']}) ?= ?True|export", code)
-    return bool(is_quoted and re.search(r"compile|dynamo", code) and not is_raised)
-
-
-def _only_complaint(title: str, opening: Message) -> list[str]:
-    """Below the title these words are mostly an aside, so they count only if no other trouble is spoken of."""
-    words = "\n".join(piece.text for piece in opening.of("prose"))[:_LONGEST]
-    has_other = any(score for kind, score in keywords.weigh(title, words).items() if kind != "slow")
-    if has_other or any("PyTorch version" not in each.text for each in opening.of("output", "error")):
-        return []
-    mentions = [
-        (artifact, sentence, found.start())
-        for sentence in english.sentences(f"{title}\n\n{words}")
-        for artifact, pattern in _IN_WORDS.items()
-        for found in pattern.finditer(sentence)
-    ]
-    # A report of a missing guard wants one more recompilation, and speaks of others that are right.
-    is_wanted = any(
-        english.negated(sentence, at) or keywords.wished(sentence, at) or SIDE_EXPERIMENT.search(sentence)
-        for _, sentence, at in mentions
+    if not error or error.type != "Unsupported" or not error.message or error.frames:
+        return None
+    words = "\n".join([title, *(piece.text for piece in opening.of("prose"))])[:_LONGEST]
+    gets_out = re.search(rf"(?:{_MADE_AN_ERROR['graph_breaks']}) ?= ?True|export", code) or re.search(
+        r"(?i)crash|abort|hard error|fall ?back|\b(?:rais|throw)", words
     )
-    said = {artifact for artifact, _, _ in mentions}
-    return [*said] if len(said) == 1 and not is_wanted else []
+    first, *more = (line.strip() for line in error.message.split("\n"))
+    lines = (f"Unsupported: {first}", *(line for line in more if line.startswith("Explanation:")))
+    return None if gets_out or not _COMPILES.search(code) else Logged(artifact="graph_breaks", lines=lines)
 
 
 def _quoted(opening: Message, said: list[str], *, prints: bool) -> Logged | None:

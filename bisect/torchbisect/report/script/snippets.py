@@ -42,7 +42,6 @@ _INTRODUCES_OUTPUT = re.compile(
     r"\b(?:prints|gives|get|shows|logs|ends (?:with|in)|results in)(?: me| this| the following)?:?$"
 )
 _NEEDED = re.compile(r"\b(?:need(?:s|ed)?|must|requires?|only)\b")
-_RUN_WITH_EXPORT = re.compile(r"\b[Rr]un(?:ning)?\b.{0,60} with (export [A-Z_][A-Z\d_]*=[\"']?[\w+]+[\"']?)")
 _FILE_NAME = re.compile(r"(?<![\w/.])(\w{1,60})\.py\b")
 _MOST = 200
 
@@ -97,14 +96,13 @@ def block_snippets(message: Message) -> list[Snippet]:
 def launches_in(piece: Piece) -> list[shell.Launch]:
     if piece.kind == "command":
         return shell.launches(piece.text)
-    if piece.kind != "prose" or not re.search("`|export ", piece.text):
+    if piece.kind != "prose" or "`" not in piece.text:
         return []
     found = []
     for sentence in english.sentences(piece.text):
-        is_of_the_failure = english.side_of(sentence) != "good" and not _ASIDE.search(sentence)
-        needed = is_of_the_failure and _NEEDED.search(sentence)
-        if is_of_the_failure and (exported := _RUN_WITH_EXPORT.search(english.SPAN.sub("", sentence))):
-            found += shell.launches(exported[1])
+        needed = (
+            _NEEDED.search(sentence) and english.side_of(sentence) != "good" and not _ASIDE.search(sentence)
+        )
         for span in english.SPAN.finditer(sentence):
             setting = span[2] if needed and re.fullmatch(r"[A-Z]+_[A-Z\d_]+=\S+", span[2]) else ""
             found += shell.launches(shell.command_in(span[2]) or setting)
