@@ -83,3 +83,12 @@ def test_only_a_small_part_of_a_wheel_is_read(world):
 def test_a_server_without_ranges_tells_nothing(world):
     world.index.ranges = False
     assert not lacks(world, {"__init__.py": ""})
+
+
+def test_a_name_is_lacking_in_a_release_that_shares_no_python_with_the_known_one(world):
+    for version, text, tag in (("1.0", "", "cp37"), ("2.0", "def halve(n): ...\n", "cp312")):
+        files = {"toylib/__init__.py": text}
+        world.index.add(make_wheel("toylib", version, files, day_of(0), tag=f"{tag}-none-any"))
+    catalog = Catalog(world.options(), Profiles(()), Cache(world.cache_dir), print)
+    older, newer = catalog.releases("toylib", "cpu")
+    assert catalog.lacks(older, "toylib.halve", "3.7", known=newer)

@@ -101,7 +101,9 @@ class Catalog:
         Nothing is installed. Compiled code can add names that no file shows, so a name only counts as
         lacking if the same reading does find it in `known`, a release that has it.
         """
-        wheel, other = release.wheel_for(python), known.wheel_for(python)
+        # Releases that lie years apart share no Python.
+        wheel = release.wheel_for(python)
+        other = next(filter(None, map(known.wheel_for, (python, *known.pythons))), None)
         if not wheel or not other:
             return False
         parts = api.split(".")
