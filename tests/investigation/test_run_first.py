@@ -273,3 +273,24 @@ def test_a_graph_break_on_another_function_and_line_is_not_the_quoted_one(world,
     script = COMPILED.replace("torch.compile(abs)", "torch.compile(lambda x: abs(x))")
     verdict = releases(world, report_of(script, f"```\nUnsupported: {quoted}\n```", "torch==1.2.0"))
     assert [mark.version for mark in verdict.tried if mark.result == "bad"] == ["1.2.0"]
+
+
+@pytest.mark.parametrize(
+    ("words", "counts"), [("`halve` throws.", False), ("It throws in `split_evenly`.", True)]
+)
+def test_with_no_version_an_old_error_must_share_more_with_the_report_than_the_scripts_names(
+    world, words, counts
+):
+    old = "def halve(number):\n    raise KeyError('halve cannot call split_evenly')\n"
+    world.library(core=lambda at: old if at < 15 else WORKS)
+    verdict = releases(world, report_of(outcome=words, versions=""))
+    assert (verdict.reproduced, verdict.reason_code) == (counts, None if counts else "fails-undescribed")
+
+
+def test_a_script_that_prints_on_its_way_to_an_assertion_is_judged_by_the_assertion(world):
+    world.library(core=lambda at: f"def halve(number):\n    return {3 if 5 < at < 25 else 3.5}\n")
+    script = "import toylib\n\nhalf = toylib.halve(7)\nprint(half)\nassert half == 3.5\n"
+    assert claims(releases(world, report_of(script, "The result is wrong.", ""))) == {
+        ("toylib", "regression", "1.0.0", "1.1.0"),
+        ("toylib", "fixed", "1.2.0", "1.3.0"),
+    }

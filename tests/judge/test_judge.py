@@ -221,3 +221,13 @@ def test_a_warning_that_the_report_does_not_quote_is_neither_the_lean_installs_n
     assert first_judged(own, symptom=Symptom(kind="warning", logged=Logged(artifact="recompiles"))) == GOOD
     assert signature(own, kind="warning", names=("ramp",)).described
     assert not signature(own, kind="warning", names=("plan",)).described
+
+
+def test_a_graph_counts_only_with_every_line_that_the_report_singles_out():
+    def judged_with(*lines):
+        run = Run(exit_code=0, stderr="".join(f"[0/0] [__graph_code] {each}\n" for each in lines))
+        quoted = Logged(artifact="graph_code", lines=("half = toy_ops.halve(left_input)", "return (half,)"))
+        return first_judged(run, symptom=Symptom(kind="warning", logged=quoted))
+
+    assert isinstance(judged_with("half = toy_ops.halve(left_input)", "return (half,)"), Signature)
+    assert judged_with("half = toy_ops.divide(left_input)", "return (half,)") == GOOD

@@ -37,6 +37,7 @@ from torchbisect.investigation.stages.known_good import likely_next
 from torchbisect.investigation.stages.lacks import what_is_missing
 from torchbisect.investigation.stages.rivals import (
     doubt_eager_error,
+    is_tied_beyond_the_script,
     missing_error,
     rival_that_holds,
     undecided,
@@ -264,7 +265,7 @@ def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tupl
         rival = rival_that_holds(hypothesis, sample)
         if not rival and len(attempt.samples) == 1 and not attempt.start.is_a_guess:
             rival = missing_error(hypothesis, sample, emit)
-        if rival:
+        if rival and (not attempt.start.is_blind or is_tied_beyond_the_script(rival[0], sample, rival[1])):
             return replace(attempt, hypothesis=rival[0]), rival[1]
     if not signature:
         return None
@@ -293,7 +294,7 @@ def _run(attempt: Attempt) -> Signature | None:
     found = hypothesis.runs.recognise(last)
     if not isinstance(found, Signature):
         return None
-    if why := why_not_counted(hypothesis, last, found, is_a_guess=attempt.start.is_a_guess):
+    if why := why_not_counted(hypothesis, last, found, attempt.start):
         hypothesis.runs.overrule(last, skip("other-failure", why))
         return None
     return found

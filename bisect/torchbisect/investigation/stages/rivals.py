@@ -1,5 +1,6 @@
 """Lets runs choose among the readings of one script: another error, a missing one, or the eager side's."""
 
+import ast
 import builtins
 import re
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from torchbisect.investigation.locate import find_release
 from torchbisect.investigation.points import Point
 from torchbisect.investigation.runs import Sample
 from torchbisect.investigation.stages.hypotheses import Hypothesis
+from torchbisect.investigation.stages.start import Start
 from torchbisect.judge.check import Check
 from torchbisect.judge.checks.differs_from import DiffersFromCheck, Disagrees
 from torchbisect.judge.checks.prints import Prints, shows
@@ -77,12 +79,11 @@ def _quoted_output(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
     return (rival, found) if isinstance(found := rival.runs.recognise(sample), Prints) else None
 
 
-def why_not_counted(
-    hypothesis: Hypothesis, sample: Sample, found: Signature, *, is_a_guess: bool
-) -> str | None:
-    """Most scripts fail somehow on some version. `is_a_guess` is about the version."""
-    leads = hypothesis.spec.leads
-    if ((is_a_guess or leads.is_a_guess) and not found.described) or (
+def why_not_counted(hypothesis: Hypothesis, sample: Sample, found: Signature, start: Start) -> str | None:
+    """Most scripts fail somehow on some version."""
+    leads, is_a_guess = hypothesis.spec.leads, start.is_a_guess
+    is_described = is_tied_beyond_the_script(hypothesis, sample, found) if start.is_blind else found.described
+    if ((is_a_guess or leads.is_a_guess) and not is_described) or (
         leads.is_a_guess and found.needs_comparison
     ):
         return f"the report does not describe {found.description}"
@@ -111,6 +112,17 @@ def why_not_counted(
             None if eager and not obstacle(eager) else "the error is neither quoted nor the compiler's doing"
         )
     return None
+
+
+def is_tied_beyond_the_script(hypothesis: Hypothesis, sample: Sample, found: Signature) -> bool:
+    """Any error about a script names what the script uses, so an old release's own limit would share those names."""
+    guess = hypothesis.runs.failure_check
+    if not isinstance(guess, Guess) or not (tree := syntax.parse(guess.script)):
+        return found.described
+    used = set(re.findall(r"\w+", ast.unparse(tree).lower()))
+    names = tuple(each for each in guess.symptom.names if each.rpartition(".")[2] not in used)
+    narrowed = _judged_by(hypothesis, hypothesis.spec, guess.but(symptom=guess.symptom.but(names=names)))
+    return isinstance(again := narrowed.runs.recognise(sample), Signature) and again.described
 
 
 def undecided(hypothesis: Hypothesis, sample: Sample) -> list[Spec]:

@@ -26,6 +26,10 @@ class _Sweep:
     floor: int = -1
     """Up to here, what the script uses had not been written yet."""
 
+    @property
+    def has_found_a_turn(self) -> bool:
+        return any(low in self.failed and high in self.passed for low, high in pairwise(self.minors))
+
     def next(self) -> int | None:
         if queued := [at for at in self.queue if at not in self.tried and at > self.floor]:
             return queued[0]
@@ -56,6 +60,8 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
     # Many reporters run a nightly, which is most like the next minor release.
     of_the_day = [*by_then, *[at for at in minors if by_then and at > by_then[0]][:1]]
     sweep, ran = _Sweep(minors, [*of_the_day, last]), -1
+    symptom, script = hypothesis.spec.leads.symptom, hypothesis.spec.repro.script
+    is_unquoted = symptom.kind == "exception" and not symptom.raised and "assert" not in script
     while len(sweep.tried) < MOST_TRIED and (at := sweep.next()) is not None:
         sweep.tried.append(at)
         why = (
@@ -67,7 +73,9 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
         sweep.passed.add(at)
         ahead = None if len(sweep.tried) == 1 else sweep.next()
         then = () if ahead is None else (series.point(releases[ahead]),)
-        yield Start(point := series.point(releases[at]), why=why, is_a_guess=len(sweep.tried) > 1, then=then)
+        point, is_a_guess = series.point(releases[at]), len(sweep.tried) > 1
+        is_blind = is_a_guess and at not in of_the_day
+        yield Start(point, why=why, is_a_guess=is_a_guess, is_blind=is_blind, then=then)
         why_skipped = runs.why_skipped(point) if runs.state(point) == "skip" else None
         if why_skipped:
             sweep.passed.remove(at)
@@ -80,6 +88,8 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
             ran = max(ran, at)
         elif at < ran:
             sweep.floor = at
+        if is_unquoted and sweep.has_found_a_turn:
+            return  # That release is the one to offer. No other's error could be known for the report's either.
         if len(sweep.tried) == 1:
             possible = [releases[each] for each in minors if each > sweep.floor]
             alike = [] if day else nearest_to_frames(hypothesis.spec, candidates.catalog, possible)

@@ -17,7 +17,7 @@ from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
 # These lines are the same whatever the cause.
 _FORMALITY = re.compile(
     r"(?:Graph break\W+(?:skip\W+)?(?:from|in) user code|User code traceback|Recompiling function"
-    r"|triggered by|File \"|Traceback|Hint:|TRACED GRAPH|=====)",
+    r"|triggered by|File \"|# File:|Traceback|Hint:|TRACED GRAPH|=====)",
     re.I,
 )
 # From torch 2.7 the reason is a heading that many causes share, and the explanation under it names this one.
@@ -68,7 +68,9 @@ class Logs(Signature):
         logged, count = _logged(run, self.artifact), _count(run)
         fewer = count is not None and self.count is not None and count < self.count
         # The wording changes between releases. As many complaints about the same lines are the same failure.
-        if _most_of(self.lines, logged, self.script) or (self.places & _places(logged) and not fewer):
+        if _among(self.artifact, self.lines, logged, self.script) or (
+            self.places & _places(logged) and not fewer
+        ):
             return BAD
         if (passed := as_pass(self, run)) != GOOD or fewer:
             return passed
@@ -84,12 +86,13 @@ def in_logs(stated: Logged, names: Sequence[str], run: Run, script: str) -> Logs
     """The signature if the run logs what the report says, a skip if that cannot be told, and None for a pass."""
     logged = _logged(run, stated.artifact)
     if quoted := _telling(stated.lines):
-        found = _most_of(quoted, logged, script)
+        found = _among(stated.artifact, quoted, logged, script)
     else:
         found = _telling(logged) if stated.artifact == "recompiles" or shares_a_name(logged, names) else []
     if found:
         return Logs(
             description=f"the {stated.artifact} log line {found[0][:300]}",
+            described=bool(quoted) or shares_a_name(found, names),
             artifact=stated.artifact,
             lines=tuple(found[:20]),
             places=_places(logged, found) if stated.artifact in COUNTERS else frozenset(),
@@ -102,8 +105,14 @@ def in_logs(stated: Logged, names: Sequence[str], run: Run, script: str) -> Logs
     return None
 
 
-def _most_of(wanted: Sequence[str], logged: Sequence[str], script: str) -> list[str]:
-    """The lines of the log that are among `wanted`, if at least half of those are there."""
+def _among(artifact: str, wanted: Sequence[str], logged: Sequence[str], script: str) -> list[str]:
+    """The lines of the log that are among `wanted`, if at least half of those are there.
+
+    The lines of a graph or of generated code are much alike, right or wrong, so those must all be there in full.
+    """
+    if artifact not in COUNTERS:
+        by_words = {words(line): line for line in logged}
+        return [by_words[words(each)] for each in wanted] if by_words.keys() >= {*map(words, wanted)} else []
     found = [
         line
         for each in wanted
