@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.toy import FAILS, REPORT, SCRIPT, WORKS, claims, day_of, report_of
+from support.toy import ERROR, FAILS, REPORT, SCRIPT, WORKS, claims, day_of, report_of
 
 MANY = {f"1.{minor}.0": minor for minor in range(14)}
 # As much of Dynamo as a script sees: a compiler that can be turned off, a log and counters.
@@ -82,6 +82,14 @@ def test_with_no_version_a_release_that_lacks_the_scripts_module_is_not_installe
     assert min(int(each.packages["toylib"].split(".")[1]) for each in verdict.probes) == 7
 
 
+def test_with_no_version_one_release_that_lacks_a_name_rules_out_the_others_that_do(world):
+    world.library(core=lambda at: WORKS if at > 30 else "", releases={f"1.{at}.0": at for at in range(40)})
+    verdict = releases(
+        world, report_of("import toylib\n\ndef main():\n    toylib.halve(7)\n\nmain()\n", versions="")
+    )
+    assert [each.reason_code for each in verdict.probes].count("absent-api") == 1
+
+
 def test_with_no_version_the_releases_between_another_failure_and_a_pass_are_tried(world):
     other = "def halve(number):\n    raise KeyError('not written yet')\n"
     world.library(
@@ -95,7 +103,7 @@ def test_with_no_version_an_old_release_that_fails_otherwise_is_no_reproduction(
     world.library(core=lambda at: FAILS.replace("cannot split", "licence lost for") if at < 15 else WORKS)
     verdict = releases(world, report_of(outcome="It raises an error.", versions=""))
     assert (verdict.status, verdict.reproduced) == ("inconclusive", False)
-    assert "fails on 1.1.0" in verdict.reason
+    assert "fails on toylib 1.1.0" in verdict.reason
     assert releases(world, report_of(versions="")).status == "not-reproduced"
 
 
@@ -294,3 +302,13 @@ def test_a_script_that_prints_on_its_way_to_an_assertion_is_judged_by_the_assert
         ("toylib", "regression", "1.0.0", "1.1.0"),
         ("toylib", "fixed", "1.2.0", "1.3.0"),
     }
+
+
+def test_with_no_version_a_second_script_is_tried_before_the_first_has_run_everywhere(world):
+    world.library(broken=range(13), releases=MANY)
+    other = "```python\nimport toylib\n\nprint(toylib.core.__name__)\n```"
+    verdict = releases(
+        world, report_of(outcome=f"{other}\n\n### Error logs\n\n```\n{ERROR}\n```", versions="")
+    )
+    before = [each.result for each in verdict.probes].index("bad")
+    assert (verdict.script, before) == (SCRIPT, 3)

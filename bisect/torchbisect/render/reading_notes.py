@@ -12,8 +12,8 @@ TEMPLATES = {
         "absence. The runs do not show which of the two specs is meant"
     ),
     "fails-undescribed": (
-        "The report names no version. It passes on {name}, and fails on {version} in a way that the report does "
-        "not describe ({failure:quote})"
+        "The report names no version. The script fails on {name}, but the report does not describe that failure "
+        "({failure:quote})"
     ),
     "raised-eagerly": "The failure is a missing error: without torch.compile, the script raises {error:quote}",
     "raised-on-another-version": "The failure is a missing error: on {name}, the script raises {error:quote}",

@@ -2,28 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat, zip_longest
 
-from torchbisect.catalog.release import Release
-from torchbisect.core.errors import NoRoom, Unavailable
-from torchbisect.core.probe import Candidate
-from torchbisect.investigation.axes.releases import newest_of, release_line
-from torchbisect.investigation.candidates import Candidates
+from torchbisect.core.errors import NoRoom
 from torchbisect.investigation.events import (
     Concluded,
     Emit,
-    Entered,
     Inconclusive,
-    Lacks,
     Matched,
     Newest,
-    Prepared,
     Probed,
     Proposed,
     Rejected,
-    Specified,
     Suggested,
     Tried,
     note,
@@ -31,10 +23,16 @@ from torchbisect.investigation.events import (
 from torchbisect.investigation.locate import find_release, locate
 from torchbisect.investigation.points import Point
 from torchbisect.investigation.runs import Sample, mark_of
+from torchbisect.investigation.stages.attempt import (
+    PATIENCE_IF_INTERMITTENT,
+    Attempt,
+    describe,
+    worth_another_run,
+)
 from torchbisect.investigation.stages.dependencies import of_later_days, with_every_pin
 from torchbisect.investigation.stages.hypotheses import Hypothesis, Request
 from torchbisect.investigation.stages.known_good import likely_next
-from torchbisect.investigation.stages.lacks import what_is_missing
+from torchbisect.investigation.stages.misses import explain_misses, offer_an_undescribed_failure
 from torchbisect.investigation.stages.rivals import (
     doubt_eager_error,
     is_tied_beyond_the_script,
@@ -47,69 +45,14 @@ from torchbisect.investigation.stages.specifying import as_it_ran, check_on_offe
 from torchbisect.investigation.stages.start import Start
 from torchbisect.investigation.stages.starts import also_named, as_reported, starts
 from torchbisect.investigation.stages.undeclared import check_declared
-from torchbisect.investigation.work import hushes
 from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.checks.raises import Raises
-from torchbisect.judge.exceptions import absent_api
-from torchbisect.judge.judgement import Judgement, Signature, skip
-from torchbisect.judge.quoting import is_output_quoted_in
-from torchbisect.judge.silenced import SILENCED
-from torchbisect.spec import Spec
+from torchbisect.judge.judgement import Signature, skip
 
-# (runs, seconds) spent on a repro that passes. 20 passes leave a 1% chance of missing a failure in five.
-PATIENCE = (20, 90.0)
-PATIENCE_IF_INTERMITTENT = (100, 900.0)
-LEAST_TRIES = 3
 FAILURES_FOR_A_RATE = 4
 CLAIM_DOUBT = 0.01
 MOST_GUESSED_STARTS = 2
-# The flag that helps, by the reason for which the repro could not be judged.
-REMEDIES = {
-    "timeout": "--timeout=30m",
-    "memory": "--memory=SIZE",
-    "missing-module": "--with=PACKAGE",
-    "needs-gpu": "--device=cuda",
-    "no-number": "--metric=REGEX",
-    "no-tests": "--cmd=LINE",
-    "missing-file": "--data=PATH",
-    "needs-download": "--download-host=HOST",
-    "not-compared": "--good=VERSION",
-    **dict.fromkeys(("needs-compiler", "missing-program"), "--base-image=IMAGE"),
-    **dict.fromkeys(("absent-api", "unavailable"), "--bad=VERSION"),
-}
 Starts = Callable[[Hypothesis], Iterable[Start]]
-
-
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    hypothesis: Hypothesis
-    start: Start
-    candidate: Candidate
-
-    @property
-    def samples(self) -> list[Sample]:
-        return self.hypothesis.runs.samples(self.candidate)
-
-    @property
-    def passed(self) -> bool:
-        return self.hypothesis.runs.state(self.start.point.only(self.candidate)) == "good"
-
-    @property
-    def passes(self) -> int:
-        return sum(each.judgement.result == "good" for each in self.samples)
-
-    @property
-    def release(self) -> Release | None:
-        return None if self.start.point.commit else self.start.point.release
-
-    def is_of(self, hypothesis: Hypothesis) -> bool:
-        return self.hypothesis.runs is hypothesis.runs
-
-    def using(self, candidates: Candidates, release: Release) -> "Attempt":
-        """The same release with other dependencies, which the rest of the search then keeps."""
-        point = as_reported(candidates, release)
-        hypothesis = replace(self.hypothesis, candidates=candidates)
-        return Attempt(hypothesis, replace(self.start, point=point), point.choices[0])
 
 
 def reproduce(
@@ -131,7 +74,7 @@ def reproduce(
             if signature := _run(attempt):
                 return _accept(attempt, signature, emit, looks_later=False)
         return None
-    attempts = _attempts(read, guesses, where, misses)
+    attempts = _attempts(read, guesses, where, misses, emit if not only else None)
     for attempt in chain(attempts, () if only else _last_resorts(read[0], misses)):
         chosen = _choose(attempt, guesses, emit)
         if not only and not (chosen and chosen[1].described):
@@ -144,7 +87,7 @@ def reproduce(
             if signature := _run(full):
                 return _accept(full, signature, emit, looks_later=not only)
         lacks_full = full.hypothesis.runs.experiment.full and not (full.samples and full.passed)
-    _explain_misses(misses, request, emit, is_confined=bool(only), lacks_full=lacks_full)
+    explain_misses(misses, request, emit, is_confined=bool(only), lacks_full=lacks_full)
     return None
 
 
@@ -157,7 +100,7 @@ def try_version(hypothesis: Hypothesis, emit: Emit) -> Sample:
     runs.announce([point])
     runs.observe([point], here=True)
     sample = runs.samples(runs.chosen(point))[0]
-    _describe(hypothesis, point, emit)
+    describe(hypothesis, point, emit)
     judgement, found = sample.judgement, runs.recognise(sample)
     if isinstance(found, Signature):
         emit(Probed(sample.tested, judgement := found.alone(sample.run)))
@@ -179,23 +122,36 @@ def try_version(hypothesis: Hypothesis, emit: Emit) -> Sample:
 
 
 def _first_tries(hypotheses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]) -> Iterator[Attempt]:
-    for hypothesis in hypotheses:
-        for start in starts(hypothesis):
-            for candidate in start.point.choices:
-                if not (attempt := Attempt(hypothesis, start, candidate)).samples:
-                    made.append(attempt)
-                    yield attempt
-                    if attempt.passed:
-                        break
+    """Script by script. A quoted error can be told on any release, so a sweep for one takes the scripts in turn."""
+    error = hypotheses[0].spec.leads.symptom.raised if hypotheses else None
+    ways = [zip(repeat(each), starts(each)) for each in hypotheses]
+    in_turn = error and error.message and not hypotheses[0].subject.bad
+    for hypothesis, start in _interleaved(ways) if in_turn else chain(*ways):
+        for candidate in start.point.choices:
+            if not (attempt := Attempt(hypothesis, start, candidate)).samples:
+                made.append(attempt)
+                yield attempt
+                if attempt.passed:
+                    break
+
+
+def _interleaved(ways: Sequence[Iterable[tuple[Hypothesis, Start]]]) -> Iterator[tuple[Hypothesis, Start]]:
+    return filter(None, chain.from_iterable(zip_longest(*ways)))
 
 
 def _attempts(
-    hypotheses: Sequence[Hypothesis], guesses: Sequence[Hypothesis], starts: Starts, made: list[Attempt]
+    hypotheses: Sequence[Hypothesis],
+    guesses: Sequence[Hypothesis],
+    starts: Starts,
+    made: list[Attempt],
+    offer: Emit | None,
 ) -> Iterator[Attempt]:
     """Every way of trying the report once, and then more runs of those that passed."""
     yield from _first_tries(hypotheses, starts, made)
     for miss in list({each.release: each for each in made}.values())[:MOST_GUESSED_STARTS]:
         yield from _beside(miss, guesses)
+    if offer and not hypotheses[0].subject.bad:
+        offer_an_undescribed_failure(made, offer)
     for hypothesis in hypotheses:
         first = next((each for each in made if each.is_of(hypothesis)), None)
         if first and (release := first.release):
@@ -206,7 +162,7 @@ def _attempts(
                 yield attempt
     for hypothesis in hypotheses:
         passed = next((each for each in made if each.is_of(hypothesis) and each.passed), None)
-        while passed and _worth_another_run(passed):
+        while passed and worth_another_run(passed):
             yield passed
 
 
@@ -229,7 +185,7 @@ def _last_resorts(hypothesis: Hypothesis, misses: Sequence[Attempt]) -> Iterator
                 start = replace(first.start, why=why, is_a_guess=True)
                 if not (attempt := replace(first, start=start).using(later, release)).samples:
                     yield attempt
-                    while _worth_another_run(attempt):
+                    while worth_another_run(attempt):
                         yield attempt
     for start in also_named(hypothesis):
         if not (attempt := Attempt(hypothesis, start, start.point.choices[0])).samples:
@@ -278,7 +234,7 @@ def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tupl
             and isinstance(found_too, Raises)
             and found_too.description != signature.description
         ):
-            _describe(hypothesis, attempt.start.point.only(attempt.candidate), emit)
+            describe(hypothesis, attempt.start.point.only(attempt.candidate), emit)
             emit(Proposed(as_it_ran(other.hypothesis, other.start.point)))
             raise Inconclusive(note("readings-undecided", name=attempt.start.point.name))
     for spec in undecided(hypothesis, sample) if signature.needs_comparison else ():
@@ -312,7 +268,7 @@ def _accept(
         emit(note("pins-dropped", name=point.name))
     point = point.only(candidate)
     runs.show([point])
-    _describe(hypothesis, point, emit)
+    describe(hypothesis, point, emit)
     if looks_later and (later := _later_failure(attempt, signature, emit)):
         return _accept(later[0], later[1], emit, looks_later=False)
     emit(Matched(signature.description, not signature.needs_comparison))
@@ -377,136 +333,3 @@ def _learn_failure_rate(attempt: Attempt) -> None:
             return
         runs.announce([point])
         runs.run([attempt.candidate] * runs.workers, then, here=True)
-
-
-def _worth_another_run(attempt: Attempt) -> bool:
-    most, seconds = PATIENCE_IF_INTERMITTENT if attempt.hypothesis.spec.flaky else PATIENCE
-    count = attempt.passes
-    if not attempt.passed:
-        return False
-    if asked := attempt.hypothesis.runs.min_runs:
-        return count < asked
-    spent = sum(each.run.seconds for each in attempt.samples if each.judgement.result == "good")
-    return count < LEAST_TRIES or (count < most and spent < seconds)
-
-
-def _describe(hypothesis: Hypothesis, point: Point, emit: Emit) -> None:
-    runs, candidate, versions = hypothesis.runs, hypothesis.runs.chosen(point), None
-    emit(Specified(as_it_ran(hypothesis, point)))
-    with suppress(Unavailable):
-        plan = hypothesis.candidates.environments.plan(candidate)
-        versions = plan.versions
-        for text in plan.notes:
-            emit(note("resolution", text=text))
-    emit(Prepared(runs.experiment.repro, candidate, versions))
-
-
-def _explain_misses(
-    misses: Sequence[Attempt], request: Request, emit: Emit, *, is_confined: bool, lacks_full: bool
-) -> None:
-    miss = next((each for each in misses if each.passed), misses[0])
-    hypothesis, point, passes, spec = miss.hypothesis, miss.start.point, miss.passes, miss.hypothesis.spec
-    _describe(hypothesis, point.only(miss.candidate), emit)
-    hypothesis.runs.show([point.only(miss.candidate)])
-    for other in (others := undecided(hypothesis, miss.samples[0])):
-        emit(Proposed(other))
-    if not any(each.passed and each.is_of(misses[0].hypothesis) for each in misses):
-        skipped = next(one for each in misses for one in each.samples if one.judgement.result == "skip")
-        _advise(hypothesis, skipped, request, emit)
-        raise Inconclusive(note("untestable", name=point.name, why=skipped.judgement.reason))
-    if hypothesis.subject.is_between_flags and not hypothesis.subject.is_installed:
-        raise Rejected(note("bad-passes", version=point.label, runs=passes))
-    if offer := check_on_offer(hypothesis, miss.samples[0]):
-        emit(offer)
-    if spec.leads.device != "cpu" and spec.runs_on == "cpu":
-        raise Inconclusive(note("passes-on-cpu", runs=passes))
-    if lacks_full:
-        emit(Suggested("--full-install"))
-        raise Inconclusive(note("passes-lean", name=point.name, runs=passes))
-    # What came before it on the same version had more of the report's pins.
-    for earlier in (each for each in misses[: misses.index(miss)] if each.start.point.place == point.place):
-        if (why := earlier.samples[-1].judgement).code != "unavailable":
-            raise Inconclusive(note("passes-without-pins", name=point.name, why=why.reason))
-        emit(note("pins-dropped", name=point.name))
-    if not miss.start.as_reported:
-        if not is_confined:
-            emit(Suggested("--bad=VERSION"))
-        raise Inconclusive(note("substitute-passes", substitution=miss.start.why, runs=passes))
-    if not hypothesis.subject.bad:
-        _offer_an_undescribed_failure(misses, point, emit)
-    _conclude_no_failure(miss, others, emit)
-    # The report may name the wrong version. Only a quoted error can be told from a newer build's own.
-    if (
-        hypothesis.runs.experiment.stated
-        and not hypothesis.runs.experiment.exclusive
-        and not (request.options.only_range or is_confined)
-    ):
-        _try_the_newest(hypothesis, point, emit)
-
-
-def _offer_an_undescribed_failure(misses: Sequence[Attempt], passed: Point, emit: Emit) -> None:
-    """With no version named, a pass on one does not deny a report that another's failure may be about."""
-    failing = [
-        (release.number, release.version, found.description)
-        for each in misses
-        if (release := each.release) and each.is_of(misses[0].hypothesis) and each.samples
-        if isinstance(found := each.hypothesis.runs.recognise(each.samples[0]), Signature)
-        and not (isinstance(found, Raises) and absent_api(found.chain[0]))
-        and not found.needs_comparison
-    ]
-    if failing:
-        _, version, failure = max(failing)
-        emit(Suggested(f"--bad={version}"))
-        raise Inconclusive(note("fails-undescribed", name=passed.name, version=version, failure=failure))
-
-
-def _conclude_no_failure(miss: Attempt, others: Sequence[Spec], emit: Emit) -> None:
-    """It passes on the reported version, which denies the report unless that can be read in another way."""
-    point, passes, spec = miss.start.point, miss.passes, miss.hypothesis.spec
-    symptom, lines = spec.leads.symptom, miss.samples[0].run.stdout.split("\n")
-    is_in_passing = symptom.raised and not symptom.raised.frames
-    printed = [line for line in lines if line.strip()]
-    # An error that is only named in a sentence may be an aside, and the output what the report is about.
-    if is_in_passing and printed and all(is_output_quoted_in(each, symptom.complaint) for each in printed):
-        emit(Suggested("--match=REGEX"))
-        raise Inconclusive(note("passes-but-prints-alike", name=point.name))
-    if others:
-        raise Inconclusive(note("readings-undecided", name=point.name))
-    emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
-
-
-def _advise(hypothesis: Hypothesis, skipped: Sample, request: Request, emit: Emit) -> None:
-    if offer := check_on_offer(hypothesis, skipped):
-        emit(offer)
-    if remedy := _remedy(skipped.judgement, request):
-        emit(remedy)
-    if missing := what_is_missing(skipped):
-        emit(Lacks(missing))
-
-
-def _remedy(why: Judgement, request: Request) -> Suggested | None:
-    if why.code in REMEDIES:
-        return Suggested(REMEDIES[why.code])
-    if request.options.metric or request.options.match or not request.spec.check:
-        return Suggested("--metric=REGEX" if request.options.metric else "--match=REGEX")
-    return None
-
-
-def _try_the_newest(hypothesis: Hypothesis, passed: Point, emit: Emit) -> None:
-    runs, candidates = hypothesis.runs, hypothesis.candidates
-    point = newest_of(release_line(candidates, candidates.series(passed.package), [passed]))[-1]
-    if point.place != passed.place:
-        emit(Entered("newest"))
-        runs.announce([point])
-        runs.observe([point := point.only(point.choices[0])], here=True)
-        while _worth_another_run(Attempt(hypothesis, Start(point), point.choices[0])):
-            runs.observe([point], here=True)
-        if runs.state(point) == "good" and (error := runs.experiment.stated) and hushes(point, error, runs):
-            runs.rule_out(point, SILENCED)
-        emit(Newest((mark := runs.mark(point),)))
-        if mark.result == "bad":
-            emit(
-                Suggested(
-                    f"--bad={mark.package}=={mark.version}" if point.beside else f"--bad={mark.version}"
-                )
-            )

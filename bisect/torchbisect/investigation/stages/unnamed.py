@@ -62,6 +62,14 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
     sweep, ran = _Sweep(minors, [*of_the_day, last]), -1
     symptom, script = hypothesis.spec.leads.symptom, hypothesis.spec.repro.script
     is_unquoted = symptom.kind == "exception" and not symptom.raised and "assert" not in script
+
+    def last_lacking(start: int, api: str) -> int:
+        """Below a release that ran the script. `api` counts as needed even if only a function of the script uses it."""
+        lacking = first_lacking(
+            [series.point(each) for each in releases[start::-1]], runs.experiment, candidates, api
+        )
+        return start - lacking[0] if lacking else -1
+
     while len(sweep.tried) < MOST_TRIED and (at := sweep.next()) is not None:
         sweep.tried.append(at)
         why = (
@@ -80,14 +88,11 @@ def unnamed_starts(hypothesis: Hypothesis) -> Iterator[Start]:
         if why_skipped:
             sweep.passed.remove(at)
             sweep.failed |= {at} if why_skipped.code == "other-failure" else set()
-        elif len(sweep.passed) == 1:
-            way = [series.point(each) for each in releases[at::-1]]
-            if lacking := first_lacking(way, runs.experiment, candidates):
-                sweep.floor = max(sweep.floor, at - lacking[0])
-        if not why_skipped or not why_skipped.absent:
+        if not (absent := why_skipped and why_skipped.absent):
+            sweep.floor = sweep.floor if ran >= 0 else max(sweep.floor, last_lacking(at, "torch.compile"))
             ran = max(ran, at)
         elif at < ran:
-            sweep.floor = at
+            sweep.floor = max(at, last_lacking(ran, absent))
         if is_unquoted and sweep.has_found_a_turn:
             return  # That release is the one to offer. No other's error could be known for the report's either.
         if len(sweep.tried) == 1:
