@@ -312,3 +312,10 @@ def test_with_no_version_a_second_script_is_tried_before_the_first_has_run_every
     )
     before = [each.result for each in verdict.probes].index("bad")
     assert (verdict.script, before) == (SCRIPT, 3)
+
+
+def test_with_no_version_an_old_release_that_trips_a_sanity_check_is_no_reproduction(world):
+    world.library(core=lambda at: WORKS if at > 15 else "def halve(number): ...\n")
+    script = "import toylib\n\nhalf = toylib.halve(7)\nassert half is not None\nassert half == 3.5\n"
+    verdict = releases(world, report_of(script, "The result is wrong.", ""))
+    assert (verdict.reproduced, verdict.reason_code) == (False, "fails-undescribed")

@@ -231,3 +231,53 @@ def test_a_graph_counts_only_with_every_line_that_the_report_singles_out():
 
     assert isinstance(judged_with("half = toy_ops.halve(left_input)", "return (half,)"), Signature)
     assert judged_with("half = toy_ops.divide(left_input)", "return (half,)") == GOOD
+
+
+@pytest.mark.parametrize(
+    ("ending", "decides"),
+    [
+        ("assert half == 3.5", True),
+        ("assert isinstance(half, float)", False),
+        ("assert half != 3.5", False),
+        ("assert whole == 7", False),
+        ("def check(half):\n    assert half == 3.5", False),
+    ],
+)
+def test_only_an_assertion_of_the_printed_value_makes_the_output_no_result(ending, decides):
+    script = f"import lib\nwhole, half = 7, lib.halve(7)\nprint(half)\n{ending}\n"
+    found = first_judged(Run(exit_code=0, stdout="3\n"), script, symptom=Symptom(kind="wrong-result"))
+    assert (found == GOOD) == decides
+
+
+def logging(artifact, *lines):
+    return Run(exit_code=0, stderr="".join(f"[0/0] [__{artifact}] {each}\n" for each in lines))
+
+
+def test_a_guard_on_another_property_is_another_recompilation():
+    guard = "- 0/0: tensor 'L['x']' {} mismatch at index 0. expected 1, actual 2"
+    symptom = Symptom(kind="warning", logged=Logged(artifact="recompiles", lines=(guard.format("stride"),)))
+    assert first_judged(logging("recompiles", guard.format("size")), symptom=symptom).result == "skip"
+    assert isinstance(first_judged(logging("recompiles", guard.format("stride")), symptom=symptom), Signature)
+
+
+def test_a_graph_is_the_same_without_its_types():
+    typed = 'copy: "f32[4]" = left.clone();  left = None'
+    found = signature(
+        logging("graph_code", typed), kind="warning", logged=Logged(artifact="graph_code", lines=(typed,))
+    )
+    results = [
+        found.judge([logging("graph_code", each)]).result
+        for each in ("copy = left.clone()", "return (left,)")
+    ]
+    assert results == ["bad", "good"]
+
+
+def test_a_graph_break_on_the_same_line_for_another_function_is_not_the_failure():
+    def breaking(name):
+        reason = f"Reason: Unsupported: call_function BuiltinVariable({name}) on a tensor argument"
+        return logging("graph_breaks", "Graph break in user code at repro.py:1", reason), reason
+
+    run, reason = breaking("sorted")
+    symptom = Symptom(kind="warning", logged=Logged(artifact="graph_breaks", lines=(reason,)))
+    found = first_judged(run, "print(sorted([x]))\n", symptom=symptom)
+    assert (found.judge([run]).result, found.judge([breaking("print")[0]]).result != "bad") == ("bad", True)

@@ -256,12 +256,12 @@ def test_a_caption_in_brackets_does_not_begin_another_persons_post():
     assert [each.script for each in report.repros] == [ON_GPU]
 
 
-def test_a_variable_that_turns_out_to_be_the_workaround_is_left_out(world):
+def test_a_variable_that_may_be_the_workaround_does_not_deny_the_report(world):
     world.library(
         core=lambda at: (
             f"import os\n{FAILS if at > 15 else WORKS}if os.environ.get('TOY_SAFE'):\n    halve = abs\n"
         )
     )
     verdict = found(world, report_of(outcome=f"{fenced(ERROR)}\n\nNote that `export TOY_SAFE=1` hides it."))
-    assert claims(verdict) == {("toylib", "regression", "1.1.0", "1.2.0")}
-    assert verdict.edits == ("left TOY_SAFE unset",)
+    assert (verdict.status, verdict.reason_code) == ("inconclusive", "readings-undecided")
+    assert ["TOY_SAFE" in each for each in (verdict.spec, *verdict.other_specs)] == [True, False]

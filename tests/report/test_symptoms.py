@@ -240,3 +240,9 @@ def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
 def test_which_log_of_the_compiler_shows_the_failure(title, line, words, artifact):
     logged = read_text(f"# {title}\n\n```python\nimport torch\n{line}\n```\n\n{words}\n").symptom.logged
     assert (logged and logged.artifact) == artifact
+
+
+@pytest.mark.parametrize(("words", "actual"), [("It has no docstring.", []), ("The count is wrong.", ["1"])])
+def test_a_lone_common_value_in_a_comment_is_the_failure_only_if_something_is_called_wrong(words, actual):
+    report = read_text(f"# Counting\n\n```python\nimport torch\nprint(torch.count())  # 1\n```\n\n{words}\n")
+    assert [each.text for each in report.symptom.actual] == actual

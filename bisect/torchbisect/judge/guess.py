@@ -1,6 +1,5 @@
 """The check for a spec that states none: a run counts if it shows what the report's words describe."""
 
-import ast
 import re
 
 from torchbisect.core.probe import SCRIPT, Run
@@ -51,7 +50,7 @@ from torchbisect.judge.obstacles import lacking, no_tests, obstacle
 from torchbisect.judge.quoting import is_quoted_in, shares_a_name
 from torchbisect.judge.wording import as_reported
 from torchbisect.pycode import syntax
-from torchbisect.pycode.script import Script
+from torchbisect.pycode.assertions import checks_what_it_prints
 from torchbisect.report.model import Symptom
 from torchbisect.report.script.observing import reference_in
 
@@ -303,19 +302,11 @@ def _warning(symptom: Symptom, run: Run, script: str) -> Signature | None:
     return _stated_exception(stated, run, script) if stated else None
 
 
-def _ends_in_a_check(script: str) -> bool:
-    """What it prints on the way to its last `assert` is for the reader, and the assertion gives the result."""
-    code = Script.of(script)
-    checks = [node.lineno for node in code.nodes if isinstance(node, ast.Assert)] if code else []
-    prints = [call.lineno for name, call in code.calls if name in ("print", "displayhook")] if code else []
-    return max(checks, default=0) > max(prints, default=0)
-
-
 def _printed(guess: Guess, run: Run, seed: int) -> Signature | Judgement:
     symptom, output = guess.symptom, run.stdout
     if not output.strip():
         return GOOD if "assert" in guess.script or symptom.kind == "none" else skip("no-output", NO_OUTPUT)
-    if not (symptom.actual or symptom.expected) and _ends_in_a_check(guess.script):
+    if not (symptom.actual or symptom.expected) and checks_what_it_prints(guess.script):
         return GOOD
     if not symptom.expected and len(run.caught) == 1 and only_prints_its_end(guess.script):
         # `print(e)` gives a message with no type, which the report then quotes as its output.

@@ -120,7 +120,7 @@ TEMPLATES: dict[str, str | Callable[..., str]] = {
     # The report and the set-up.
     "check-would-match": "If what happened instead is the failure, a spec says so with {check:quote}",
     "dependencies-of-a-later-day": "It fails with the dependencies of {day}, and not with those of the release's day",
-    "failure-undescribed": "The report quotes no such error, so it is only taken to be the one that is meant",
+    "failure-undescribed": "The report quotes no such message, so it is only taken to be the one that is meant",
     "frames-fit": _frames_fit,
     "frames-unmatched": "The traceback was not matched against releases. {why}",
     "index-unreachable": "{text}",

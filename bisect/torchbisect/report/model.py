@@ -121,6 +121,8 @@ class Leads(Value):
     is_a_guess: bool = False
     """The spec goes beyond the report, so only a failure that the report describes counts, and no pass does."""
     is_a_correction: bool = False
+    is_only_offered: bool = False
+    """Even the reported failure would not show that this guess is meant, so the verdict only shows it."""
     text: str = ""
     """The whole thread, for a language model to read. Empty where the user has given the script."""
     model: str = ""

@@ -9,7 +9,8 @@ from torchbisect.pycode import modules
 from torchbisect.pycode.header import line_of_spec_table, with_plain_newlines
 from torchbisect.pycode.script import Script
 from torchbisect.report import readings
-from torchbisect.report.model import NO_SCRIPT, Report, Repro, Sighting, Symptom
+from torchbisect.report.model import NO_SCRIPT, Report, Repro, Sighting, Stated, Symptom
+from torchbisect.report.prose import keywords
 from torchbisect.report.prose.complaint import with_complaint
 from torchbisect.report.prose.logged import with_logged
 from torchbisect.report.prose.mentions import Names
@@ -177,11 +178,23 @@ def _with_stated(symptom: Symptom, stated: Symptom, title: str, messages: list[M
         )
         compared = bool(expected) or (symptom.kind == "none" and has_code) or as_values
         symptom = read_symptom(title, messages, compared=compared)
+    told = "\n".join([title, *(piece.text for message in own for piece in message.of("prose", "code"))])
+    # A lone 1 or True that nothing calls wrong is more often a note of what is right.
+    if (
+        not expected
+        and [*map(_is_commonplace, actual)] == [True]
+        and not keywords.mentions("wrong-result", told)
+    ):
+        actual = ()
     if symptom.kind in ("wrong-result", "slow", "memory"):
         return symptom.but(actual=actual, expected=expected)
     if symptom.kind == "none":
         return symptom
     return symptom.but(expected=expected, has_other_trouble=symptom.has_other_trouble or bool(actual))
+
+
+def _is_commonplace(stated: Stated) -> bool:
+    return stated.text in ("0", "1", "True", "False", "None")
 
 
 def _in_full(commits: dict[str, str], text: str) -> dict[str, str]:

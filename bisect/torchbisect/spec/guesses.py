@@ -13,11 +13,12 @@ def other_scripts(spec: Spec) -> list[Spec]:
     leads, symptom = spec.leads, spec.leads.symptom
     found = [_guess(spec, each, symptom, is_a_correction=True) for each in leads.corrections]
     found += [_guess(spec, each, _quoted_only(symptom)) for each in leads.other_scripts]
-    # A variable that the report names may be how to avoid the failure.
+    # A variable that the report names may be how to avoid the failure, or what should have avoided it.
     kept = {name: value for name, value in spec.repro.variables.items() if name == "TORCH_LOGS"}
     if unset := [name for name in spec.repro.variables if name not in kept]:
         edits = (*spec.repro.edits, f"left {', '.join(unset)} unset")
-        found.append(_guess(spec, spec.repro.but(variables=kept, edits=edits), _quoted_only(symptom)))
+        bare = _guess(spec, spec.repro.but(variables=kept, edits=edits), _quoted_only(symptom))
+        found.append(bare.but(leads=bare.leads.but(is_only_offered=True)))
     is_in_passing = symptom.raised and not symptom.raised.frames and symptom.has_other_trouble
     may_be_wrong = symptom.kind in ("none", "exception") and (is_in_passing or not symptom.raised)
     if may_be_wrong and (compared := beside_reference(spec.repro, against_cpu=False)):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat, zip_longest
+from typing import NoReturn
 
 from torchbisect.core.errors import NoRoom
 from torchbisect.investigation.events import (
@@ -35,7 +36,6 @@ from torchbisect.investigation.stages.known_good import likely_next
 from torchbisect.investigation.stages.misses import explain_misses, offer_an_undescribed_failure
 from torchbisect.investigation.stages.rivals import (
     doubt_eager_error,
-    is_tied_beyond_the_script,
     missing_error,
     rival_that_holds,
     undecided,
@@ -47,6 +47,7 @@ from torchbisect.investigation.stages.starts import also_named, as_reported, sta
 from torchbisect.investigation.stages.undeclared import check_declared
 from torchbisect.judge.checks.prints import Prints
 from torchbisect.judge.checks.raises import Raises
+from torchbisect.judge.checks.warns import Warns
 from torchbisect.judge.judgement import Signature, skip
 
 FAILURES_FOR_A_RATE = 4
@@ -79,6 +80,11 @@ def reproduce(
         chosen = _choose(attempt, guesses, emit)
         if not only and not (chosen and chosen[1].described):
             check_declared(attempt.hypothesis, attempt.samples[-1], request)
+        if chosen and attempt.hypothesis.spec.leads.is_only_offered:
+            attempt.hypothesis.runs.overrule(
+                attempt.samples[-1], skip("other-failure", "it may be meant to fail")
+            )
+            _leave_open(misses[0], attempt, emit)
         if chosen:
             return _accept(*chosen, emit, looks_later=not only)
     lacks_full = False
@@ -221,7 +227,7 @@ def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tupl
         rival = rival_that_holds(hypothesis, sample)
         if not rival and len(attempt.samples) == 1 and not attempt.start.is_a_guess:
             rival = missing_error(hypothesis, sample, emit)
-        if rival and (not attempt.start.is_blind or is_tied_beyond_the_script(rival[0], sample, rival[1])):
+        if rival and not why_not_counted(rival[0], sample, rival[1], attempt.start):
             return replace(attempt, hypothesis=rival[0]), rival[1]
     if not signature:
         return None
@@ -234,12 +240,16 @@ def _choose(attempt: Attempt, guesses: Sequence[Hypothesis], emit: Emit) -> tupl
             and isinstance(found_too, Raises)
             and found_too.description != signature.description
         ):
-            describe(hypothesis, attempt.start.point.only(attempt.candidate), emit)
-            emit(Proposed(as_it_ran(other.hypothesis, other.start.point)))
-            raise Inconclusive(note("readings-undecided", name=attempt.start.point.name))
+            _leave_open(attempt, other, emit)
     for spec in undecided(hypothesis, sample) if signature.needs_comparison else ():
         emit(Proposed(spec))
     return attempt, signature
+
+
+def _leave_open(first: Attempt, other: Attempt, emit: Emit) -> NoReturn:
+    describe(first.hypothesis, first.start.point.only(first.candidate), emit)
+    emit(Proposed(as_it_ran(other.hypothesis, other.start.point)))
+    raise Inconclusive(note("readings-undecided", name=other.start.point.name))
 
 
 def _run(attempt: Attempt) -> Signature | None:
@@ -273,7 +283,7 @@ def _accept(
         return _accept(later[0], later[1], emit, looks_later=False)
     emit(Matched(signature.description, not signature.needs_comparison))
     is_quoted = looks_later and hypothesis.spec.leads.symptom.kind != "none"
-    if is_quoted and isinstance(signature, Raises) and not signature.described:
+    if is_quoted and isinstance(signature, Raises | Warns) and not signature.described:
         emit(note("failure-undescribed"))
     _learn_failure_rate(attempt)
     if point.commit and subject.bad and not subject.bad[0].is_given:

@@ -28,6 +28,7 @@ from torchbisect.judge.quoting import quoted_lines, shares_a_name
 from torchbisect.judge.staged import why_staged
 from torchbisect.judge.wording import alike
 from torchbisect.pycode import syntax
+from torchbisect.pycode.assertions import states_a_value
 from torchbisect.report.model import FROM_ANOTHER, Stated, Symptom
 from torchbisect.report.script.observing import is_never_alike, was_made_to_print
 from torchbisect.spec import Spec, stated
@@ -82,7 +83,9 @@ def _quoted_output(hypothesis: Hypothesis, sample: Sample) -> Reading | None:
 def why_not_counted(hypothesis: Hypothesis, sample: Sample, found: Signature, start: Start) -> str | None:
     """Most scripts fail somehow on some version."""
     leads, is_a_guess = hypothesis.spec.leads, start.is_a_guess
-    is_described = is_tied_beyond_the_script(hypothesis, sample, found) if start.is_blind else found.described
+    is_described = (
+        _is_tied_beyond_the_script(hypothesis, sample, found) if start.is_blind else found.described
+    )
     if ((is_a_guess or leads.is_a_guess) and not is_described) or (
         leads.is_a_guess and found.needs_comparison
     ):
@@ -104,7 +107,7 @@ def why_not_counted(hypothesis: Hypothesis, sample: Sample, found: Signature, st
     ):
         if name := absent_api(found.chain[0]):
             return f"{name} does not exist here"
-        if leads.is_a_guess and _is_another_assert(sample.run, repro.script, stated_error):
+        if _is_another_assert(sample.run, repro.script, stated_error, by_value=not leads.is_a_guess):
             return "the report does not quote the assertion that fails"
     if leads.model and isinstance(found, Raises) and not leads.symptom.raised:
         eager = _eagerly(hypothesis, sample)
@@ -114,7 +117,7 @@ def why_not_counted(hypothesis: Hypothesis, sample: Sample, found: Signature, st
     return None
 
 
-def is_tied_beyond_the_script(hypothesis: Hypothesis, sample: Sample, found: Signature) -> bool:
+def _is_tied_beyond_the_script(hypothesis: Hypothesis, sample: Sample, found: Signature) -> bool:
     """Any error about a script names what the script uses, so an old release's own limit would share those names."""
     guess = hypothesis.runs.failure_check
     if not isinstance(guess, Guess) or not (tree := syntax.parse(guess.script)):
@@ -249,12 +252,14 @@ def _prints_otherwise(found: Prints, eager: Run) -> bool:
     return not obstacle(eager) and not any(shows(each, eager.stdout, False) for each in found.actual)
 
 
-def _is_another_assert(run: Run, script: str, quoted: Raised | None) -> bool:
-    """A bare assertion is known only by its line, unless it is the script's only one."""
+def _is_another_assert(run: Run, script: str, quoted: Raised | None, *, by_value: bool) -> bool:
+    """A bare assertion is known by its line, by being the script's only one, or by stating the right value."""
     if "assert" not in (line := _own_line(run)):
         return False
     if lines := [each.source for each in (quoted.frames if quoted else ()) if "assert" in each.source]:
         return _DEVICE.sub("", line) not in [_DEVICE.sub("", each) for each in lines]
+    if by_value and states_a_value(line):
+        return False
     return sum("assert" in each and "import " not in each for each in script.split("\n")) > 1
 
 

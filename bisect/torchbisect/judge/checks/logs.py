@@ -8,7 +8,7 @@ from torchbisect.core.probe import SCRIPT, Run
 from torchbisect.judge.check import Check, LiteralCheck, Text, holds
 from torchbisect.judge.handlers import as_pass
 from torchbisect.judge.judgement import BAD, GOOD, Judgement, Signature, skip
-from torchbisect.judge.messages import name_replaced, quotable, words
+from torchbisect.judge.messages import name_replaced, quotable, word_replaced, words
 from torchbisect.judge.quoting import shares_a_name, without_echoes
 from torchbisect.judge.wording import ALIKE, likeness
 from torchbisect.report.model import Logged
@@ -17,7 +17,7 @@ from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
 # These lines are the same whatever the cause.
 _FORMALITY = re.compile(
     r"(?:Graph break\W+(?:skip\W+)?(?:from|in) user code|User code traceback|Recompiling function"
-    r"|triggered by|File \"|# File:|Traceback|Hint:|TRACED GRAPH|=====)",
+    r"|triggered by|File \"|# File:|Traceback|Hint:|TRACED GRAPH|=====|def forward\(|(?:\S+ )?class GraphModule)",
     re.I,
 )
 # From torch 2.7 the reason is a heading that many causes share, and the explanation under it names this one.
@@ -67,16 +67,22 @@ class Logs(Signature):
         run = runs[-1]
         logged, count = _logged(run, self.artifact), _count(run)
         fewer = count is not None and self.count is not None and count < self.count
+        if _among(self.artifact, self.lines, logged, self.script):
+            return BAD
         # The wording changes between releases. As many complaints about the same lines are the same failure.
-        if _among(self.artifact, self.lines, logged, self.script) or (
-            self.places & _places(logged) and not fewer
-        ):
+        if self.places & _places(logged) and not fewer and not self._names_another(logged):
             return BAD
         if (passed := as_pass(self, run)) != GOOD or fewer:
             return passed
-        if self.count is None and (logged or self.artifact in COUNTERS):
+        is_left = all(any(_code(line) <= _code(each) for each in logged) for line in self.lines)
+        if self.count is None and (self.artifact in COUNTERS or (logged and not is_left)):
             return GOOD
         return skip("other-failure", f"its {self.artifact} log lacks the lines, but may only have changed")
+
+    def _names_another(self, logged: Sequence[str]) -> bool:
+        """The same words about another function are no rewording."""
+        pairs = ((_bare(line), _bare(each)) for line in self.lines for each in _telling(logged))
+        return any(likeness(*pair) >= ALIKE and name_replaced(*pair, self.script) for pair in pairs)
 
     def written(self) -> Check:
         return LogsCheck.of(self.artifact, self.lines)
@@ -111,8 +117,8 @@ def _among(artifact: str, wanted: Sequence[str], logged: Sequence[str], script: 
     The lines of a graph or of generated code are much alike, right or wrong, so those must all be there in full.
     """
     if artifact not in COUNTERS:
-        by_words = {words(line): line for line in logged}
-        return [by_words[words(each)] for each in wanted] if by_words.keys() >= {*map(words, wanted)} else []
+        by_code = {_code(line): line for line in logged}
+        return [by_code[_code(each)] for each in wanted] if by_code.keys() >= {*map(_code, wanted)} else []
     found = [
         line
         for each in wanted
@@ -121,10 +127,15 @@ def _among(artifact: str, wanted: Sequence[str], logged: Sequence[str], script: 
     return found if 2 * len(found) >= len(wanted) else []
 
 
+def _code(line: str) -> frozenset[str]:
+    """Less the types and the freeing of variables, which only some releases print."""
+    return words(re.sub(r'(?<=\w): (?:"[^"]*"|\w+\[[^=]*\])(?= =)|; +[\w =]+ = None$', "", line))
+
+
 def _same_line(wanted: str, line: str, script: str) -> bool:
     one, other = (words(_bare(each)) for each in (wanted, line))
     alike = one == other or (len(one) > 3 < len(other) and likeness(_bare(wanted), _bare(line)) >= ALIKE)
-    return alike and not name_replaced(wanted, line, script)
+    return alike and not name_replaced(wanted, line, script) and not word_replaced(_bare(wanted), _bare(line))
 
 
 def _bare(line: str) -> str:
