@@ -319,3 +319,20 @@ def test_with_no_version_an_old_release_that_trips_a_sanity_check_is_no_reproduc
     script = "import toylib\n\nhalf = toylib.halve(7)\nassert half is not None\nassert half == 3.5\n"
     verdict = releases(world, report_of(script, "The result is wrong.", ""))
     assert (verdict.reproduced, verdict.reason_code) == (False, "fails-undescribed")
+
+
+@pytest.mark.parametrize(
+    ("title", "status"),
+    [("It fails to share one cache entry", "inconclusive"), ("It raises", "not-reproduced")],
+)
+def test_compiled_code_that_finishes_denies_only_a_report_of_an_error(world, title, status):
+    toy_torch(world)
+    assert releases(world, about_torch(title)).status == status
+
+
+def test_the_reports_other_version_is_tried_before_a_pass_is_repeated(world):
+    world.library(broken=range(15))
+    verdict = world.run(
+        report_of(versions="It fails with toylib 1.2.0. It worked with toylib 1.1.0."), until="releases"
+    )
+    assert [each.result for each in verdict.probes[:2]] == ["good", "bad"]

@@ -265,3 +265,8 @@ def test_a_variable_that_may_be_the_workaround_does_not_deny_the_report(world):
     verdict = found(world, report_of(outcome=f"{fenced(ERROR)}\n\nNote that `export TOY_SAFE=1` hides it."))
     assert (verdict.status, verdict.reason_code) == ("inconclusive", "readings-undecided")
     assert ["TOY_SAFE" in each for each in (verdict.spec, *verdict.other_specs)] == [True, False]
+
+
+def test_a_function_called_test_that_the_script_hands_on_needs_no_fixture():
+    script = "import torch\n\ndef test(x):\n    return x\n\nprint(torch.vmap(test)(torch.ones(2)))\n"
+    assert [each.script for each in read_text(report_of(script)).repros] == [script]

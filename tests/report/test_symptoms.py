@@ -246,3 +246,16 @@ def test_which_log_of_the_compiler_shows_the_failure(title, line, words, artifac
 def test_a_lone_common_value_in_a_comment_is_the_failure_only_if_something_is_called_wrong(words, actual):
     report = read_text(f"# Counting\n\n```python\nimport torch\nprint(torch.count())  # 1\n```\n\n{words}\n")
     assert [each.text for each in report.symptom.actual] == actual
+
+
+@pytest.mark.parametrize(
+    ("title", "words", "message"),
+    [
+        ("Dynamo does not support `abs`", "# a remark", None),
+        ("Abs", "It throws `Unsupported: builtin: abs` here.", "builtin: abs"),
+    ],
+)
+def test_what_a_full_graph_does_not_support_is_an_exception(title, words, message):
+    code = "import torch\ntorch.compile(abs, fullgraph=True)(1)  # one"
+    symptom = read_text(f"# {title}\n\n```python\n{code}\n```\n\n{words}\n").symptom
+    assert (symptom.kind, symptom.raised and symptom.raised.message) == ("exception", message)

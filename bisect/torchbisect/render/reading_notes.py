@@ -15,6 +15,9 @@ TEMPLATES = {
         "The report names no version. The script fails on {name}, but the report does not describe that failure "
         "({failure:quote})"
     ),
+    "passes-with-nothing-to-seek": (
+        "It finishes on {name}, but the report quotes no error, value or log line by which to know its failure"
+    ),
     "raised-eagerly": "The failure is a missing error: without torch.compile, the script raises {error:quote}",
     "raised-on-another-version": "The failure is a missing error: on {name}, the script raises {error:quote}",
     "readings-undecided": "The report can be read in more than one way, and the runs on {name} do not show which is meant",

@@ -1,5 +1,6 @@
 """What to say when no attempt showed the reported failure."""
 
+import re
 from collections.abc import Sequence
 
 from torchbisect.investigation.axes.releases import newest_of, release_line
@@ -123,9 +124,24 @@ def _conclude_no_failure(miss: Attempt, others: Sequence[Spec], emit: Emit) -> N
     if is_in_passing and printed and all(is_output_quoted_in(each, symptom.complaint) for each in printed):
         emit(Suggested("--match=REGEX"))
         raise Inconclusive(note("passes-but-prints-alike", name=point.name))
+    if _may_be_unseen(spec):
+        raise Inconclusive(note("passes-with-nothing-to-seek", name=point.name))
     if others:
         raise Inconclusive(note("readings-undecided", name=point.name))
     emit(Concluded("not-reproduced", note("passes", name=point.name, runs=passes)))
+
+
+def _may_be_unseen(spec: Spec) -> bool:
+    """Compiled code can "fail" by recompiling or by falling back to eager, and a plain run shows neither."""
+    symptom = spec.leads.symptom
+    is_vague = symptom.kind in ("exception", "none") and not (symptom.raised or spec.check)
+    return (
+        is_vague
+        and spec.leads.is_from_a_report
+        and "torch.compile" in spec.repro.script
+        and not re.search(r"fullgraph ?= ?True|assert", spec.repro.script)
+        and not re.search(r"(?i)rais|throw|error|exception|crash", symptom.complaint)
+    )
 
 
 def _advise(hypothesis: Hypothesis, skipped: Sample, request: Request, emit: Emit) -> None:

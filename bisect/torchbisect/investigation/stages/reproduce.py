@@ -152,12 +152,19 @@ def _attempts(
     made: list[Attempt],
     offer: Emit | None,
 ) -> Iterator[Attempt]:
-    """Every way of trying the report once, and then more runs of those that passed."""
+    """Every way of trying the report once, and then more runs of those that passed.
+
+    `offer` is None where the caller has chosen the versions, and no other may be tried or offered.
+    """
     yield from _first_tries(hypotheses, starts, made)
     for miss in list({each.release: each for each in made}.values())[:MOST_GUESSED_STARTS]:
         yield from _beside(miss, guesses)
     if offer and not hypotheses[0].subject.bad:
         offer_an_undescribed_failure(made, offer)
+    # The report's words may have been read the wrong way round. A pass here is no miss, as it says nothing.
+    for start in also_named(hypotheses[0]) if offer else ():
+        if not (attempt := Attempt(hypotheses[0], start, start.point.choices[0])).samples:
+            yield attempt
     for hypothesis in hypotheses:
         first = next((each for each in made if each.is_of(hypothesis)), None)
         if first and (release := first.release):
@@ -193,9 +200,6 @@ def _last_resorts(hypothesis: Hypothesis, misses: Sequence[Attempt]) -> Iterator
                     yield attempt
                     while worth_another_run(attempt):
                         yield attempt
-    for start in also_named(hypothesis):
-        if not (attempt := Attempt(hypothesis, start, start.point.choices[0])).samples:
-            yield attempt
 
 
 def _without_shortcuts(misses: Sequence[Attempt]) -> Attempt | None:

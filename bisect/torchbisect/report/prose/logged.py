@@ -12,6 +12,7 @@ _IN_WORDS = {
     "recompiles": re.compile(r"re-?compil", re.I),
 }
 _MADE_AN_ERROR = {"graph_breaks": "fullgraph|nopython", "recompiles": "error_on_recompile"}
+_UNSUPPORTED = re.compile(r"(?i)unsupported|(?:not|n't) support")
 _COMPILES = re.compile("compile|dynamo")
 _MOST_LINES, _LONGEST = 100, 20_000
 
@@ -35,6 +36,9 @@ def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
     ]
     if logged := _quoted(opening, said, prints=prints):
         return Symptom(kind="warning", logged=logged)
+    # Under `fullgraph`, what Dynamo does not support is an error.
+    if _UNSUPPORTED.search(title) and re.search(r"fullgraph ?= ?True", code) and not prints:
+        return Symptom(kind="exception")
     if not said or re.search(r"perf_counter|time\.time|timeit", code):
         return symptom
     if re.search(rf"(?:{_MADE_AN_ERROR[said[0]]}) ?= ?True", code):

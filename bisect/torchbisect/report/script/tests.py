@@ -40,11 +40,13 @@ def missing_arguments(code: Script) -> list[str]:
     called = {name.rpartition(".")[2] for name, _ in code.calls}
     if "instantiate_device_type_tests" in called:
         return []
+    # A function that the script hands to another, such as `vmap`, gets its arguments there.
+    used = called | {node.id for node in code.nodes if isinstance(node, ast.Name)}
     given = _FIXTURES | code.defined
     return [
         arg.arg
         for test in _tests(code.nodes)
-        if test.name not in called
+        if test.name not in used
         for arg in test.args.args[: len(test.args.args) - len(test.args.defaults)]
         if arg.arg not in given
         and not any(re.search(rf"\b{arg.arg}\b|patch", ast.unparse(each)) for each in test.decorator_list)

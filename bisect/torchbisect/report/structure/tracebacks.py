@@ -36,7 +36,7 @@ _EXCEPTION = re.compile(
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,8}(?P<named>[A-Z][a-z]\w+|error)(?:: ?(?P<message>.*)|$)")
 _VERBATIM_EXCEPTION = re.compile(r"(?:[\w<>]+\.)*(?P<named>[A-Za-z_]\w*)(?:: ?(?P<message>.*)|$)")
 _INLINE = re.compile(
-    rf"(?<![A-Za-z0-9_])(?<!::)(?P<type>{NAMED_ERROR}|(?<=exc\.)[A-Z]\w+): ?(?P<message>[^\n]{{0,600}})"
+    rf"(?<![A-Za-z0-9_])(?<!::)(?P<type>{NAMED_ERROR}|(?<=`)Unsupported|(?<=exc\.)[A-Z]\w+): ?(?P<message>[^\n]{{0,600}})"
 )
 _WARNING = re.compile(
     r"(?:(?P<file>[^\n]{1,400}?):(?P<line>\d{1,7}): )?(?P<type>(?:[A-Z]\w{0,60})?Warning): (?P<message>.*)"
