@@ -231,6 +231,12 @@ def test_only_a_process_that_stopped_working_is_a_crash(title, kind):
         ("It specializes on an int and reuses it", "print(torch.compile(abs)(1))", "", None),
         ("Missing guard", "print(torch.compile(abs)(1))", "It should recompile but does not.", None),
         ("Files are left", "print(torch.compile(abs)(1))", "The second call recompiles.", None),
+        (
+            "exc.Unsupported: builtin: abs",
+            "torch.compile(abs)(1)",
+            "### Versions\nTsx abort: no",
+            "graph_breaks",
+        ),
         ("Abs", "torch.compile(abs)(1)", "It crashes:\n```\nUnsupported: builtin: abs\n```", None),
         ("Abs", "torch.compile(abs)(1)", "```\nUnsupported: builtin: abs\n```", "graph_breaks"),
         ("Abs", "torch.compile(abs, fullgraph=True)(1)", "```\nUnsupported: builtin: abs\n```", None),

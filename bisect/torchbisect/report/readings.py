@@ -13,7 +13,6 @@ from torchbisect.report.structure import tracebacks
 from torchbisect.report.structure.pieces import Message
 
 _MOST_ERRORS = 6
-_LONGEST = 200_000
 # A script that raises one of these lacks something, whoever else has met it too.
 _SLIPS = ("ImportError", "ModuleNotFoundError", "NameError", "SyntaxError", "FileNotFoundError")
 
@@ -33,7 +32,7 @@ def likeliest(symptom: Symptom, opening: Message) -> Symptom:
 
 def rivals(first: Symptom, title: str, own: list[Message], stated: Symptom) -> tuple[Symptom, ...]:
     """The other readings. `stated` has the values that the report quotes."""
-    words, found = _words(title, own[0]), list[Symptom]()
+    words, found = own[0].account(title), list[Symptom]()
     base = Symptom(names=first.names, intermittent=first.intermittent)
     if first.signal:
         return ()  # Beside a crash, an exception is what the reporter would like to get.
@@ -57,7 +56,7 @@ def rivals(first: Symptom, title: str, own: list[Message], stated: Symptom) -> t
 
 def wanted_errors(title: str, opening: Message) -> tuple[str, ...] | None:
     """If the report may be about an error that went missing, the classes that it names."""
-    if not keywords.misses_an_error(words := _words(title, opening)):
+    if not keywords.misses_an_error(words := opening.account(title)):
         return None
     pasted = (each.type for piece in opening.of("error") for each in piece.log.exceptions)
     return tuple(dict.fromkeys([*re.findall(rf"\b{tracebacks.NAMED_ERROR}\b", words), *pasted]))[
@@ -75,15 +74,10 @@ def consistent(versions: Versions, opening: Message) -> Versions:
     bad = dict(versions.bad)
     for name, latest in versions.latest_bad.items():
         if name in bad and bad[name] != latest and name not in versions.built_from:
-            said = [each for each in english.sentences(_words("", opening)) if bad[name] in each]
+            said = [each for each in english.sentences(opening.account("")) if bad[name] in each]
             if said and all(disowns(each) and latest not in each for each in said):
                 bad[name] = latest
     return replace(versions, good=good, bad=bad)
-
-
-def _words(title: str, message: Message) -> str:
-    told = (each.text for each in message.of("prose") if not re.match(r"(?i)versions?|env", each.heading))
-    return "\n".join([title, *told])[:_LONGEST]
 
 
 def _ignores(code: str, error: Raised) -> bool:

@@ -14,7 +14,7 @@ _IN_WORDS = {
 _MADE_AN_ERROR = {"graph_breaks": "fullgraph|nopython", "recompiles": "error_on_recompile"}
 _UNSUPPORTED = re.compile(r"(?i)unsupported|(?:not|n't) support")
 _COMPILES = re.compile("compile|dynamo")
-_MOST_LINES, _LONGEST = 100, 20_000
+_MOST_LINES = 100
 
 
 def with_logged(symptom: Symptom, title: str, opening: Message) -> Symptom:
@@ -54,7 +54,7 @@ def _graph_break_quoted(symptom: Symptom, code: str, title: str, opening: Messag
     error = symptom.raised
     if not error or error.type != "Unsupported" or not error.message or error.frames:
         return None
-    words = "\n".join([title, *(piece.text for piece in opening.of("prose"))])[:_LONGEST]
+    words = opening.account(title)
     gets_out = re.search(rf"(?:{_MADE_AN_ERROR['graph_breaks']}) ?= ?True|export", code) or re.search(
         r"(?i)crash|abort|hard error|fall ?back|\b(?:rais|throw)", words
     )

@@ -47,6 +47,7 @@ _BROKEN_CODE = re.compile(
     r"|print [\"'\w]|[a-z_][\w.]{0,60} = (?:<|[\w.]{0,60}\(|.{1000})"
 )
 _ONLY_A_SPAN = re.compile(r" {0,8}(?:(?:\d{1,2}[.)]|[-*]) +(?:[Rr]un |[Cc]all )?)?(`{1,3})(?P<code>[^`]+)\1")
+_LONGEST_ACCOUNT = 200_000
 _SENTENCE = re.compile(r"[A-Za-z][a-z']*,? [A-Za-z'`]+[ ,:.]")
 
 
@@ -81,6 +82,11 @@ class Message:
 
     def of(self, *kinds: Kind) -> list[Piece]:
         return [piece for piece in self.pieces if piece.kind in kinds]
+
+    def account(self, title: str) -> str:
+        """The title and the prose, less the section on versions, where a pasted listing has words of its own."""
+        told = (each.text for each in self.of("prose") if not re.match(r"(?i)versions?|env", each.heading))
+        return "\n".join([title, *told])[:_LONGEST_ACCOUNT]
 
 
 def pieces_of(body: str, *, opening: bool) -> list[Piece]:
