@@ -270,3 +270,15 @@ def test_a_variable_that_may_be_the_workaround_does_not_deny_the_report(world):
 def test_a_function_called_test_that_the_script_hands_on_needs_no_fixture():
     script = "import torch\n\ndef test(x):\n    return x\n\nprint(torch.vmap(test)(torch.ones(2)))\n"
     assert [each.script for each in read_text(report_of(script)).repros] == [script]
+
+
+def test_a_script_that_asserts_its_fault_is_not_reproduced_where_the_fault_is_absent(world, monkeypatch):
+    monkeypatch.setattr("torchbisect.session.services.this_machine", lambda: Hardware())
+    world.library()
+    pinned = "import toylib\n\nassert toylib.halve(7) == 3\n"
+    elsewhere = "import toylib\n\ndevice = 'cuda'\nassert toylib.halve(7) is None\n"
+    assert not found(
+        world, report_of(pinned, "Note that it rounds.", "").replace("stopped working", "")
+    ).reproduced
+    assert not found(world, report_of(elsewhere, "The result is wrong.")).reproduced
+    assert found(world, report_of(pinned, "This test fails.", "")).reproduced

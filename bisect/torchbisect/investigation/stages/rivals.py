@@ -30,6 +30,7 @@ from torchbisect.judge.wording import alike
 from torchbisect.pycode import syntax
 from torchbisect.pycode.assertions import states_a_value
 from torchbisect.report.model import FROM_ANOTHER, Stated, Symptom
+from torchbisect.report.prose import keywords
 from torchbisect.report.script.observing import is_never_alike, was_made_to_print
 from torchbisect.spec import Spec, stated
 
@@ -95,6 +96,8 @@ def why_not_counted(hypothesis: Hypothesis, sample: Sample, found: Signature, st
         is_unnamed = not (hypothesis.subject.bad or hypothesis.subject.good)
         if (is_a_guess and isinstance(found, Disagrees)) or (is_unnamed and found.needs_comparison):
             return "the report names neither this version nor a result, and its script shows none"
+    if isinstance(found, Raises) and not stated_error and _may_assert_the_fault(hypothesis, sample.run):
+        return "the report does not say that this assertion fails, and it may hold where the fault is there"
     # A bystander's script may check values itself, but it may not be the source of the reporter's error.
     is_borrowed = FROM_ANOTHER in repro.edits and stated_error and leads.symptom.kind == "exception"
     is_borrowed = is_borrowed and isinstance(found, Raises) and not found.is_caught
@@ -250,6 +253,18 @@ def _eagerly(hypothesis: Hypothesis, sample: Sample) -> Run | None:
 
 def _prints_otherwise(found: Prints, eager: Run) -> bool:
     return not obstacle(eager) and not any(shows(each, eager.stdout, False) for each in found.actual)
+
+
+def _may_assert_the_fault(hypothesis: Hypothesis, run: Run) -> bool:
+    """Some scripts assert what goes wrong. They fail wherever the fault is absent, as on another device or version."""
+    leads, subject = hypothesis.spec.leads, hypothesis.subject
+    if "assert" not in (line := _own_line(run)) or hypothesis.spec.check or not leads.is_from_a_report:
+        return False
+    if leads.is_a_guess and leads.device != hypothesis.spec.runs_on:
+        return not states_a_value(line)
+    words = f"{leads.title}\n{leads.symptom.complaint}"
+    is_said_to_fail = keywords.mentions("exception", words) or keywords.mentions("wrong-result", words)
+    return not (subject.bad or subject.good or is_said_to_fail)
 
 
 def _is_another_assert(run: Run, script: str, quoted: Raised | None, *, by_value: bool) -> bool:

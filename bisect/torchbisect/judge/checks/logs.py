@@ -17,7 +17,8 @@ from torchbisect.report.structure.logs import COUNT_MARK, COUNTERS, records
 # These lines are the same whatever the cause.
 _FORMALITY = re.compile(
     r"(?:Graph break\W+(?:skip\W+)?(?:from|in) user code|User code traceback|Recompiling function"
-    r"|triggered by|File \"|# File:|Traceback|Hint:|TRACED GRAPH|=====|def forward\(|(?:\S+ )?class GraphModule)",
+    r"|triggered by|guard \d+ failures|File \"|# File:|Traceback|Hint:|TRACED GRAPH|====="
+    r"|def forward\(|(?:\S+ )?class GraphModule)",
     re.I,
 )
 # From torch 2.7 the reason is a heading that many causes share, and the explanation under it names this one.
