@@ -228,6 +228,14 @@ def test_a_test_id_from_the_clone_at_the_reported_version(world):
     assert verdict.findings[0].commit == toy.commits[13]
 
 
+def compiled(world, core, script):
+    for name in ("numpy", "setuptools"):
+        world.module(name, "1.0", -5)
+    world.library("torch", core=lambda commit: core.format(commit >= 13))
+    text = report_of(script, versions="torch==1.2.0")
+    return world.run(text, until="releases")
+
+
 def test_the_first_backend_of_torch_compile_to_fail_is_named(world):
     core = """\
 def compile(function, backend="inductor", **options):
@@ -235,11 +243,7 @@ def compile(function, backend="inductor", **options):
         raise ValueError("cannot split 7 into equal parts")
     return function
 """
-    for name in ("numpy", "setuptools"):
-        world.module(name, "1.0", -5)
-    world.library("torch", core=lambda commit: core.format(commit >= 13))
-    text = report_of("import torch\nprint(torch.compile(abs, mode='fast')(-7))\n", versions="torch==1.2.0")
-    verdict = world.run(text, until="releases")
+    verdict = compiled(world, core, "import torch\nprint(torch.compile(abs, mode='fast')(-7))\n")
     assert verdict.backend == "aot_eager"
     assert any("AOTAutograd" in note for note in verdict.notes)
 
@@ -253,10 +257,6 @@ def compile(function, backend="inductor", **options):
         raise ValueError("cannot split 7 into equal parts")
     return function
 """
-    for name in ("numpy", "setuptools"):
-        world.module(name, "1.0", -5)
-    world.library("torch", core=lambda commit: core.format(commit >= 13))
-    text = report_of("import torch\nprint(torch.compile(abs)(-7))\n", versions="torch==1.2.0")
-    verdict = world.run(text, until="releases")
+    verdict = compiled(world, core, "import torch\nprint(torch.compile(abs)(-7))\n")
     assert (verdict.backend, "backend-untestable" in verdict.note_codes) == (None, True)
     assert not {"backend", "no-backend"} & {*verdict.note_codes}

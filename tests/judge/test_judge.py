@@ -225,7 +225,7 @@ def test_a_warning_that_the_report_does_not_quote_is_neither_the_lean_installs_n
 
 def test_a_graph_counts_only_with_every_line_that_the_report_singles_out():
     def judged_with(*lines):
-        run = Run(exit_code=0, stderr="".join(f"[0/0] [__graph_code] {each}\n" for each in lines))
+        run = logging("graph_code", *lines)
         quoted = Logged(artifact="graph_code", lines=("half = toy_ops.halve(left_input)", "return (half,)"))
         return first_judged(run, symptom=Symptom(kind="warning", logged=quoted))
 
